@@ -1,0 +1,1 @@
+"""Approximation rates of attention, recurrent and convolutional models."""

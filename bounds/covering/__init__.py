@@ -1,0 +1,1 @@
+"""Covering numbers, from one matrix to a whole Transformer."""

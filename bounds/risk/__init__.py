@@ -1,0 +1,1 @@
+"""From an entropy to a bound on risk."""

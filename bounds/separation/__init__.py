@@ -1,0 +1,1 @@
+"""Separations between architectures: sparse retrieval and succinctness."""

@@ -1,0 +1,1 @@
+"""Weight codes, and guarantees for one trained model."""

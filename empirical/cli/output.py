@@ -1,0 +1,29 @@
+"""How every command prints: plain text for people, or strict JSON and nothing else."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from empirical.store.plain import plain
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print strict JSON, and nothing else, on stdout.")]
+
+
+def emit(as_json: bool, data: Any, text: str) -> None:
+    """Print a command's answer in the form that was asked for."""
+    print(json.dumps(plain(data), allow_nan=False, indent=2) if as_json else text)
+
+
+def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """An aligned table. Cells are printed as they are, never read as markup."""
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""α straight from a data set."""

@@ -1,0 +1,1 @@
+"""Overlays of theory on measurement, and the report."""

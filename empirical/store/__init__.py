@@ -1,0 +1,1 @@
+"""Records on disk, and readers for users' files."""

@@ -1,0 +1,93 @@
+"""The one training loop, for a stack of small models stepped at once or for a plain module.
+
+In a stack every parameter has a leading member axis, and the loss has one entry per member. Adam works
+entry by entry, so summing those losses gives each member the very steps it would take alone.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+Schedule = Callable[[int, int], float]
+"""The factor on the learning rate, from the step and the number of steps."""
+
+
+def constant(step: int, steps: int) -> float:
+    """No decay."""
+    return 1.0
+
+
+def cosine(warm_up: int = 0) -> Schedule:
+    """A linear warm-up, then half a cosine down to zero."""
+
+    def factor(step: int, steps: int) -> float:
+        if step < warm_up:
+            return (step + 1) / warm_up
+        return (1 + math.cos(math.pi * (step - warm_up) / max(1, steps - warm_up))) / 2
+
+    return factor
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Settings of the optimiser. Weight decay is decoupled, as in AdamW."""
+
+    rate: float
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    weight_decay: float = 0.0
+    schedule: Schedule = constant
+
+
+@dataclass(frozen=True)
+class History:
+    """The loss before each update, of shape (steps taken, members)."""
+
+    losses: Tensor
+
+    @property
+    def diverged(self) -> list[bool]:
+        """For each member, whether its loss ever stopped being finite."""
+        return (~self.losses.isfinite()).any(0).tolist()
+
+
+def train(
+    model: nn.Module,
+    loss: Callable[[int], Tensor],
+    *,
+    steps: int,
+    adam: Adam,
+    after_step: Callable[[int, Tensor], bool | None] | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> History:
+    """Train ``model`` in place.
+
+    ``loss(step)`` draws a batch and returns one loss per member, or a scalar. ``after_step(step, losses)``
+    runs without gradients, may project the weights, and ends training by returning True.
+    """
+    optimiser = torch.optim.AdamW(
+        [weights for weights in model.parameters() if weights.requires_grad],
+        lr=adam.rate,
+        betas=adam.betas,
+        eps=adam.eps,
+        weight_decay=adam.weight_decay,
+        fused=True,
+    )
+    history = []
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = adam.rate * adam.schedule(step, steps)
+        optimiser.zero_grad()
+        losses = loss(step).reshape(-1)
+        losses.sum().backward()
+        optimiser.step()
+        history.append(losses.detach())
+        if progress:
+            progress((step + 1) / steps)
+        if after_step:
+            with torch.no_grad():
+                if after_step(step, history[-1]):
+                    break
+    return History(torch.stack(history).cpu())
