@@ -1,0 +1,188 @@
+"""What a block is, and the ways to join blocks: one after another, side by side, and as a residual.
+
+The size of a sequence, and the distance between two, is the largest ℓ2 norm over its tokens.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import sympy
+
+from bounds.core import InputError
+from bounds.covering._matrix import Matrix, Quantity
+
+Define = Callable[[str, Quantity], Quantity]
+"""``define(letter, expr)`` names an expression, so that deep networks keep short formulas."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Piece:
+    """One weight matrix at its place in a block.
+
+    >>> Piece(matrix=Matrix(rows=1, columns=4, norm=2), radius=3, gain=1).copies
+    1
+    """
+
+    matrix: Matrix
+    radius: Quantity
+    """Bounds the norm of the vectors that the matrix multiplies."""
+    gain: Quantity
+    """An error e in those products moves the block's output by at most ``gain * e``."""
+    copies: Quantity = 1
+    """How many separate matrices this stands for, such as one per head."""
+    every_position: bool = True
+    """Whether it meets all N positions even when a single output position is read."""
+
+    def amplified(self, factor: Quantity) -> "Piece":
+        """The same piece, seen through a later map with this Lipschitz constant."""
+        return replace(self, gain=self.gain * factor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect:
+    """What a block does to the sequences in a ball.
+
+    >>> Effect(radius=2, lipschitz=1, mixes=False).pieces
+    ()
+    """
+
+    radius: Quantity
+    """Bounds the output."""
+    lipschitz: Quantity
+    """Bounds the Lipschitz constant on the input ball."""
+    mixes: bool
+    """Whether an output token depends on input tokens at other positions."""
+    pieces: tuple[Piece, ...] = ()
+
+
+class Block(ABC):
+    """A class of maps from sequences to sequences. Subclass it, and write `act`, to add a kind of layer.
+
+    >>> class Double(Block):
+    ...     def act(self, radius, define):
+    ...         return Effect(radius=2 * radius, lipschitz=2, mixes=False)
+    >>> Residual(Double()).on(radius=1).lipschitz
+    3
+    """
+
+    width_in: Quantity = None
+    """The token dimension that it takes, or None for any."""
+    width_out: Quantity = None
+    """The token dimension that it gives, or None for the one that it took."""
+
+    @abstractmethod
+    def act(self, radius: Quantity, define: Define) -> Effect:
+        """The effect on sequences of this radius. A block that holds others hands ``define`` on to them."""
+
+    def on(self, *, radius: Quantity) -> Effect:
+        """The effect on sequences of this radius, with every formula written out."""
+        return self.act(sympy.S.One * radius, lambda letter, expr: expr)
+
+
+class Chain(Block):
+    """Blocks applied one after another.
+
+    >>> from bounds.covering import Linear
+    >>> effect = Chain(Linear(4, 8, norm=2), Linear(8, 1, norm=3)).on(radius=1)
+    >>> [(piece.radius, piece.gain) for piece in effect.pieces]
+    [(1, 3), (2, 1)]
+    """
+
+    def __init__(self, *blocks: Block) -> None:
+        self.blocks = _checked(blocks)
+        for place, block in enumerate(self.blocks, start=1):
+            if _differ(self.width_out, block.width_in):
+                raise InputError(
+                    f"block {place} ({type(block).__name__}) takes tokens of dimension {block.width_in}, "
+                    f"but gets dimension {self.width_out}"
+                )
+            if self.width_in is None and self.width_out is None:
+                self.width_in = block.width_in
+            self.width_out = _first_known([block.width_out, block.width_in, self.width_out])
+
+    def act(self, radius: Quantity, define: Define) -> Effect:
+        effects = []
+        for block in self.blocks:
+            effects.append(block.act(radius, define))
+            radius = define("r", effects[-1].radius)
+        later_lipschitz, later_mixes = sympy.S.One, False
+        backwards: list[Piece] = []
+        for effect in reversed(effects):
+            backwards += [
+                replace(piece.amplified(later_lipschitz), every_position=piece.every_position or later_mixes)
+                for piece in reversed(effect.pieces)
+            ]
+            later_lipschitz = define("lambda", later_lipschitz * effect.lipschitz)
+            later_mixes = later_mixes or effect.mixes
+        return Effect(
+            radius=radius, lipschitz=later_lipschitz, mixes=later_mixes, pieces=tuple(backwards[::-1])
+        )
+
+
+class Sum(Block):
+    """Blocks that read the same input, and whose outputs are added.
+
+    >>> from bounds.covering import Linear
+    >>> Sum(Linear(4, 4, norm=2), Linear(4, 4, norm=3)).on(radius=1).radius
+    5
+    """
+
+    def __init__(self, *branches: Block) -> None:
+        self.branches = _checked(branches)
+        self.width_in = _shared_width("take", [branch.width_in for branch in self.branches])
+        self.width_out = _shared_width(
+            "give", [_first_known([branch.width_out, self.width_in]) for branch in self.branches]
+        )
+
+    def act(self, radius: Quantity, define: Define) -> Effect:
+        effects = [branch.act(radius, define) for branch in self.branches]
+        return Effect(
+            radius=sympy.Add(*(effect.radius for effect in effects)),
+            lipschitz=sympy.Add(*(effect.lipschitz for effect in effects)),
+            mixes=any(effect.mixes for effect in effects),
+            pieces=tuple(piece for effect in effects for piece in effect.pieces),
+        )
+
+
+class Residual(Sum):
+    """``x + g(x)``, where g applies the given blocks in turn.
+
+    >>> from bounds.covering import Activation, Linear
+    >>> Residual(Linear(4, 8, norm=2), Activation("relu"), Linear(8, 4, norm=3)).on(radius=1).lipschitz
+    7
+    """
+
+    def __init__(self, *blocks: Block) -> None:
+        super().__init__(Chain(), Chain(*blocks))
+
+
+def _checked(blocks: Iterable[Block]) -> tuple[Block, ...]:
+    """The blocks, given one by one or as a single list."""
+    blocks = tuple(blocks)
+    if len(blocks) == 1 and isinstance(blocks[0], list | tuple):
+        blocks = tuple(blocks[0])
+    for block in blocks:
+        if not isinstance(block, Block):
+            raise InputError(f"expected a block such as bounds.Linear(...), not {block!r}")
+    return blocks
+
+
+def _first_known(widths: Iterable[Quantity]) -> Quantity:
+    return next((width for width in widths if width is not None), None)
+
+
+def _differ(first: Quantity, second: Quantity) -> bool:
+    """Whether two widths are surely unequal."""
+    if first is None or second is None:
+        return False
+    difference = sympy.S.One * first - second
+    return bool(difference.is_number and difference != 0)
+
+
+def _shared_width(verb: str, widths: list[Quantity]) -> Quantity:
+    shared = _first_known(widths)
+    for width in widths:
+        if _differ(shared, width):
+            raise InputError(f"branches that are added {verb} tokens of dimensions {shared} and {width}")
+    return shared

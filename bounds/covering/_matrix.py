@@ -1,0 +1,100 @@
+"""What is known about one weight matrix, and the checks on every size and norm."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import sympy
+
+from bounds.core import AssumptionError, InputError
+
+Quantity: TypeAlias = Any
+"""A number or a sympy expression."""
+
+
+def norm_bound(name: str, value: Quantity) -> sympy.Expr:
+    """``value`` as a sympy expression, refused by ``name`` if it is negative or not finite."""
+    expr = _expression(name, value)
+    if expr.is_number and not (expr.is_real and expr >= 0):
+        raise AssumptionError(f"{name} must be finite and not negative, but {name} = {value}")
+    return expr
+
+
+def positive(name: str, value: Quantity) -> sympy.Expr:
+    """``value`` as a sympy expression, refused by ``name`` unless it is above zero."""
+    expr = _expression(name, value)
+    if expr.is_number and not (expr.is_real and expr > 0):
+        raise AssumptionError(f"{name} must be finite and positive, but {name} = {value}")
+    return expr
+
+
+def size(name: str, value: Quantity) -> sympy.Expr:
+    """``value`` as a sympy expression, refused by ``name`` unless it is a whole number from 1 up."""
+    expr = _expression(name, value)
+    if not expr.is_number:
+        return expr
+    if not (expr.is_real and expr >= 1 and (expr % 1).is_zero):
+        raise AssumptionError(f"{name} must be a whole number, at least 1, but {name} = {value}")
+    return sympy.Integer(expr)
+
+
+def _expression(name: str, value: Quantity) -> sympy.Expr:
+    if isinstance(value, sympy.Expr):
+        return value
+    plain = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(plain, bool) or not isinstance(plain, int | float):
+        raise InputError(f"{name} must be one number or a sympy expression, not {value!r}")
+    return sympy.Integer(plain) if isinstance(plain, int) else sympy.Float(plain)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix:
+    """A class of weight matrices of shape (rows, columns), which is (out, in).
+
+    Every constraint that is given holds at once, and each opens one more cover. Each may be a number or a
+    sympy symbol.
+
+    >>> Matrix(rows=8, columns=16, norm=1.5, rank=2, name="up").rank
+    2
+    """
+
+    rows: Quantity
+    columns: Quantity
+    norm: Quantity
+    """Bounds the spectral norm. Radii and gains use this one, whichever cover is taken."""
+    rank: Quantity = None
+    B_11: Quantity = None
+    """Bounds the sum of absolute entries, of the matrix or of its distance from one fixed in advance."""
+    B_21: Quantity = None
+    """Bounds the sum over rows of the row's ℓ2 norm, of the matrix or of that distance."""
+    schatten: tuple[Quantity, Quantity] | None = None
+    """``(p, S)``: the p-th powers of the singular values sum to at most S."""
+    entries: Quantity = None
+    """How many entries may be non-zero, in places fixed in advance: ``rows`` for a diagonal. Default: all."""
+    name: str = "W"
+
+    def __post_init__(self) -> None:
+        checked = {"rows": size("rows", self.rows), "columns": size("columns", self.columns)}
+        checked["norm"] = norm_bound("norm", self.norm)
+        checked["entries"] = checked["rows"] * checked["columns"]
+        for field, check in ("rank", size), ("B_11", norm_bound), ("B_21", norm_bound), ("entries", size):
+            if getattr(self, field) is not None:
+                checked[field] = check(field, getattr(self, field))
+        if self.schatten is not None:
+            if not isinstance(self.schatten, tuple | list) or len(self.schatten) != 2:
+                raise InputError(f"schatten must be a pair (p, S), not {self.schatten!r}")
+            checked["schatten"] = (
+                positive("schatten p", self.schatten[0]),
+                norm_bound("schatten S", self.schatten[1]),
+            )
+        for field, value in checked.items():
+            object.__setattr__(self, field, value)
+        self._check_rank()
+
+    def _check_rank(self) -> None:
+        if self.rank is None or not self.rank.is_number:
+            return
+        for side in self.rows, self.columns:
+            if side.is_number and self.rank > side:
+                raise AssumptionError(
+                    f"rank cannot exceed the dimension d = {side} of {self.name}, but rank = {self.rank}"
+                )
