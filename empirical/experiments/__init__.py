@@ -1,1 +1,6 @@
-"""The built-in experiments, one module each."""
+"""The built-in experiments, one module each. `runner` holds what they share."""
+
+from empirical.experiments.runner.reporting import Report, report
+from empirical.experiments.runner.running import dry_run, run
+
+__all__ = ["Report", "dry_run", "report", "run"]

@@ -1,0 +1,133 @@
+"""Draw the figures of the docs from the tables kept in docs/results, without training.
+
+python docs/redraw.py                              redraw every figure
+python docs/redraw.py NAME ...                     redraw those of some kept folders
+python docs/redraw.py --keep RESULTS [--as NAME]   keep a results folder's table, and draw it
+"""
+
+import argparse
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bounds.core import InputError, unknown
+from empirical.experiments.runner.registry import get_experiment
+from empirical.experiments.runner.reporting import Analysis
+from empirical.figures import style
+from empirical.store.folder import MANIFEST, Results, read_results
+from empirical.store.plain import plain
+
+DOCS = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What the results page says of one kept folder."""
+
+    name: str
+    question: str
+    command: str
+    hardware: str
+    wall_seconds: float
+    cpu_seconds: float
+    runs: int
+    findings: list[dict]
+    captions: dict[str, str]
+    """By the name of the file in docs/figures, such as ``pod-rate.png``."""
+
+
+def kept_results(docs=DOCS):
+    """Every kept folder, summarised afresh from its table."""
+    kept = []
+    for name in _kept_names(docs):
+        results = read_results(docs / "results" / name)
+        analysis, manifest = Analysis.of(results), results.manifest
+        files = _figure_files(name, analysis.experiment)
+        kept.append(
+            Kept(
+                name=name,
+                question=analysis.experiment.question,
+                command=manifest.command,
+                hardware=manifest.hardware,
+                wall_seconds=manifest.wall_seconds,
+                cpu_seconds=manifest.cpu_seconds,
+                runs=len(results.statuses),
+                findings=plain(analysis.summary.get("findings", [])),
+                captions={
+                    files[plot.name]: plot.caption
+                    for plot in analysis.experiment.plots
+                    if (docs / "figures" / files[plot.name]).exists()
+                },
+            )
+        )
+    return kept
+
+
+def keep(folder, name=None, docs=DOCS):
+    """Copy what a redraw needs from a finished experiment's folder. Returns the name it is kept under."""
+    results = read_results(folder)
+    manifest = results.manifest
+    if manifest.kind != "experiment":
+        raise InputError(f"{folder} does not hold a built-in experiment")
+    if len(results.statuses) < manifest.planned or "failed" in results.statuses:
+        raise InputError(f"{folder} has missing or failed runs: run it again first")
+    if manifest.version != str(get_experiment(manifest.name).version):
+        raise InputError(f"{folder} is from another version of {manifest.name}: run it again first")
+    name = name or manifest.name
+    Results(replace(manifest, keys=[]), results.columns).write(docs / "results" / name)
+    return name
+
+
+def redraw(name, docs=DOCS):
+    """Draw one kept folder's figures. Returns their paths."""
+    if name not in _kept_names(docs):
+        raise InputError(unknown("kept folder", name, _kept_names(docs)))
+    analysis = Analysis.of(read_results(docs / "results" / name))
+    files = _figure_files(name, analysis.experiment)
+    (docs / "figures").mkdir(exist_ok=True)
+    drawn = []
+    for plot, figure in analysis.draw().items():
+        path = docs / "figures" / files[plot]
+        if figure is None:
+            path.unlink(missing_ok=True)
+            continue
+        with tempfile.TemporaryDirectory() as scratch:  # the PDF that comes with it is not kept
+            style.save(figure, Path(scratch, "figure"))
+            drawn.append(shutil.move(Path(scratch, "figure.png"), path))
+    return drawn
+
+
+def _kept_names(docs):
+    return sorted(path.parent.name for path in (docs / "results").glob(f"*/{MANIFEST}"))
+
+
+def _figure_files(name, experiment):
+    """A second table of one experiment puts its name in front, so as not to overwrite the first's."""
+    prefix = "" if name == experiment.name else f"{name}-"
+    return {plot.name: f"{prefix}{plot.name}.png" for plot in experiment.plots}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--keep", type=Path, metavar="RESULTS")
+    parser.add_argument("--as", dest="alias", metavar="NAME")
+    arguments = parser.parse_args()
+    try:
+        names = (
+            [keep(arguments.keep, arguments.alias)]
+            if arguments.keep
+            else arguments.names or _kept_names(DOCS)
+        )
+        for name in names:
+            for path in redraw(name):
+                print(path)
+    except InputError as error:
+        parser.exit(2, f"{error}\n")
+
+
+if __name__ == "__main__":
+    main()

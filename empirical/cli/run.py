@@ -1,0 +1,152 @@
+"""`tbounds run`."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bounds.core import InputError
+from empirical.cli.output import JsonFlag, columns, emit
+
+if TYPE_CHECKING:
+    from empirical.experiments import Report
+
+JobsOption = Annotated[
+    int | None, typer.Option(metavar="K", help="Worker processes. By default one per core, or one on a GPU.")
+]
+DeviceOption = Annotated[str, typer.Option(help="Where to train: cpu, cuda or cuda:INDEX.")]
+
+
+def run(
+    experiment: Annotated[
+        str | None,
+        typer.Argument(metavar="EXPERIMENT|FILE.toml", help="A name from --list, or a file of settings."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The results folder. By default runs/NAME.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="Change a setting; may be repeated. A list is m_h=2,4,8."
+        ),
+    ] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Settings to start from: demo, quick (the default) or paper."),
+    ] = None,
+    jobs: JobsOption = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on the Dask cluster at this address.")
+    ] = None,
+    device: DeviceOption = "cpu",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count the runs still to do, and do nothing.")
+    ] = False,
+    show_list: Annotated[
+        bool, typer.Option("--list", help="List the experiments, or the settings of the one named.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run an experiment, and write its table, figures and report. Running again does only what is missing."""
+    from empirical.experiments.runner.request import make_request
+    from empirical.experiments.runner.running import count_runs, run_request
+    from empirical.sweeps.pools import Workers
+
+    if show_list:
+        return _list_settings(experiment, as_json) if experiment else _list_experiments(as_json)
+    if experiment is None:
+        raise InputError("name an experiment or a TOML file: `tbounds run --list` shows the experiments")
+    request = make_request(experiment, out, preset, _pairs(changes or []))
+    workers = Workers(jobs, None, scheduler, device)
+    with plain_warnings():
+        if not dry_run:
+            return print_report(run_request(request, workers), as_json)
+        counts = count_runs(request)
+    return emit(
+        as_json, counts, "{to_do} of {runs} runs to do; {stored} are stored in {out}".format(**counts)
+    )
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Show a warning as one line, without the place in the source that raised it."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *where: print(f"warning: {message}", file=sys.stderr)
+        yield
+
+
+def print_report(done: Report, as_json: bool, *, failures_are_errors: bool = True) -> None:
+    """The findings, and then the report's path."""
+    from empirical.figures.report import Table, cell_text
+
+    findings = Table.of(done.summary.get("findings", []))
+    lines = (
+        [columns(findings.header, [[*map(cell_text, row)] for row in findings.rows]), ""]
+        if findings.rows
+        else []
+    )
+    statuses = done.table["status"].value_counts().to_dict()
+    if statuses.keys() != {"ok"}:
+        lines.append("Runs: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))
+    data = {**done.summary, "report": done.report, "figures": done.figures, "statuses": statuses}
+    emit(as_json, data, "\n".join([*lines, f"Report: {done.report}"]))
+    if failures_are_errors and "failed" in statuses:
+        raise typer.Exit(1)
+
+
+def _pairs(changes: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for change in changes:
+        name, equals, value = (part.strip() for part in change.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {change!r}")
+        if name in pairs:
+            raise InputError(
+                f"{name} is set twice: write a list as {shlex.quote(f'{name}={pairs[name]},{value}')}"
+            )
+        pairs[name] = value
+    return pairs
+
+
+def _list_experiments(as_json: bool) -> None:
+    from empirical.experiments.runner.registry import all_experiments
+    from empirical.experiments.runner.settings import preset_names
+
+    rows = [
+        {"name": name, "question": experiment.question, "presets": preset_names(experiment)}
+        for name, experiment in all_experiments().items()
+    ]
+    table = columns(["experiment", "question"], [(row["name"], row["question"]) for row in rows])
+    emit(as_json, rows, f"{table}\n\n`tbounds run NAME --list` shows an experiment's settings.")
+
+
+def _list_settings(name: str, as_json: bool) -> None:
+    from empirical.experiments.runner.request import make_request
+    from empirical.experiments.runner.settings import as_text, make_settings, preset_names, settings_values
+
+    experiment = make_request(name, None, None, {}).experiment
+    presets = {
+        preset: settings_values(make_settings(experiment, preset, {})) for preset in preset_names(experiment)
+    }
+    (default_name, defaults), *others = presets.items()
+    lines = [
+        experiment.question,
+        "",
+        columns(["setting", default_name], [(k, as_text(v)) for k, v in defaults.items()]),
+    ]
+    for preset, values in others:
+        differences = [f"{key}={as_text(value)}" for key, value in values.items() if value != defaults[key]]
+        lines += ["", f"--preset {preset}: {' '.join(differences) or 'the same'}"]
+    emit(
+        as_json,
+        {"name": experiment.name, "question": experiment.question, "presets": presets},
+        "\n".join(lines),
+    )

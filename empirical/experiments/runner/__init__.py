@@ -1,0 +1,1 @@
+"""Finding an experiment, reading its settings, running it, and reporting on it."""

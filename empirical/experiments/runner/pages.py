@@ -1,0 +1,87 @@
+"""What a report says, and in which order."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from empirical.experiments.definition import Experiment, Summary
+from empirical.experiments.runner.settings import as_text
+from empirical.figures.report import Block, Caution, Code, Picture, Section, Table
+from empirical.store.folder import Results
+
+DEMO_TITLE = "Transformer learning theory against experiment"
+DEMO_INTRODUCTION = (
+    "Three small experiments, each of which trains models and holds them against a theorem. Every measured "
+    "point comes from a run stored in the experiment's subfolder."
+)
+_OVERVIEW_CAPTION = "Points are means over seeds. Bars run from the lowest seed to the highest."
+_FAILURES_SHOWN = 10
+
+
+def experiment_page(
+    results: Results, experiment: Experiment[Any], summary: Summary, figures: Mapping[str, Path]
+) -> list[Block]:
+    blocks: list[Block] = [experiment.question, *_cautions(results)]
+    if results.manifest.version != str(experiment.version):
+        blocks.append(
+            Caution(
+                f"These runs are from version {results.manifest.version} of the experiment, and were "
+                f"analysed with version {experiment.version}. Run it again to bring them up to date."
+            )
+        )
+    blocks += [Picture(figures[plot.name], plot.caption) for plot in experiment.plots if plot.name in figures]
+    if summary.get("findings"):
+        blocks.append(Section("Findings", [Table.of(summary["findings"])]))
+    if details := _details({name: value for name, value in summary.items() if name != "findings"}):
+        blocks.append(Section("The rest of summary.json", details, folded=True))
+    return [*blocks, _provenance(results)]
+
+
+def sweep_page(results: Results, summary: Summary, figures: Mapping[str, Path]) -> list[Block]:
+    blocks: list[Block] = [f"A sweep of your own function, at version {results.manifest.version}."]
+    blocks += _cautions(results)
+    blocks += [Picture(path, _OVERVIEW_CAPTION) for path in figures.values()]
+    if summary["means"]:
+        caption = "Mean and standard deviation over the seeds whose status is ok."
+        blocks.append(Section("Results", [Table.of(summary["means"], caption)]))
+    return [*blocks, _provenance(results)]
+
+
+def _cautions(results: Results) -> list[Block]:
+    counts, planned = Counter(results.statuses), results.manifest.planned
+    blocks: list[Block] = []
+    if missing := planned - counts.total():
+        blocks.append(Caution(f"{missing} of {planned} runs are missing. Run it again to finish them."))
+    if counts["diverged"]:
+        blocks.append(Caution(f"{counts['diverged']} of {planned} runs diverged."))
+    if counts["failed"]:
+        blocks.append(Caution(f"{counts['failed']} of {planned} runs failed, and are left out of all below."))
+        causes = Counter(filter(None, results.columns["failure"])).most_common(_FAILURES_SHOWN)
+        blocks.append(Table(["failure", "runs"], causes))
+    return blocks
+
+
+def _details(summary: Mapping[str, Any]) -> list[Block]:
+    """Lists of rows as tables of their own, and everything else in one table."""
+    tables = {name: value for name, value in summary.items() if _is_rows(value)}
+    values = [(name, value) for name, value in summary.items() if name not in tables]
+    blocks: list[Block] = [Table(["name", "value"], values)] if values else []
+    return blocks + [Table.of(rows, caption=name) for name, rows in tables.items()]
+
+
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(row, Mapping) for row in value)
+
+
+def _provenance(results: Results) -> Section:
+    manifest = results.manifest
+    packages = ", ".join(f"{name} {version}" for name, version in manifest.packages.items())
+    settings = [(name, as_text(value).replace(",", ", ")) for name, value in manifest.settings.items()]
+    blocks: list[Block] = [Code(manifest.command)] if manifest.command else []
+    blocks += [
+        f"{len(results.statuses)} runs trained in {manifest.wall_seconds:,.1f} s "
+        f"({manifest.cpu_seconds:,.1f} s of processor time) on {manifest.hardware}, with {packages}.",
+        Section("Settings", [Table(["setting", "value"], settings)], folded=True),
+    ]
+    return Section("How this was made", blocks)

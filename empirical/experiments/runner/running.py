@@ -1,0 +1,171 @@
+"""Running built-in experiments: settings → runs → records, and then the report."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from bounds.core import InputError
+from empirical.experiments.runner.registry import get_experiment
+from empirical.experiments.runner.reporting import Report, report_demo, report_results
+from empirical.experiments.runner.request import Request, StrPath, make_request
+from empirical.experiments.runner.settings import command_for, settings_values
+from empirical.store.folder import Manifest, Results, begin, check_can_hold
+from empirical.store.plain import plain
+from empirical.sweeps.engine import complete, finished_records
+from empirical.sweeps.job import Job, Metrics, Run
+from empirical.sweeps.pools import Workers
+from empirical.sweeps.study import Study, check_size, keyed
+
+DEMO_EXPERIMENTS = ("pod-rate", "excess-risk", "qstr-separation")
+
+
+def run(
+    experiment: StrPath,
+    /,
+    *,
+    out: StrPath | None = None,
+    preset: str | None = None,
+    device: str = "cpu",
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Report:
+    """Run a built-in experiment, or whatever part of it the folder lacks, and write its report.
+
+    Args:
+        experiment: A name from ``tbounds run --list``, or the path of a TOML file of settings.
+        out: The results folder, by default ``runs/NAME``.
+        preset: The settings to start from: ``"quick"`` by default, ``"tiny"``, ``"demo"`` or ``"paper"``.
+        device: ``"cpu"``, ``"cuda"`` or ``"cuda:INDEX"``.
+        jobs: Worker processes, by default one per core, or one on a GPU. With 1 this process trains.
+        executor: Any ``concurrent.futures`` executor, or a Dask client, in place of local workers.
+        scheduler: The address of a Dask scheduler, in place of local workers.
+        progress: Whether to show progress and time left on stderr.
+        settings: Changes to the preset.
+
+    >>> import empirical, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     done = empirical.run("pod-rate", preset="tiny", alpha=1.2, out=folder, jobs=1)
+    >>> done.summary["fits"][0]["true_alpha"], done.report.name
+    (1.2, 'report.html')
+    """
+    request = make_request(experiment, out, preset, settings)
+    return run_request(request, Workers(jobs, executor, scheduler, device), progress=progress)
+
+
+def dry_run(
+    experiment: StrPath, /, *, out: StrPath | None = None, preset: str | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Count the runs that :func:`empirical.run` would do with these arguments. Nothing is trained or written.
+
+    >>> from empirical.experiments import dry_run
+    >>> counts = dry_run("pod-rate", preset="tiny", out="not/yet/there")
+    >>> counts["stored"], counts["to_do"] == counts["runs"]
+    (0, True)
+    """
+    return count_runs(make_request(experiment, out, preset, settings))
+
+
+def run_request(request: Request, workers: Workers, *, progress: bool = True) -> Report:
+    [results] = _train([request], workers, progress)
+    return report_results(results, request.folder)
+
+
+def count_runs(request: Request) -> dict[str, Any]:
+    study = _study(request)
+    manifest = _manifest(request, study)
+    check_can_hold(request.folder, manifest)
+    stored = len(finished_records(study))
+    counts = {"runs": len(study.runs), "stored": stored, "to_do": len(study.runs) - stored}
+    return {"experiment": study.name, "out": request.folder, **counts, "settings": manifest.settings}
+
+
+def run_demo(folder: StrPath, workers: Workers) -> Report:
+    """The headline experiments on one set of workers, each in its own subfolder, under one report."""
+    requests = [make_request(name, folder, "demo", {}) for name in DEMO_EXPERIMENTS]
+    top = requests[0].folder
+    requests = [replace(request, folder=top / request.experiment.name) for request in requests]
+    _check_device(workers)
+    begin(top, Manifest("demo", "demo", settings={"experiments": DEMO_EXPERIMENTS}, command="tbounds demo"))
+    return report_demo(_train(requests, workers, progress=True), top)
+
+
+def _train(requests: Sequence[Request], workers: Workers, progress: bool) -> list[Results]:
+    _check_device(workers)
+    studies = [_study(request) for request in requests]
+    manifests = [_manifest(request, study) for request, study in zip(requests, studies, strict=True)]
+    for study, manifest in zip(studies, manifests, strict=True):
+        begin(study.folder, manifest)
+    records = complete(studies, workers, progress=progress)
+    all_results = [Results.of(manifest, found) for manifest, found in zip(manifests, records, strict=True)]
+    for study, results in zip(studies, all_results, strict=True):
+        results.write(study.folder)
+    return all_results
+
+
+def _study(request: Request) -> Study:
+    experiment, settings = request.experiment, request.settings
+    version = str(experiment.version)
+    if (seeds := getattr(settings, "seeds", 1)) > 1000:
+        # Refuse from one seed's runs, before the experiment builds a list of them all.
+        check_size(seeds * len(keyed(experiment.name, version, experiment.runs(replace(settings, seeds=1)))))
+    return Study(
+        experiment.name,
+        version,
+        request.folder,
+        runs=keyed(experiment.name, version, experiment.runs(settings)),
+        train=partial(_train_batch, experiment.name, experiment.version),
+        stack_by=experiment.stack_by,
+        max_stack=experiment.max_stack,
+        cost=experiment.cost,
+    )
+
+
+def _manifest(request: Request, study: Study) -> Manifest:
+    return Manifest(
+        "experiment",
+        study.name,
+        study.version,
+        preset=request.preset,
+        settings=plain(settings_values(request.settings)),
+        command=command_for(request.experiment, request.preset, request.settings),
+        planned=len(study.runs),
+        keys=list(study.runs),
+    )
+
+
+def _train_batch(name: str, version: int, runs: list[Run], job: Job) -> list[Metrics]:
+    """Runs in the worker, which on a cluster has its own installation."""
+    import torch
+
+    experiment = get_experiment(name)
+    if experiment.version != version:
+        raise InputError(
+            f"this worker has version {experiment.version} of {name}, not {version}: upgrade both"
+        )
+    # The models are too small to gain from threads, and the thread count would change the rounding.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.enable_grad():
+            return experiment.train(runs, job)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _check_device(workers: Workers) -> None:
+    chosen = re.fullmatch(r"cpu|cuda(?::(\d{1,4}))?", workers.device)
+    if not chosen:
+        raise InputError(f"device must be cpu, cuda or cuda:INDEX, not {workers.device!r}")
+    if workers.device != "cpu" and workers.are_local:
+        import torch
+
+        if int(chosen[1] or 0) >= (count := torch.cuda.device_count()):
+            raise InputError(
+                f"device {workers.device} is not available: this PyTorch sees {count} CUDA devices"
+            )

@@ -1,0 +1,127 @@
+"""Noticing that a user's function has changed.
+
+The fingerprint is taken from the compiled code, which is what will really run: the file may have been edited
+since it was imported, and a notebook has no file. Comments and layout do not count.
+"""
+
+import dis
+import functools
+import hashlib
+import inspect
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import pairwise
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+from empirical.sweeps.packing import is_users_own
+
+_MAX_DEPTH = 40
+_ADDING_METHODS = {"append", "extend", "add", "setdefault", "put"}
+
+
+def fingerprint(function: Any) -> str:
+    """A hash of the function, the user's own functions and classes that it uses, and values it reads."""
+    digest = hashlib.sha256()
+    for part in _Walk().parts(function, 0):
+        digest.update(part if isinstance(part, bytes) else part.encode(errors="backslashreplace"))
+        digest.update(b"\0")
+    return digest.hexdigest()[:16]
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self._seen: dict[int, Any] = {}
+
+    def parts(self, value: Any, depth: int) -> Iterator[str | bytes]:
+        if value is None or isinstance(value, int | float | complex | str | bytes | range | os.PathLike):
+            yield repr(value)
+        elif depth < _MAX_DEPTH and (isinstance(value, tuple | frozenset) or id(value) not in self._seen):
+            self._seen[id(value)] = value
+            yield type(value).__name__
+            if (content := _array_bytes(value)) is not None:
+                yield content
+                return
+            for item in _contents(value):
+                yield from self.parts(item, depth + 1)
+
+
+def _contents(value: Any) -> list[Any]:
+    """What a value's behaviour depends on. Of a library's objects only the name counts."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(repr(item) for item in value if isinstance(item, int | float | str))
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, value.co_varnames, value.co_consts]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, ModuleType):
+        return [value.__name__]
+    if isinstance(value, property):
+        return [value.fget]
+    if callable(value) and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
+        own_wrapper = isinstance(value, FunctionType) and is_users_own(value.__globals__.get("__name__"))
+        return [wrapped, *(_function_contents(value) if own_wrapper else [])]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
+    if isinstance(value, FunctionType):
+        return _function_contents(value) if is_users_own(value.__module__) else [value.__qualname__]
+    if isinstance(value, type):
+        return _class_contents(value) if is_users_own(value.__module__) else [value.__qualname__]
+    is_namespace = isinstance(value, SimpleNamespace) or type(value).__name__ == "Namespace"
+    if is_namespace or is_users_own(type(value).__module__):
+        return [type(value), getattr(value, "__dict__", None)]
+    return [value.__name__] if inspect.isroutine(value) else []
+
+
+def _function_contents(function: FunctionType) -> list[Any]:
+    code = function.__code__
+    outside = dict(function.__globals__)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # a variable that is not assigned yet
+            outside[name] = cell.cell_contents
+    read, written = {}, set()
+    for step, following in pairwise(_instructions(code)):
+        if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
+            written.add(step.argval)
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and step.argval in outside:
+            value = read[step.argval] = outside[step.argval]
+            attribute = following.argval if following.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
+            if isinstance(value, ModuleType) and is_users_own(value.__name__):
+                read[f"{step.argval}.{attribute}"] = vars(value).get(attribute)
+            elif attribute in _ADDING_METHODS:
+                written.add(step.argval)
+    # A log or a counter that the function keeps is different at each call, and is no part of its source.
+    inputs = {name: value for name, value in read.items() if name not in written}
+    return [code, function.__defaults__, function.__kwdefaults__, inputs]
+
+
+def _class_contents(kind: type) -> list[Any]:
+    members = {name: member for name, member in vars(kind).items() if callable(member) or name[:1] != "_"}
+    return [kind.__bases__, members]
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _array_bytes(value: Any) -> bytes | None:
+    """The content of a numeric array, tensor or table."""
+    if not hasattr(type(value), "__array__"):
+        return None
+    import numpy as np
+
+    try:
+        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    return None if array.dtype.hasobject else repr(array.shape).encode() + array.tobytes()

@@ -1,0 +1,162 @@
+"""A user's own function over a grid of settings and seeds."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from itertools import islice, product
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bounds.core import InputError, unknown
+from empirical.store.folder import Manifest, Results, begin
+from empirical.sweeps.engine import complete
+from empirical.sweeps.fingerprint import fingerprint
+from empirical.sweeps.job import Job, Metrics, Run
+from empirical.sweeps.pools import Workers
+from empirical.sweeps.study import MAX_RUNS, Study, check_size, keyed
+from empirical.sweeps.values import as_setting
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def sweep(
+    function: Callable[..., Any],
+    *,
+    grid: Mapping[str, Any],
+    out: str | os.PathLike[str],
+    seeds: int | Iterable[int] = 1,
+    version: str | int = "1",
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> DataFrame:
+    """Call ``function(**setting, seed=seed)`` at every point of a grid, and return the table of results.
+
+    Each result is stored under ``out`` as it arrives, so calling again does only what is missing. A run that
+    raises is recorded as failed, does not stop the others, and is tried again next time.
+
+    Args:
+        function: Returns a dictionary of metrics, or one number, which becomes the column ``value``. It must
+            draw all its randomness from ``seed``.
+        grid: The values of each setting. Every combination is run. A lone value holds for all runs.
+        out: The results folder. :func:`empirical.load` reads it again.
+        seeds: A count, for the seeds 0, 1, 2 and so on, or the seeds themselves.
+        version: Part of every record's key. Change it when you change what the function computes; if the
+            function changes and this does not, the old records are reused with a warning.
+        jobs: Worker processes, by default one per core. With 1 the function runs in this process.
+        executor: Any ``concurrent.futures`` executor, or a Dask client, in place of local workers.
+        scheduler: The address of a Dask scheduler, in place of local workers.
+        progress: Whether to show progress and time left on stderr.
+
+    >>> import empirical, tempfile
+    >>> def train_once(n, seed):
+    ...     return {"excess_risk": (1 + seed) / n}
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     print(empirical.sweep(train_once, grid={"n": [10, 100]}, seeds=2, out=folder, jobs=1))
+         n  seed status  excess_risk
+    0   10     0     ok         0.10
+    1   10     1     ok         0.20
+    2  100     0     ok         0.01
+    3  100     1     ok         0.02
+    """
+    workers = Workers(jobs, executor, scheduler)
+    if not isinstance(version, str | int):
+        raise InputError(f"version must be text or a whole number, not {version!r}")
+    axes = _axes(grid, seeds)
+    _check_signature(function, list(axes))
+    name, folder = _name_of(function), Path(out).expanduser()
+    points = (dict(zip(axes, point, strict=True)) for point in product(*axes.values()))
+    runs = keyed(name, str(version), points)
+    study = Study(name, str(version), folder, runs, functools.partial(_call, function), fingerprint(function))
+    manifest = Manifest("sweep", name, study.version, settings=axes, planned=len(runs), keys=list(runs))
+    begin(folder, manifest)
+    [records] = complete([study], workers, progress=progress)
+    results = Results.of(manifest, records)
+    results.write(folder)
+    return results.table
+
+
+def _call(function: Callable[..., Any], runs: list[Run], job: Job) -> list[Metrics]:
+    answers = [function(**run) for run in runs]
+    return [{"value": answer} if _is_one_number(answer) else answer for answer in answers]
+
+
+def _is_one_number(answer: Any) -> bool:
+    return isinstance(answer, Real) or getattr(answer, "shape", None) == ()
+
+
+def _axes(grid: Mapping[str, Any], seeds: int | Iterable[int]) -> dict[str, list[Any]]:
+    """The values of each setting and of the seed. The size is checked before any long list is built."""
+    if not isinstance(grid, Mapping) or not all(isinstance(name, str) for name in grid):
+        raise InputError("grid must map the names of settings to their values, as in {'n': [256, 512]}")
+    if "seed" in grid:
+        raise InputError(
+            "'seed' does not go in the grid: pass seeds=3 for a count, or seeds=[7, 8] for a list"
+        )
+    if isinstance(seeds, Integral):
+        check_size(int(seeds))
+        seeds = range(int(seeds))
+    axes = {name: _values(name, values) for name, values in {**grid, "seed": seeds}.items()}
+    check_size(math.prod(map(len, axes.values())))
+    listed = {name: [as_setting(name, value) for value in values] for name, values in axes.items()}
+    if not listed["seed"] or not all(type(seed) is int for seed in listed["seed"]):
+        raise InputError("seeds must be a count of at least 1, or a list of whole numbers")
+    if empty := [name for name, values in listed.items() if not values]:
+        raise InputError(f"the grid has no values for {empty[0]!r}")
+    return listed
+
+
+def _values(name: str, values: Any) -> Sequence[Any]:
+    is_lone = isinstance(values, str | bytes | Mapping) or getattr(values, "shape", None) == ()
+    if is_lone or not isinstance(values, Iterable):
+        return [values]
+    first = list(islice(values, MAX_RUNS + 1))
+    if len(first) > MAX_RUNS:
+        raise InputError(
+            f"{name!r} alone has more values than the limit of {MAX_RUNS:,} runs: split the sweep"
+        )
+    return first
+
+
+def _check_signature(function: Callable[..., Any], names: list[str]) -> None:
+    """Refuse at once a call that would fail in every run."""
+    if not callable(function):
+        raise InputError(f"the first argument of sweep must be a function, not {function!r}")
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return
+    parameters = signature.parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        if "seed" not in parameters:
+            raise InputError("the function must take the keyword 'seed', and draw its randomness from it")
+        for name in names:
+            if name not in parameters:
+                raise InputError(unknown("parameter of the function", name, parameters))
+    try:
+        signature.bind(**dict.fromkeys(names))
+    except TypeError as error:
+        raise InputError(f"the function cannot be called with the grid's settings: {error}") from error
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    """The name in the records' keys. What ``functools.partial`` fixes is a setting, so it is included."""
+    if not isinstance(function, functools.partial):
+        return getattr(function, "__name__", type(function).__name__)
+    fixed = [_short(value) for value in function.args]
+    fixed += [f"{name}={_short(value)}" for name, value in sorted(function.keywords.items())]
+    return f"{_name_of(function.func)}({', '.join(fixed)})"
+
+
+def _short(value: Any) -> str:
+    if value is None or isinstance(value, int | float | str):
+        return repr(value)
+    return _name_of(value) if callable(value) else f"<{type(value).__name__} {fingerprint(value)}>"
