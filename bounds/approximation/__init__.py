@@ -1,1 +1,23 @@
 """Approximation rates of attention, recurrent and convolutional models."""
+
+from bounds.approximation._pod import (
+    pod_linearised,
+    pod_mean_square,
+    pod_mean_square_bounded,
+    pod_pointwise,
+    pod_rate,
+    pod_rate_best,
+    pod_tail,
+    pod_tail_finite,
+)
+
+__all__ = [
+    "pod_linearised",
+    "pod_mean_square",
+    "pod_mean_square_bounded",
+    "pod_pointwise",
+    "pod_rate",
+    "pod_rate_best",
+    "pod_tail",
+    "pod_tail_finite",
+]

@@ -1,0 +1,281 @@
+"""A theorem as an object."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy.logic.boolalg import Boolean
+
+from bounds.core import analysis, composition, display, symbols
+from bounds.core.errors import InputError, KeywordError, unknown
+from bounds.core.formula import Formula
+from bounds.core.inputs import as_wide, common_shape
+from bounds.core.labels import LABELS, checked
+from bounds.core.parts import Assumption, Definition, Free, Note, as_expression
+from bounds.core.rates import Rate
+from bounds.core.result import Result, listed
+from bounds.core.sources import Source
+from bounds.core.wide import Wide
+
+Expression = sympy.Expr | float
+_DESCRIPTIVE = ("name", "title", "description", "lhs", "source", "example", "quantity", "holds", "origin")
+
+
+class Bound:
+    """A formula, with its assumptions and labels that say what its value guarantees.
+
+    ``expr`` is a sympy expression, or a dict of named terms that are summed. ``definitions`` are pairs
+    of a symbol and its expression, and ``uses`` defines symbols as other bounds. ``free`` parameters are
+    optimised. An assumption is an Assumption, a sympy condition, or a hypothesis in words. The bound is
+    vacuous where it is no better than ``trivial``. ``lhs`` is LaTeX for the bounded quantity, and
+    ``example`` is one valid setting. An order-only formula is multiplied by the keyword ``constant``,
+    unless it already holds that symbol.
+
+    >>> import bounds, sympy
+    >>> from bounds.symbols import d, n
+    >>> mine = bounds.Bound("mine", d * sympy.log(n) / n, quantity="risk", side="upper", assumptions=[n >= 3])
+    >>> round(mine(n=1000, d=4).value, 4)
+    0.0276
+    >>> mine.solve("n", target=0.01, d=4), mine.rate("n")
+    (3233, Rate(power=-1, log_power=1))
+    """
+
+    def __init__(
+        self,
+        name: str,
+        expr: Expression | Mapping[str, Expression],
+        *,
+        quantity: str,
+        side: str,
+        holds: str = "always",
+        constants: str = "explicit",
+        origin: str = "user",
+        definitions: Iterable[tuple[sympy.Symbol, Expression]] | Mapping[sympy.Symbol, Expression] = (),
+        uses: Mapping[sympy.Symbol, Bound] | None = None,
+        free: Iterable[Free | sympy.Symbol] = (),
+        assumptions: Iterable[Assumption | Boolean | str] = (),
+        notes: Iterable[Note | str] = (),
+        trivial: Expression | None = None,
+        source: Source | str | None = None,
+        title: str = "",
+        description: str = "",
+        lhs: str | None = None,
+        example: Mapping[str, float] | None = None,
+    ) -> None:
+        self.name, self.title, self.description, self.lhs, self.source = name, title, description, lhs, source
+        self.quantity, self.side = checked("quantity", quantity), checked("side", side)
+        self.holds, self.origin = checked("holds", holds), checked("origin", origin)
+        self.constants = checked("constants", constants)
+        self.example = dict(example or {})
+        terms = expr if isinstance(expr, Mapping) else {"value": expr}
+        if not terms:
+            raise InputError(f"{name} has no terms")
+        self.terms = {key: as_expression(term, f"the formula of {name}") for key, term in terms.items()}
+        pairs = definitions.items() if isinstance(definitions, Mapping) else definitions
+        self.definitions = tuple(Definition(s, as_expression(e, f"the definition of {s}")) for s, e in pairs)
+        self.free = tuple(item if isinstance(item, Free) else Free(item) for item in free)
+        self.assumptions = tuple(map(_as_assumption, assumptions))
+        self.notes = tuple(note if isinstance(note, Note) else Note(note) for note in notes)
+        self.trivial = None if trivial is None else as_expression(trivial, "trivial")
+        self.indication: str | None = None
+        self.anchor: str | None = None
+        self._given: dict[str, Any] = {}
+        self._numbers: dict[str, Wide] = {}
+        composition.inline(self, uses or {})
+        if self.constants == "order-only" and "constant" not in self._formula.inputs:
+            self.terms = {key: symbols.constant * term for key, term in self.terms.items()}
+            del self._formula
+        self._document()
+
+    @property
+    def expr(self) -> sympy.Expr:
+        """The formula, in terms of the keywords and ``definitions``."""
+        return sympy.Add(*self.terms.values())
+
+    @property
+    def keywords(self) -> tuple[str, ...]:
+        """The keywords that still need a value."""
+        return tuple(name for name in self._formula.inputs if name not in self._given)
+
+    @property
+    def accepted(self) -> tuple[str, ...]:
+        """Every keyword that may be passed: needed, given or free, and always ``N``."""
+        return tuple(dict.fromkeys([*self._formula.inputs, *self._formula.free, *self._given, "N"]))
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """What was given so far."""
+        return dict(self._given)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """``quantity``, ``side``, ``holds``, ``constants`` and ``origin``."""
+        return {label: getattr(self, label) for label in LABELS}
+
+    @property
+    def status(self) -> str:
+        """What a value of this bound is worth, in a few words."""
+        kind = {"exact": "exact value", "approximate": "prediction, not a bound"}.get(self.side)
+        words = kind or f"{self.side} bound" + ("" if self.holds == "always" else f", {self.holds}")
+        if self.constants == "order-only":
+            words = f"order-only {words}: " + (
+                f"anchored at {self.anchor}" if self.anchor else "its constant is not known"
+            )
+        elif not kind:
+            words = f"explicit {words}"
+        return f"{words}; an indication, not a guarantee: {self.indication}" if self.indication else words
+
+    def __call__(self, /, **values: Any) -> Result:
+        """Evaluate. Keywords broadcast as in numpy, and free parameters that are not passed are optimised."""
+        return analysis.evaluate(self.given(**values))
+
+    def given(self, /, **values: Any) -> Bound:
+        """The same bound with some keywords fixed, to numbers or to sympy expressions in other keywords."""
+        accepted = self.accepted
+        for name in values:
+            if name not in accepted:
+                raise KeywordError(f"{self.name}: {unknown('keyword', name, accepted)}")
+        bound = copy.copy(self)
+        bound._given = {**self._given, **values}
+        numbers = {name: as_wide(name, value) for name, value in values.items() if not _is_symbolic(value)}
+        bound._numbers = {name: x for name, x in self._numbers.items() if name not in values} | numbers
+        if bound._ties != self._ties:
+            del bound._formula
+        if "constant" in values:
+            bound.anchor = None
+        for name, value in values.items():
+            if isinstance(value, Result) and (value.indication or value.bound.constants == "order-only"):
+                bound.indication = bound.indication or f"{name} is itself no guarantee"
+        bound._formula.check(self.name, bound._numbers, common_shape(bound._numbers))
+        return bound
+
+    def solve(self, name: str, /, target: Any, **values: Any) -> Any:
+        """The edge of the range of ``name`` in which the value is at most ``target``, as a Solution.
+
+        That is the least ``n``, or the largest ``rank``. An integer is exact below 1e9, and on the safe side
+        to a relative 1e-9 above. An unreachable target is an error that gives the floor.
+        """
+        return analysis.solve(self._varying(name, values), name, target)
+
+    def rate(self, name: str, /, *, toward: float | None = None, **values: Any) -> Rate:
+        """How the bound scales as ``name`` goes ``toward`` infinity or 0. ``eps`` and ``delta`` go to 0.
+
+        Only keywords on which the rate depends need a value. Terms that stay constant are left out, and
+        named in the Rate's ``floor``.
+        """
+        if toward not in (None, 0, math.inf):
+            raise InputError(f"toward must be 0 or infinity, not {toward!r}")
+        toward_zero = name in ("eps", "delta") if toward is None else toward == 0
+        return analysis.rate(self._varying(name, values), name, toward_zero)
+
+    def anchored(self, value: float, /, **point: Any) -> Bound:
+        """An order-only bound with its constant set so that it passes through ``value`` at ``point``.
+
+        The keywords of ``point`` stay open in the result.
+        """
+        if self.constants != "order-only":
+            raise InputError(
+                f"{self.name} has explicit constants, so it is drawn where it is and never anchored"
+            )
+        wanted, at_one = as_wide("the anchor's value", value), self(**{**point, "constant": 1})
+        if np.ndim(wanted.value) or np.ndim(at_one.value) or wanted.sign <= 0 or at_one.value <= 0:
+            raise InputError(
+                f"{self.name} must be anchored to one positive value, at one point where it is positive"
+            )
+        constant = float(wanted.value) / at_one.value
+        if not math.isclose(self(**{**point, "constant": constant}).value, wanted.value, rel_tol=1e-12):
+            constant = float(self.solve("constant", value, **point))  # the constant multiplies only a part
+        bound = self.given(constant=constant)
+        where = ", ".join(f"{name} = {listed(as_wide(name, x))}" for name, x in point.items())
+        bound.anchor = where or "the given setting"
+        return bound
+
+    def as_indication(self, reason: str) -> Bound:
+        """The same bound, marked as no guarantee because an input was estimated from the sample."""
+        bound = copy.copy(self)
+        bound.indication = reason
+        return bound
+
+    def replace(self, **changes: Any) -> Bound:
+        """The same formula with another name, title, description, lhs, source, example, quantity, holds or origin."""
+        bound = copy.copy(self)
+        for field, value in changes.items():
+            if field not in _DESCRIPTIVE:
+                raise KeywordError(unknown("field", field, _DESCRIPTIVE))
+            setattr(bound, field, checked(field, value) if field in LABELS else value)
+        bound._document()
+        return bound
+
+    def latex(self) -> str:
+        """The statement and its definitions, for use inside display maths. It needs amsmath and amssymb."""
+        return display.latex(self)
+
+    def bibtex(self) -> str:
+        """The BibTeX entry of the source, or the empty string if there is no Source."""
+        return self.source.bibtex() if isinstance(self.source, Source) else ""
+
+    def __repr__(self) -> str:
+        return display.text(self)
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
+
+    def __copy__(self) -> Bound:
+        bound = object.__new__(type(self))
+        bound.__dict__.update(self.__dict__)
+        return bound
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key != "_formula"}
+
+    @property
+    def _ties(self) -> dict[str, sympy.Expr]:
+        return {name: value for name, value in self._given.items() if name not in self._numbers}
+
+    @cached_property
+    def _formula(self) -> Formula:
+        return Formula(
+            terms=self.terms,
+            definitions=self.definitions,
+            ties=self._ties,
+            free=self.free,
+            assumptions=self.assumptions,
+            notes=self.notes,
+            trivial=self.trivial,
+            maximise=self.side == "lower",
+        )
+
+    def _varying(self, name: str, values: Mapping[str, Any]) -> Bound:
+        """The bound with ``values`` given and ``name`` open, even if it was given earlier."""
+        if name not in self.accepted:
+            raise KeywordError(f"{self.name}: {unknown('keyword', name, self.accepted)}")
+        if name in values:
+            raise KeywordError(f"{name} is the keyword that varies, so it takes no value")
+        bound = copy.copy(self)
+        bound._given = {key: value for key, value in self._given.items() if key != name}
+        bound._numbers = {key: x for key, x in self._numbers.items() if key != name}
+        if name in self._ties:
+            del bound._formula
+        return bound.given(**values)
+
+    def _document(self) -> None:
+        """Let ``help()`` describe this bound and not the class."""
+        call = ", ".join(f"{name}={value!r}" for name, value in self.example.items())
+        example = f">>> result = bounds.get({self.name!r})({call})" if call and self.origin != "user" else ""
+        self.__doc__ = "\n\n".join(filter(None, [self.title or self.name, self.description, example]))
+
+
+def _is_symbolic(value: Any) -> bool:
+    return isinstance(value, sympy.Expr) and bool(value.free_symbols)
+
+
+def _as_assumption(item: Assumption | Boolean | str) -> Assumption:
+    if isinstance(item, Assumption):
+        return item
+    return Assumption(None, item) if isinstance(item, str) else Assumption(item)

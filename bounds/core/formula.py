@@ -1,0 +1,210 @@
+"""A bound's mathematics, compiled once and evaluated on many settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+import sympy
+
+from bounds.core import quadrature, search, wide
+from bounds.core.errors import AssumptionError, InputError
+from bounds.core.notation import DOMAINS, KEYWORDS, Domain, domain_of
+from bounds.core.parts import Assumption, Definition, Free, Note
+from bounds.core.program import Program, Slot, State, name_of
+from bounds.core.wide import Array, Wide
+
+MOST_FREE = 3  # each one multiplies the cost of the search by about a hundred
+_NUMBERS_IN_MEMORY = 20_000_000
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """Something that must hold of a setting, and the names to quote when it does not."""
+
+    statement: str
+    names: tuple[str, ...]
+    needs: frozenset[str]
+    holds: Callable[[State], Array]
+
+
+class Formula:
+    """Terms, definitions, free parameters and conditions as one program.
+
+    ``ties`` are keywords that were given as expressions in other keywords.
+    """
+
+    def __init__(
+        self,
+        *,
+        terms: Mapping[str, sympy.Expr],
+        definitions: Sequence[Definition],
+        ties: Mapping[str, sympy.Expr],
+        free: Sequence[Free],
+        assumptions: Sequence[Assumption],
+        notes: Sequence[Note],
+        trivial: sympy.Expr | None,
+        maximise: bool,
+    ) -> None:
+        if len(free) > MOST_FREE:
+            raise InputError(f"a bound may have {MOST_FREE} free parameters, not {len(free)}")
+        defined = {name_of(symbol): expr for symbol, expr in definitions} | dict(ties)
+        self.program = program = Program(defined, [parameter.symbol.name for parameter in free])
+        self.maximise = maximise
+        self.terms = {name: program.add(expr) for name, expr in terms.items()}
+        self.addends = self.terms if len(terms) > 1 else _addends(program, *terms.values())
+        self.total = program.total(self.terms.values())
+        self.trivial = None if trivial is None else program.add(trivial)
+        self.notes = [
+            (note.text, program.add(sympy.true if note.when is None else note.when)) for note in notes
+        ]
+
+        ranges = [self._range(parameter) for parameter in free]
+        self.ranges = [r for r in ranges if r.name not in ties and r.name in program.needs(self.total)]
+        requirements = [self._assumed(item) for item in assumptions if item.condition is not None]
+        requirements += [self._within(r) for r in ranges if r in self.ranges or r.name in ties]
+        read = [
+            self.total,
+            *(slot for _, slot in self.notes),
+            *([] if self.trivial is None else [self.trivial]),
+        ]
+        used = frozenset().union(*map(program.needs, read), *(item.needs for item in requirements))
+        self.free = tuple(r.name for r in self.ranges)
+        self.inputs = tuple(sorted(used - set(self.free), key=_reading_order))
+        self.requirements = [
+            *map(self._in_domain, dict.fromkeys([*self.inputs, "N", *self.free, *ties])),
+            *requirements,
+        ]
+        self._nodes = quadrature.NODES if any(step.variable for step in program.steps) else 1
+
+    def domain(self, name: str) -> Domain:
+        return domain_of(self.program.symbols.get(name) or sympy.Symbol(name))
+
+    def check(self, bound: str, values: Mapping[str, Wide], shape: tuple[int, ...]) -> None:
+        """Raise for the first requirement that these values, perhaps only some of all, already break."""
+        state = State(self.program, shape, values)
+        for requirement in self.requirements:
+            if requirement.needs <= values.keys() and not np.all(holds := requirement.holds(state)):
+                first = np.unravel_index(np.argmin(np.broadcast_to(holds, shape)), shape)
+                found = ", ".join(
+                    f"{name} = {wide.show(state[self.program.named(name)].broadcast_to(shape)[first], 12)}"
+                    for name in requirement.names
+                )
+                verdict = f"but {found}" if found else "which does not hold"
+                raise AssumptionError(f"{bound} assumes {requirement.statement}, {verdict}")
+
+    def evaluate(
+        self,
+        values: Mapping[str, Wide],
+        shape: tuple[int, ...],
+        wanted: Sequence[Slot],
+        *,
+        objective: Slot | None = None,
+        as_if_alone: bool = False,
+    ) -> list[Wide]:
+        """The ``wanted`` slots at the best free parameters. Requirements are not checked.
+
+        Few settings get a denser search than many, unless ``as_if_alone`` asks for that of a single one.
+        """
+        ranges = [r for r in self.ranges if r.name not in values]
+        size = prod(shape)
+        points = self._points(1 if as_if_alone else size, len(ranges))
+        fan_out = self._nodes * (8 * points + 1) ** len(ranges)
+        chunk = max(1, _NUMBERS_IN_MEMORY // (fan_out * len(self.program.steps)))
+
+        def solved(inputs: Mapping[str, Wide], part: tuple[int, ...]) -> list[Wide]:
+            state = search.optimise(
+                State(self.program, part, inputs),
+                ranges,
+                self.total if objective is None else objective,
+                maximise=self.maximise,
+                points=points,
+            )
+            return [state[slot].broadcast_to(part) for slot in wanted]
+
+        if size <= chunk:
+            return solved(values, shape)
+        flat = {
+            name: x.broadcast_to(shape).rearranged(np.ravel) for name, x in values.items() if np.ndim(x.value)
+        }
+        parts = [
+            solved(
+                {**values, **{name: x[start : start + chunk] for name, x in flat.items()}},
+                (min(chunk, size - start),),
+            )
+            for start in range(0, size, chunk)
+        ]
+        return [
+            wide.concatenate(list(pieces)).rearranged(lambda x: x.reshape(shape))
+            for pieces in zip(*parts, strict=True)
+        ]
+
+    def probe(
+        self, values: Mapping[str, Wide], shape: tuple[int, ...], objective: Slot
+    ) -> tuple[Wide, Array]:
+        """The objective, and where the settings are allowed. For searches that wander outside the assumptions."""
+        free = [self.program.named(name) for name in self.free]
+        result, *chosen = self.evaluate(
+            values, shape, [objective, *free], objective=objective, as_if_alone=True
+        )
+        state = State(self.program, shape, {**values, **dict(zip(self.free, chosen, strict=True))})
+        allowed = np.ones(shape, dtype=bool)
+        for requirement in self.requirements:
+            if requirement.needs <= state.inputs.keys():
+                allowed &= requirement.holds(state)
+        return result, allowed
+
+    def _points(self, size: int, searches: int) -> int:
+        """Small arrays cost the same whatever their size, so fill them: that saves rounds."""
+        return next((k for k in (8, 3) if size * self._nodes * (2 * k) ** searches <= 2048), 1)
+
+    def _range(self, parameter: Free) -> search.Range:
+        self.program.add(parameter.symbol)
+        domain = domain_of(parameter.symbol)
+        low = sympy.Float(max(domain.low, 0)) if parameter.low is None else parameter.low
+        high = sympy.Float(domain.high) if parameter.high is None else parameter.high
+        return search.Range(
+            parameter.symbol.name, self.program.add(low), self.program.add(high), domain.whole
+        )
+
+    def _assumed(self, assumption: Assumption) -> Requirement:
+        assert assumption.condition is not None
+        slot = self.program.add(assumption.condition)
+        names = tuple(sorted(map(name_of, assumption.condition.free_symbols), key=_reading_order))
+        return Requirement(
+            str(assumption), names, self.program.needs(slot), lambda state: state[slot].value != 0
+        )
+
+    def _within(self, limits: search.Range) -> Requirement:
+        slot = self.program.named(limits.name)
+        ends = self.program.needs(limits.low) | self.program.needs(limits.high)
+        return Requirement(
+            f"{limits.name} is within the range of this free parameter",
+            (limits.name, *sorted(ends)),
+            self.program.needs(slot) | ends,
+            lambda state: (
+                wide.at_most(state[limits.low], state[slot]) & wide.at_most(state[slot], state[limits.high])
+            ),
+        )
+
+    def _in_domain(self, name: str) -> Requirement:
+        slot, domain = self.program.named(name), self.domain(name)
+        meaning = f" ({KEYWORDS[name].meaning})" if name in KEYWORDS and domain is not DOMAINS["real"] else ""
+        return Requirement(
+            f"{name}{meaning} is {domain.words}",
+            (name,),
+            self.program.needs(slot),
+            lambda state: domain.holds(state[slot]),
+        )
+
+
+def _addends(program: Program, expr: sympy.Expr) -> dict[str, Slot]:
+    parts = sympy.Add.make_args(expr)
+    return {str(part) if len(parts) > 1 else "value": program.add(part) for part in parts}
+
+
+def _reading_order(name: str) -> tuple[int, str]:
+    """As in the notation table, with users' own symbols last."""
+    return (list(KEYWORDS).index(name) if name in KEYWORDS else len(KEYWORDS), name)

@@ -1,0 +1,113 @@
+"""Functions without a closed form, and how each is evaluated."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+
+from bounds.core import wide
+from bounds.core.wide import Array, Operation, SignedLog, Wide
+
+
+class Special(sympy.Function):
+    """A named function with a numeric implementation, for use in the formula of a Bound.
+
+    Define ``numeric`` on broadcasting float arrays, erring on the bound's safe side. Define ``in_logs`` too
+    if arguments or values may leave the float range, as they do in ``Bound.rate``: it maps the logarithms
+    of non-negative arguments to the logarithm of the value. ``latex_name`` is how the name is typeset.
+
+    >>> import bounds, scipy.special, sympy
+    >>> class normal_tail(bounds.Special):
+    ...     numeric = staticmethod(lambda x: scipy.special.ndtr(-x))
+    >>> tail = bounds.Bound("tail", normal_tail(sympy.Symbol("x")), quantity="risk", side="exact")
+    >>> round(tail(x=1.96).value, 4)
+    0.025
+    """
+
+    numeric: Callable[..., Array]
+    in_logs: Callable[..., Array] | None = None
+    latex_name: str | None = None
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        name = self.latex_name or r"\operatorname{" + type(self).__name__.replace("_", r"\_") + "}"
+        call = rf"{name}\left({', '.join(printer._print(argument) for argument in self.args)}\right)"
+        return call if exp is None else f"{call}^{{{exp}}}"
+
+
+def from_implementations(numeric: Callable[..., Array], in_logs: Callable[..., Array] | None) -> Operation:
+    """The operation of a special function. Where neither implementation applies, it gives NaN."""
+
+    def in_floats(*values: Array) -> Array:
+        watched = np.geterr()["over"] == "raise"
+        with np.errstate(all="ignore"):
+            result = np.asarray(numeric(*np.broadcast_arrays(*values)), dtype=float)
+        # Library routines overflow and underflow without telling numpy.
+        if watched and in_logs and ((np.abs(result) < 1e-300) | np.isinf(result)).any():
+            raise FloatingPointError
+        return result
+
+    def signed_log(*operands: Wide) -> SignedLog:
+        sign, log = Wide(in_floats(*(operand.value for operand in operands))).signed_log
+        trusted = np.abs(log) < wide.LOG_RANGE if in_logs else np.True_
+        negative = np.False_
+        for operand in operands:
+            trusted = trusted & operand.fits
+            negative = negative | (operand.sign < 0)
+        far = in_logs(*np.broadcast_arrays(*(operand.log for operand in operands))) if in_logs else np.nan
+        return np.where(trusted, sign, 1.0), np.where(trusted, log, np.where(negative, np.nan, far))
+
+    return wide.operation(in_floats, signed_log)
+
+
+def _scipy(name: str) -> Callable[..., Array]:
+    def call(*values: Array) -> Array:
+        import scipy.special  # a third of a second that most bounds never need
+
+        return getattr(scipy.special, name)(*values)
+
+    return call
+
+
+def _log_hurwitz(log_s: Array, log_a: Array) -> Array:
+    """ln ζ(s, a): 32 terms relative to the first, then Euler–Maclaurin for the rest."""
+    s, step, terms = np.exp(log_s), np.exp(-log_a), 32
+    head = sum(np.exp(-s * np.log1p(k * step)) for k in range(terms))
+    log_end = log_a + np.log1p(terms * step)
+    inverse = np.exp(-log_end)
+    series = 1 / (s - 1) + inverse / 2 + s * inverse**2 / 12
+    log_rest = -s * np.log1p(terms * step) + log_end + np.log(series)
+    return np.where(s > 1, -s * log_a + np.logaddexp(np.log(head), log_rest), np.nan)
+
+
+def _log_log_gamma(log_x: Array) -> Array:
+    """ln ln Γ(x), by Stirling's formula where x is too large for the library."""
+    return np.where(log_x > 40, log_x + np.log(log_x - 1), np.log(_scipy("gammaln")(np.exp(log_x))))
+
+
+def _log_binomial(log_n: Array, log_k: Array) -> Array:
+    n, k = np.exp(log_n), np.exp(log_k)
+    huge = np.where(log_k < log_n - 40, k * log_n - _scipy("gammaln")(k + 1), np.nan)
+    ordinary = -np.log1p(n) - _scipy("betaln")(n - k + 1, k + 1)
+    return np.where(log_k > log_n, -np.inf, np.where(np.isinf(n), huge, ordinary))
+
+
+_hurwitz = from_implementations(_scipy("zeta"), _log_hurwitz)
+
+OPERATIONS: dict[type, Operation] = {
+    sympy.exp: wide.exp,
+    sympy.log: wide.log,
+    sympy.tanh: wide.tanh,
+    sympy.Abs: wide.absolute,
+    sympy.floor: wide.floor,
+    sympy.ceiling: wide.ceiling,
+    sympy.zeta: lambda s, a=Wide(np.float64(1)): _hurwitz(s, a),
+    sympy.loggamma: from_implementations(_scipy("gammaln"), _log_log_gamma),
+    sympy.gamma: from_implementations(_scipy("gamma"), lambda x: _scipy("gammaln")(np.exp(x))),
+    sympy.factorial: from_implementations(_scipy("factorial"), lambda x: _scipy("gammaln")(np.exp(x) + 1)),
+    sympy.binomial: from_implementations(_scipy("binom"), _log_binomial),
+    sympy.erf: from_implementations(_scipy("erf"), None),
+    sympy.erfc: from_implementations(
+        _scipy("erfc"), lambda x: np.log(2) + _scipy("log_ndtr")(-np.sqrt(2) * np.exp(x))
+    ),
+}

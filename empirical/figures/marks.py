@@ -1,0 +1,149 @@
+"""The marks that every figure is made of: measured points, and a bound drawn as what it is."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullFormatter
+from numpy.typing import ArrayLike
+
+from bounds import Bound, InputError, Result
+from empirical.figures.style import COLOURS, GREY, LEGEND_POINTS, literal, marker_of
+
+_LARGEST_DRAWN = 1e200  # matplotlib's logarithmic ticks overflow near the end of the float range
+
+
+def measured(
+    ax: Axes,
+    table: pd.DataFrame,
+    *,
+    x: str,
+    y: str,
+    label: str | None = None,
+    colour: str = COLOURS[0],
+    reached: str | None = None,
+    centre: Literal["mean", "median"] = "mean",
+    joined: bool = False,
+) -> None:
+    """One point per value of ``x``, with a bar over the range of its runs.
+
+    Where the column ``reached`` is False for any run, the point is a lower limit: hollow, with an arrow.
+    """
+    rows = table[np.isfinite(table[y].astype(float))]
+    if rows.empty:
+        return
+    groups = rows.groupby(x)
+    summary = groups[y].agg([centre, "min", "max"]).astype(float)
+    sizes, (middle, low, high) = summary.index.to_numpy(float), summary.to_numpy().T
+    limit = ~groups[reached].all().to_numpy(bool) if reached else np.zeros(len(sizes), bool)
+    ax.vlines(sizes, low, high, color=colour, linewidth=1.1, zorder=3)
+    if joined:
+        ax.plot(sizes, middle, color=colour, linewidth=0.9, alpha=0.7, zorder=2)
+    look: dict[str, Any] = {"color": colour, "linestyle": "", "markersize": 4.5, "zorder": 4}
+    ax.plot(sizes[~limit], middle[~limit], marker=marker_of(colour), label=label, **look)
+    if limit.any():
+        ax.plot(sizes[limit], middle[limit], marker=marker_of(colour), markerfacecolor="white", **look)
+        arrow: dict[str, Any] = {"arrowstyle": "<|-", "color": colour, "shrinkA": 0, "shrinkB": 2}
+        for point in zip(sizes[limit], middle[limit], strict=True):
+            ax.annotate("", point, (0, 15), textcoords="offset points", arrowprops=arrow)
+        ax.margins(y=0.12)
+        _explain(ax, "lower limit: a run missed its target", marker=r"$\uparrow$", linestyle="", markersize=8)
+
+
+def theory(
+    ax: Axes,
+    bound: Bound,
+    *,
+    x: str,
+    values: ArrayLike,
+    label: str | None = None,
+    colour: str = COLOURS[-1],
+    **settings: Any,
+) -> Result:
+    """A bound against its keyword ``x``, where it is. ``settings`` are further keywords."""
+    result = bound(**{x: values}, **settings)
+    curve(ax, result, values, label=literal(bound.name) if label is None else label, colour=colour)
+    return result
+
+
+def curve(ax: Axes, result: Result, at: ArrayLike, *, label: str = "", colour: str = COLOURS[-1]) -> None:
+    """An evaluated bound against any axis. An empty label keeps it out of the legend.
+
+    Explicit bounds are solid, order-only ones dashed and predictions dotted. Vacuous stretches are pale.
+    """
+    bound = result.bound
+    sizes, heights = np.broadcast_arrays(np.asarray(at, float), np.asarray(result))
+    if sizes.ndim != 1:
+        raise InputError(f"{bound.name} must have one value per point to be drawn, not shape {heights.shape}")
+    style = "--" if bound.constants == "order-only" else ":" if bound.side == "approximate" else "-"
+    vacuous = np.broadcast_to(False if result.vacuous is None else result.vacuous, sizes.shape)
+    caveats = _caveats(result)
+    if (heights > _LARGEST_DRAWN).any():
+        caveats.append(f"off the scale, up to $10^{{{np.max(result.log10):.0f}}}$")
+    heights = np.where(heights > _LARGEST_DRAWN, np.nan, heights)
+    text = label and (f"{label} ({'; '.join(caveats)})" if caveats else label)
+    look: dict[str, Any] = {"color": colour, "linestyle": style, "linewidth": 1.5, "zorder": 2}
+    if vacuous.any():
+        ax.plot(sizes, heights, alpha=0.35, label=text if vacuous.all() else None, **look)
+    if not vacuous.all():
+        ax.plot(sizes, np.where(vacuous, np.nan, heights), label=text, **look)
+
+
+def level(ax: Axes, height: float, label: str) -> None:
+    """A horizontal reference line, such as the risk of the best constant."""
+    ax.axhline(height, color=GREY, linewidth=0.9, linestyle="-.", label=label, zorder=1)
+
+
+def finish(
+    ax: Axes,
+    *,
+    xlabel: str,
+    ylabel: str,
+    title: str | None = None,
+    xscale: str = "log",
+    yscale: str = "log",
+    xticks: ArrayLike | None = None,
+    legend: str | None = "best",
+) -> None:
+    """Scales, labels and the legend. ``legend`` is a matplotlib location, "below", or None."""
+    for axis, scale in (("x", xscale), ("y", yscale)):
+        ax.set(**{f"{axis}scale": scale})
+    if xticks is not None:
+        ticks = np.unique(np.asarray(xticks, float))
+        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        ax.xaxis.set_minor_formatter(NullFormatter())
+        ax.tick_params(axis="x", which="minor", bottom=False)
+    ax.set_xlabel(xlabel, fontsize=10)
+    ax.set_ylabel(ylabel, fontsize=10)
+    if title:
+        ax.set_title(title, fontsize=10, loc="left")
+    ax.tick_params(which="both", labelsize=8.5)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="#e8e8e8", linewidth=0.6)
+    ax.set_axisbelow(True)
+    if legend and ax.get_legend_handles_labels()[0]:
+        below: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (-0.02, -0.17)}
+        place = below if legend == "below" else {"loc": legend}
+        ax.legend(fontsize=LEGEND_POINTS, framealpha=0.85, edgecolor="none", **place)
+
+
+def _caveats(result: Result) -> list[str]:
+    bound, caveats = result.bound, []
+    if bound.constants == "order-only":
+        fixed = (
+            f"anchored at {bound.anchor}" if bound.anchor else f"constant set to {bound.values['constant']}"
+        )
+        caveats.append(literal(f"order-only, {fixed}"))
+    if result.indication:
+        caveats.append("an indication")
+    if result.vacuous is not None and np.any(result.vacuous):
+        caveats.append("vacuous" if np.all(result.vacuous) else "pale where vacuous")
+    return caveats
+
+
+def _explain(ax: Axes, label: str, **look: Any) -> None:
+    """A legend entry for a convention, once per axes."""
+    if label not in ax.get_legend_handles_labels()[1]:
+        ax.add_line(Line2D([], [], color=GREY, label=label, **look))
