@@ -99,6 +99,15 @@ class _Optimiser:
             tensor.grad = None
 
 
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's tensors to the system, only to fault them in again.
+
+    It keeps up to twice the largest block it has seen freed, to a limit of 64 MB. This block is never
+    touched, so it costs nothing, here or under another allocator.
+    """
+    torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
+
+
 def train(
     model: nn.Module,
     loss: Callable[[int], Tensor],
@@ -115,6 +124,7 @@ def train(
     """
     optimiser = _Optimiser([weights for weights in model.parameters() if weights.requires_grad], adam)
     model.zero_grad()
+    _keep_freed_memory()
     history = []
     for step in range(steps):
         losses = loss(step).reshape(-1)
