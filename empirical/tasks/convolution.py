@@ -23,8 +23,11 @@ def swap_ends(N: int, swapped: int) -> Tensor:
 
 
 def mixing_filter(seed: int, length: int, *, signed: bool) -> Tensor:
-    """A random filter of ℓ1 norm 1. The positive one is the absolute value of the signed one."""
-    weights = 2 * torch.rand(length, generator=stream(seed, "mixing filter")) - 1
+    """A random filter of ℓ1 norm 1 with taps of both signs, or its absolute value. ``length`` is 2 or more."""
+    source = stream(seed, "mixing filter")
+    weights = torch.zeros(length)
+    while not weights.min() < 0 < weights.max():
+        weights = 2 * torch.rand(length, generator=source) - 1
     return (weights if signed else weights.abs()) / weights.abs().sum()
 
 
