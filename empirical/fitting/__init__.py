@@ -1,1 +1,6 @@
 """Tables in, exponents out."""
+
+from empirical.fitting.api import fit
+from empirical.fitting.result import Fit
+
+__all__ = ["Fit", "fit"]

@@ -1,0 +1,86 @@
+"""A fitted curve with its uncertainty, and the check on sizes that it has not seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from empirical.fitting.forms import Curve
+from empirical.fitting.sample import Sample, estimate
+from empirical.fitting.uncertainty import Uncertainty, measure_uncertainty
+
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class FittedCurve:
+    """What predictions are made from."""
+
+    curve: Curve
+    parameters: np.ndarray
+    uncertainty: Uncertainty
+
+    def band(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The curve and the ends of its 95% interval, which is symmetric in ln y where y is positive."""
+        if np.isnan(self.parameters).any():
+            return (np.full(len(sizes), np.nan),) * 3
+        with np.errstate(all="ignore"):
+            values = self.curve.values(self.parameters, sizes)
+            gradients = self.curve.response(self.parameters, sizes, log=False)[1]
+            half = self.curve.unit * self.uncertainty.half_widths(gradients)
+            factor = np.exp(half / values)
+            positive = (values > 0) & (self.curve.floor_range[0] > -np.inf or self.curve.pod)
+            low = np.where(positive, values / factor, values - half)
+            return values, low, np.where(positive, values * factor, values + half)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A size left out of a second fit: what was measured there, and what that fit predicted."""
+
+    size: float | tuple[float, ...]
+    measured: float
+    predicted: float
+    interval: tuple[float, float]
+    """Where the mean of the runs at this size was expected, their own noise included."""
+    relative_error: float
+    inside: bool
+
+
+def check_held_out(
+    whole: FittedCurve, sample: Sample, seeds: np.ndarray | None, huber: float | None, count: int | None
+) -> tuple[HeldOut, ...]:
+    """Refit without the ``count`` largest sizes and predict them. By default a tenth are held out."""
+    curve = whole.curve
+    measured = np.flatnonzero(sample.measured)
+    count = max(len(measured) // 10, 1) if count is None else count
+    if count == 0 or len(measured) - count < curve.free_count:
+        return ()
+    magnitude = np.log(sample.sizes).sum(1)
+    held = measured[np.argsort(magnitude[measured], kind="stable")][-count:]
+    kept = magnitude <= magnitude[held[0]]
+    kept[held] = False
+    solution = estimate(curve, sample.only(kept), huber, whole.parameters)
+    if seeds is not None:
+        seeds = np.unique(seeds[kept[sample.cell]], return_inverse=True)[1]
+    uncertainty = measure_uncertainty(curve, solution, seeds)
+
+    listed = held[np.linspace(0, count - 1, min(count, _MOST_LISTED)).round().astype(int)]
+    weights = sample.total(sample.weights * sample.reached)[listed]
+    targets = sample.total(sample.weights * sample.reached * sample.targets)[listed] / weights
+    predicted, gradients = curve.response(solution.parameters, sample.sizes[listed], log=sample.log)
+    half = np.hypot(uncertainty.half_widths(gradients), uncertainty.noise_half_width / np.sqrt(weights))
+    on_scale = np.array([targets, predicted, predicted - half, predicted + half])
+    values = curve.unit * (np.exp(on_scale) if sample.log else on_scale)
+    return tuple(
+        HeldOut(
+            size=size[0] if len(size) == 1 else tuple(size),
+            measured=seen,
+            predicted=expected,
+            interval=(low, high),
+            relative_error=(expected - seen) / abs(seen) if seen else np.inf,
+            inside=low <= seen <= high,
+        )
+        for size, (seen, expected, low, high) in zip(
+            sample.sizes[listed].tolist(), values.T.tolist(), strict=True
+        )
+    )

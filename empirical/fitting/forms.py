@@ -1,0 +1,123 @@
+"""The curves that can be fitted: a floor plus one decaying term per column of sizes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+import bounds
+
+FORMS = ("power", "power-floor", "pod")
+ERROR_POWERS = {"mse": 1.0, "rmse": 0.5, "mae": 0.5}
+"""Each kind of error falls as this power of the squared truncation error."""
+
+_LEAST_POD_DECAY = 1e-3
+_MOST_POD_DECAY = 40.0
+_MOST_LOG_FALL = 400.0
+_DIFFERENCE_STEP = 1e-5
+
+
+@dataclass(frozen=True)
+class Curve:
+    """``y / unit = (floor + Σ_j exp(a_j) · shape(x_j; decay_j)) ** power``.
+
+    The parameters are the decays, the log amplitudes a, and last the floor. Each shape is 1 at the
+    middle of its column's range and ``unit`` is a typical y, so that the parameters are of order one
+    whatever the units. For the pod form the decay is 2α − 1.
+    """
+
+    centres: np.ndarray
+    spans: np.ndarray
+    """The width of each column's range, in natural logarithms."""
+    unit: float
+    floor_range: tuple[float, float]
+    tied: bool = False
+    pod: bool = False
+    target_rank: int | None = None
+    power: float = 1.0
+
+    @property
+    def decay_count(self) -> int:
+        return 1 if self.tied else len(self.centres)
+
+    @property
+    def fits_floor(self) -> bool:
+        return self.floor_range[0] < self.floor_range[1]
+
+    @property
+    def free_count(self) -> int:
+        """How many parameters are fitted. They come first among the parameters."""
+        return self.decay_count + len(self.centres) + self.fits_floor
+
+    @cached_property
+    def decay_range(self) -> tuple[float, float]:
+        if self.pod:
+            return _LEAST_POD_DECAY, _MOST_POD_DECAY
+        most = _MOST_LOG_FALL / max(self.spans.max(), 1e-9)
+        return -most, most
+
+    def log_shapes(self, decays: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Decays of shape (..., decays) and sizes (points, columns) give (..., points, columns)."""
+        if not self.pod:
+            return -decays[..., None, :] * np.log(sizes / self.centres)
+        log_tail = self._log_tail((decays + 1) / 2, np.append(sizes, self.centres))
+        return (log_tail[..., :-1] - log_tail[..., -1:])[..., None]
+
+    def _log_tail(self, alpha: np.ndarray, m_h: np.ndarray) -> np.ndarray:
+        if self.target_rank is None:
+            tail = bounds.approximation.pod_tail(alpha=alpha, m_h=m_h, C=1)
+        else:
+            tail = bounds.approximation.pod_tail_finite(
+                alpha=alpha, m_h=m_h, C=1, target_rank=self.target_rank
+            )
+        return np.log(10) * np.asarray(tail.log10)
+
+    def amplitudes(self, parameters: np.ndarray) -> np.ndarray:
+        """The factor of each x^−p, or of the tail in the squared error, in the units of the table."""
+        decays, logs = parameters[: self.decay_count], parameters[self.decay_count : -1]
+        if self.pod and not np.isnan(decays).any():
+            at_centres = self._log_tail((decays + 1) / 2, self.centres)
+        else:
+            at_centres = -decays * np.log(self.centres)
+        return np.exp(logs - at_centres + np.log(self.unit) / self.power)
+
+    def terms(self, parameters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """The decaying terms, of shape (points, columns), before the power and the unit."""
+        count = self.decay_count
+        return np.exp(parameters[count:-1] + self.log_shapes(parameters[:count], sizes))
+
+    def values(self, parameters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """The curve at ``sizes``, in the units of y."""
+        return self.unit * signed_power(parameters[-1] + self.terms(parameters, sizes).sum(1), self.power)
+
+    def response(
+        self, parameters: np.ndarray, sizes: np.ndarray, *, log: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """``y / unit`` or its logarithm, and its derivatives by every parameter."""
+        count = self.decay_count
+        decays = np.clip(parameters[:count], *self.decay_range)
+        if self.pod:
+            below, shapes, above = self.log_shapes(
+                decays + _DIFFERENCE_STEP * np.array([[-1], [0], [1]]), sizes
+            )
+            slopes = (above - below) / (2 * _DIFFERENCE_STEP)
+        else:
+            slopes = -np.log(sizes / self.centres)
+            shapes = decays * slopes
+        terms = np.exp(np.minimum(parameters[count:-1] + shapes, _MOST_LOG_FALL))
+        jacobian = np.ones((len(sizes), len(parameters)))
+        by_decay = (terms * slopes).sum(1, keepdims=True) if self.tied else terms * slopes
+        jacobian[:, :count] = by_decay * (decays == parameters[:count])
+        jacobian[:, count:-1] = terms
+        total = parameters[-1] + terms.sum(1)
+        if not log and self.power == 1:
+            return total, jacobian
+        total = np.maximum(total, 1e-300)
+        if log:
+            return self.power * np.log(total), jacobian * (self.power / total)[:, None]
+        return total**self.power, jacobian * (self.power * total ** (self.power - 1))[:, None]
+
+
+def signed_power(value: np.ndarray | float, power: float) -> np.ndarray:
+    """A power that keeps the sign, so that a negative floor has a square root."""
+    return np.sign(value) * np.abs(value) ** power

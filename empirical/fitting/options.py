@@ -1,0 +1,112 @@
+"""How a curve is to be fitted, checked once."""
+
+import math
+import re
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from bounds.core.errors import InputError, unknown
+from empirical.fitting.forms import ERROR_POWERS, FORMS, Curve, signed_power
+from empirical.fitting.sample import RESIDUALS
+
+MAX_SIZE_COLUMNS = 4
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of ``fit`` that do not name columns."""
+
+    form: str
+    error: str | None
+    residuals: str
+    huber: float | None
+    floor: float | tuple[float, float] | None
+    target_rank: int | None
+    tie_exponents: bool
+    holdout: int | None
+
+    def check(self, size_columns: int, has_limits: bool) -> None:
+        for kind, value, choices in (
+            ("form", self.form, FORMS),
+            ("residuals", self.residuals, RESIDUALS),
+            ("error", self.error or "mse", tuple(ERROR_POWERS)),
+        ):
+            if value not in choices:
+                raise InputError(unknown(kind, value, choices))
+        pod = self.form == "pod"
+        refusals = (
+            (not 1 <= size_columns <= MAX_SIZE_COLUMNS, f"x must name 1 to {MAX_SIZE_COLUMNS} columns"),
+            (pod and size_columns > 1, "the pod form takes one column of sizes, the head dimension"),
+            (
+                pod and self.error is None,
+                "the pod form needs to know the error: give error as mse, rmse or mae",
+            ),
+            (self.tie_exponents and size_columns < 2, "tying exponents needs two columns of sizes"),
+            (
+                self.form == "power" and self.floor is not None,
+                "the form 'power' has no floor: use 'power-floor'",
+            ),
+            (not pod and self.target_rank is not None, "target_rank belongs to the pod form"),
+            (
+                not _is_count(self.target_rank, 2),
+                f"target_rank must be a whole number from 2, not {self.target_rank}",
+            ),
+            (not _is_count(self.holdout, 0), f"holdout must be a count of sizes, not {self.holdout}"),
+            (not _is_threshold(self.huber), f"huber must be a positive number, not {self.huber}"),
+            (not _is_floor(self.floor), f"floor must be a number or a range (low, high), not {self.floor}"),
+            (has_limits and self.huber is not None, "Huber's loss cannot be combined with lower limits"),
+        )
+        for refused, message in refusals:
+            if refused:
+                raise InputError(message)
+
+    def curve(self, x: np.ndarray, y: np.ndarray) -> Curve:
+        """The form, scaled to these data."""
+        logs = np.log([x.min(0), x.max(0)]) if len(x) else np.zeros((2, x.shape[1]))
+        unit = float(np.exp(np.mean(np.log(np.abs(y[y != 0]))))) if y.any() else 1.0
+        power = ERROR_POWERS[self.error] if self.form == "pod" and self.error else 1.0
+        low, high = signed_power(np.array(self._floor_range(y)) / unit, 1 / power)
+        return Curve(
+            centres=np.exp(logs.mean(0)),
+            spans=logs[1] - logs[0],
+            unit=unit,
+            floor_range=(float(low), float(high)),
+            tied=self.tie_exponents,
+            pod=self.form == "pod",
+            target_rank=self.target_rank,
+            power=power,
+        )
+
+    def _floor_range(self, y: np.ndarray) -> tuple[float, float]:
+        if self.form == "power":
+            return 0.0, 0.0
+        if self.floor is not None:
+            low, high = np.broadcast_to(self.floor, 2)
+            return low, high
+        # A spectrum that ends somewhere unknown lowers the whole tail by a constant.
+        may_be_negative = (self.form == "pod" and self.target_rank is None) or (y <= 0).any()
+        return -math.inf if may_be_negative else 0.0, math.inf
+
+
+def error_in_name(column: object) -> str | None:
+    """The kind of error that a column's name states, as ``val_rmse`` does."""
+    words = set(re.split(r"[^a-z]+", str(column).lower()))
+    stated = words & set(ERROR_POWERS)
+    return stated.pop() if len(stated) == 1 and not words & {"root", "sqrt", "log"} else None
+
+
+def _is_count(value: Any, least: int) -> bool:
+    return value is None or (isinstance(value, Integral) and int(value) >= least)
+
+
+def _is_threshold(value: Any) -> bool:
+    return value is None or (isinstance(value, Real) and 0 < float(value) < math.inf)
+
+
+def _is_floor(value: Any) -> bool:
+    if isinstance(value, tuple | list) and len(value) == 2 and all(isinstance(end, Real) for end in value):
+        return value[0] <= value[1] and value[0] < math.inf and value[1] > -math.inf
+    return value is None or (isinstance(value, Real) and math.isfinite(value))

@@ -1,0 +1,130 @@
+"""Least squares without starting values: scan the exponent with the rest solved exactly, then polish."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from scipy.optimize import leastsq
+
+from empirical.fitting.forms import Curve, signed_power
+
+_SCAN_POINTS = 256
+# How far ln y falls across the range, for each exponent that the scan tries.
+_FALLS = {1: np.geomspace(0.02, 60, 32), 2: np.geomspace(0.05, 30, 12), 3: np.geomspace(0.1, 20, 5)}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The rows pooled by size. Weighted least squares on these equals least squares on the rows."""
+
+    sizes: np.ndarray
+    targets: np.ndarray
+    """The mean of ``y / unit``, or of its logarithm."""
+    weights: np.ndarray
+    log: bool
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def only(self, chosen: np.ndarray | slice) -> "Cells":
+        return replace(
+            self, sizes=self.sizes[chosen], targets=self.targets[chosen], weights=self.weights[chosen]
+        )
+
+
+def solve(curve: Curve, cells: Cells, start: np.ndarray | None = None) -> np.ndarray:
+    """The parameters with the least weighted sum of squares."""
+    starts = _scan(curve, cells) if start is None else [start]
+    return min((_polish_within_range(curve, cells, point) for point in starts), key=lambda end: end[1])[0]
+
+
+def _scan(curve: Curve, cells: Cells) -> np.ndarray:
+    """The best points of a grid of decays. Given the decays, the curve is linear in the rest."""
+    cells = cells.only(slice(None, None, -(-len(cells) // _SCAN_POINTS)))
+    decays = _grid(curve)
+    shapes = np.exp(curve.log_shapes(decays, cells.sizes))
+    levels = np.exp(cells.targets) if cells.log else cells.targets
+    totals = signed_power(levels, 1 / curve.power)
+    # First-order weights that make an error in the total count as it does in the residual.
+    weights = np.sqrt(cells.weights) / (totals if cells.log else 1.0)
+    if curve.power != 1 and not cells.log:
+        weights = weights / np.maximum(np.abs(levels), 1e-12)
+
+    floors = np.full(len(decays), curve.floor_range[0])
+    if curve.fits_floor:
+        with_floor = np.concatenate([shapes, np.ones((*shapes.shape[:2], 1))], axis=2)
+        floors = np.clip(_linear_fit(with_floor, totals[None], weights)[:, -1], *curve.floor_range)
+    amplitudes = _linear_fit(shapes, totals - floors[:, None], weights)
+    amplitudes = np.where(amplitudes > 0, amplitudes, 1e-6 * np.abs(totals).min() / shapes.max(1) + 1e-300)
+
+    fitted = floors[:, None] + np.einsum("gkj,gj->gk", shapes, amplitudes)
+    fitted = curve.power * np.log(fitted) if cells.log else signed_power(fitted, curve.power)
+    costs = np.nan_to_num((fitted - cells.targets) ** 2 @ cells.weights, nan=np.inf)
+    best = np.argsort(costs)[: 1 if len(curve.centres) == 1 else 3]
+    return np.column_stack([decays, np.log(amplitudes), floors])[best]
+
+
+def _grid(curve: Curve) -> np.ndarray:
+    falls = _FALLS[min(curve.decay_count, 3)]
+    if not curve.pod:
+        falls = np.concatenate([falls, -falls[:: curve.decay_count]])
+    spans = [curve.spans.mean()] if curve.tied else curve.spans
+    return np.clip(np.array(list(product(*(falls / span for span in spans)))), *curve.decay_range)
+
+
+def _linear_fit(designs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Many small least-squares problems at once."""
+    designs = designs * weights[:, None]
+    scales = np.abs(designs).max(1, keepdims=True) + 1e-300
+    designs = designs / scales
+    gram = designs.mT @ designs + 1e-13 * np.eye(designs.shape[2])
+    return np.linalg.solve(gram, designs.mT @ (targets * weights)[..., None])[..., 0] / scales[:, 0]
+
+
+def _polish_within_range(curve: Curve, cells: Cells, start: np.ndarray) -> tuple[np.ndarray, float]:
+    """Polish with the floor free, and again with it held at the end of its range if it left it."""
+    parameters, cost = _polish(curve, cells, start, curve.free_count)
+    low, high = curve.floor_range
+    if not low <= parameters[-1] <= high:
+        held = np.append(start[:-1], low if parameters[-1] < low else high)
+        parameters, cost = _polish(curve, cells, held, len(start) - 1)
+    return parameters, cost
+
+
+def _polish(curve: Curve, cells: Cells, start: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+    """Levenberg–Marquardt on the first ``count`` parameters."""
+    roots = np.sqrt(cells.weights / cells.weights.max())
+    latest: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+
+    def evaluate(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # The residuals and their derivatives are asked for separately, at the same point.
+        key = free.tobytes()
+        if key not in latest:
+            fitted, jacobian = curve.response(
+                np.concatenate([free, start[count:]]), cells.sizes, log=cells.log
+            )
+            latest.clear()
+            latest[key] = roots * (fitted - cells.targets), roots[:, None] * jacobian[:, :count]
+        return latest[key]
+
+    free = leastsq(
+        lambda point: evaluate(point)[0],
+        start[:count],
+        Dfun=lambda point: evaluate(point)[1],
+        full_output=True,
+        ftol=1e-13,
+        xtol=1e-12,
+        maxfev=60 * count,
+        diag=np.ones(count),
+    )[0]
+    if not np.isfinite(free).all():
+        free = start[:count]
+    residuals, jacobian = evaluate(free)
+    cost = float(residuals @ residuals)
+    # Comparing sums of squares settles only half of the digits. One Gauss–Newton step gives more.
+    if np.isfinite(cost) and np.isfinite(jacobian).all():
+        step = np.linalg.lstsq(jacobian, residuals)[0]
+        free = free - step if np.abs(step).max() < 1e-6 else free
+    parameters = np.concatenate([free, start[count:]])
+    parameters[: curve.decay_count] = np.clip(parameters[: curve.decay_count], *curve.decay_range)
+    return parameters, cost

@@ -1,0 +1,121 @@
+"""95% intervals: the widest of three, each of which sees a kind of noise that the others miss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from empirical.fitting.forms import Curve
+from empirical.fitting.sample import Solution
+
+LARGEST_RELATIVE_ERROR = 0.15
+"""A standard error above this share of the exponent makes a fit unreliable."""
+
+_BLOCKS = 12
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Source:
+    """One estimate of the parameters' covariance, as a factor ``L`` of ``L Lᵀ``."""
+
+    factor: np.ndarray
+    degrees: int
+
+    def standard_errors(self, gradients: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(gradients[:, : len(self.factor)] @ self.factor, axis=1)
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Errors of any smooth function of the parameters, from its gradient. Without sources, infinite."""
+
+    sources: tuple[Source, ...] = ()
+    widening: float = 1.0
+    noise_half_width: float = np.inf
+    """How far from the curve a measurement of unit weight falls, 95% of the time."""
+
+    def standard_errors(self, gradients: np.ndarray) -> np.ndarray:
+        """The largest of the sources' standard errors."""
+        if not self.sources:
+            return np.full(len(gradients), np.inf)
+        return np.max([source.standard_errors(gradients) for source in self.sources], axis=0)
+
+    def textbook_errors(self, gradients: np.ndarray) -> np.ndarray:
+        """The standard errors of the first source, which is ordinary least squares where that exists."""
+        return self.sources[0].standard_errors(gradients) if self.sources else np.full(len(gradients), np.inf)
+
+    def half_widths(self, gradients: np.ndarray) -> np.ndarray:
+        if not self.sources:
+            return np.full(len(gradients), np.inf)
+        widths = [
+            stdtrit(source.degrees, 0.975) * source.standard_errors(gradients) for source in self.sources
+        ]
+        return self.widening * np.max(widths, axis=0) + _ROUNDING
+
+
+def measure_uncertainty(curve: Curve, solution: Solution, seeds: np.ndarray | None) -> Uncertainty:
+    """The uncertainty of a fit. ``seeds`` numbers each row's seed from zero."""
+    sample, count = solution.sample, curve.free_count
+    cells = sample.cells
+    fitted, jacobian = curve.response(solution.parameters, cells.sizes, log=cells.log)
+    roots = np.sqrt(cells.weights)
+    design = jacobian[:, :count] * roots[:, None]
+    scales = np.abs(design).max(0)
+    if not (np.isfinite(design).all() and scales.all()):
+        return Uncertainty()
+    basis, singular, rotation = np.linalg.svd(design / scales, full_matrices=False)
+    if singular[-1] < 1e-10 * singular[0]:
+        return Uncertainty()
+    # In the coordinates of `basis` the problem is orthonormal. This maps them back to the parameters.
+    back = rotation.T / singular / scales[:, None]
+    residuals = (cells.targets - fitted) * roots
+
+    sources, noise = [], np.inf
+    degrees = int(sample.measured.sum()) - count
+    if degrees > 0:
+        scatter = np.sqrt(residuals @ residuals / degrees)
+        noise = stdtrit(degrees, 0.975) * scatter
+        sources.append(Source(back * scatter, degrees))
+        scores = _block_scores(basis, residuals)
+        sources.append(Source(back @ scores.T, max(min(degrees, len(scores) - count), 1)))
+    if len(sample.cell) > len(cells):
+        row_scores = (sample.targets - fitted[sample.cell]) * sample.weights / roots[sample.cell]
+        sources += _repeat_sources(back, basis[sample.cell] * row_scores[:, None], seeds, len(cells))
+    if not sources:
+        return Uncertainty()
+
+    # Fits are called reliable when their scatter is small, which favours those whose scatter is small
+    # by luck. Widening as that limit comes near keeps the coverage of the fits that pass.
+    errors = Uncertainty(tuple(sources)).standard_errors(np.eye(count)[: curve.decay_count])
+    nearness = np.max(errors / exponent_scale(curve, solution.parameters)) / LARGEST_RELATIVE_ERROR
+    return Uncertainty(tuple(sources), 1 + 0.8 * min(float(nearness), 1.0), noise)
+
+
+def exponent_scale(curve: Curve, parameters: np.ndarray) -> np.ndarray:
+    """What an error in each decay is compared with: the decay itself, or for the pod form 2α."""
+    return np.maximum(np.abs(parameters[: curve.decay_count]) + curve.pod, 1e-300)
+
+
+def _block_scores(basis: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """The pull of each block of neighbouring sizes, corrected for leverage (Bell and McCaffrey's CR2)."""
+    blocks = min(len(residuals), _BLOCKS)
+    starts = np.arange(blocks) * len(residuals) // blocks
+    scores = np.add.reduceat(basis * residuals[:, None], starts)
+    leverages, axes = np.linalg.eigh(np.add.reduceat(basis[:, :, None] * basis[:, None, :], starts))
+    along_axes = np.einsum("bpq,bp->bq", axes, scores) / np.sqrt(np.maximum(1 - leverages, 1e-6))
+    return np.einsum("bpq,bq->bp", axes, along_axes)
+
+
+def _repeat_sources(
+    back: np.ndarray, scores: np.ndarray, seeds: np.ndarray | None, cell_count: int
+) -> list[Source]:
+    """How much the seeds disagree about the parameters. Without seeds, each row is its own."""
+    degrees = len(scores) - cell_count
+    if seeds is not None:
+        scores = np.column_stack([np.bincount(seeds, column) for column in scores.T])
+        degrees = len(scores) - 1
+    if degrees < 1:
+        return []
+    centred = (scores - scores.mean(0)) * np.sqrt(len(scores) / (len(scores) - 1))
+    return [Source(back @ np.linalg.qr(centred, mode="r").T, degrees)]

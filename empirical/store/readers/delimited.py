@@ -1,0 +1,198 @@
+"""CSV and its relatives: find the separator and the header, then let pandas read the body."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+import pandas as pd
+
+from bounds.core.errors import InputError
+from empirical.store.readers.numbers import convert_numbers, is_missing, is_number
+from empirical.store.readers.text import MAX_COLUMNS
+from empirical.store.readers.trackers import is_wide_export, lengthen
+
+# Where two separators explain a file equally well the earlier wins: a comma may be a decimal mark.
+_SEPARATORS = "\t;|, "
+_HEAD_LINES = 200
+_UNIT = re.compile(r"-*|\(.*\)|\[.*\]")
+_SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average|avg|median", re.IGNORECASE)
+_NOT_DATA = re.compile(r"^(?:#(?![A-Z/0]+[!?]|N/A).*|```.*|[ \t]+)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    names: list[str]
+    body_line: int
+    """How many lines lie above the data."""
+    agreement: float
+    """The share of the first data rows that are as wide as the header."""
+
+
+def read_delimited(
+    text: str, source: str, *, decimal: str | None, metric: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table in ``text``, and notes on rows that were not data. A wide export comes back long."""
+    layout = _find_layout(text, source)
+    names = _distinct(layout.names)
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{source} has {len(names)} columns, and the limit is {MAX_COLUMNS}")
+    parts = text.split("\n", layout.body_line)
+    body = _NOT_DATA.sub("", parts[-1]) if len(parts) > layout.body_line else ""
+    del parts
+
+    # pandas is fast, but reads 1.024 as a decimal whatever the rest of the file says.
+    # It also reads a blank like a NaN, which in a wide export means that the run diverged.
+    wide = is_wide_export(names)
+    as_text = layout.separator == ";" or decimal == "," or wide
+    table = _read_body(body, names, layout, source, as_text=as_text)
+    if not as_text and _has_numbers_with_commas(table):
+        table = _read_body(body, names, layout, source, as_text=True)
+    table, notes = _only_data(table, layout.names)
+    if wide:
+        table = lengthen(table, metric)
+    return convert_numbers(table, decimal=decimal, semicolons=layout.separator == ";"), notes
+
+
+def _find_layout(text: str, source: str) -> _Layout:
+    head = [line.rstrip("\n") for line in islice(io.StringIO(text[: 2**22]), _HEAD_LINES)]
+    hint = re.match(r'"?sep=(.)"?\s*$', head[0], re.IGNORECASE)
+    layouts = [layout for mark in (hint[1] if hint else _SEPARATORS) if (layout := _layout(head, mark))]
+    if not layouts:
+        raise InputError(
+            f"{source} has no header row of two or more columns in its first {_HEAD_LINES} lines"
+        )
+    # Spaces are the last resort, as any title or label has some.
+    marked = [layout for layout in layouts if layout.separator != " " and layout.agreement > 0.5]
+    return max(marked or layouts, key=lambda layout: layout.agreement)
+
+
+def _layout(head: list[str], separator: str) -> _Layout | None:
+    """Where the header would be if ``separator`` were the separator."""
+    lines = [line.strip() if separator == " " else line for line in head]
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+    except csv.Error:
+        return None
+    rows = [(row, end) for row, end in rows if _filled(row) > 1]
+    if not rows:
+        return None
+    at = _header_index([row for row, _ in rows])
+    names, body_line = rows[at]
+    names = [names[0].removeprefix("#").strip() if names[0].startswith("# ") else names[0], *names[1:]]
+    below = [row for row, _ in rows[at + 1 :] if not row[0].startswith(("# ", "```"))]
+    if below and _is_units(below[0]):
+        body_line = rows[at + 1][1]
+    fitting = [len(row) >= _width(names) >= _width(row) for row in below]
+    return _Layout(separator, names, body_line, sum(fitting) / len(fitting) if fitting else 0.0)
+
+
+def _header_index(rows: list[list[str]]) -> int:
+    """The fullest row of words that has numbers right below it. Titles and notes above it have not."""
+    usual_length = Counter(map(len, rows)).most_common(1)[0][0]
+    kept = [(index, row) for index, row in enumerate(rows) if not _is_units(row)]
+    candidates = [
+        index for (index, row), (_, below) in pairwise(kept) if _is_words(row) and not _is_words(below)
+    ]
+    if candidates:
+        return max(candidates, key=lambda index: (len(rows[index]) == usual_length, _filled(rows[index])))
+    return next(index for index, row in enumerate(rows) if len(row) == usual_length)
+
+
+def _is_words(row: list[str]) -> bool:
+    return not any(map(is_number, row))
+
+
+def _is_units(row: list[str]) -> bool:
+    return _is_words(row) and all(map(_UNIT.fullmatch, row))
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _width(row: list[str]) -> int:
+    return max(index for index, cell in enumerate(row) if cell) + 1
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Repeated names are all numbered, so that asking for the bare name cannot pick one silently."""
+    counts = Counter(names)
+    return [
+        name if name and counts[name] == 1 else f"{name} (column {position})".strip()
+        for position, name in enumerate(names, 1)
+    ]
+
+
+def _read_body(body: str, names: list[str], layout: _Layout, source: str, *, as_text: bool) -> pd.DataFrame:
+    # One spare column takes a trailing separator, and shows a row that has a cell too many.
+    spare = len(names)
+    try:
+        table = pd.read_csv(
+            io.BytesIO(body.encode(errors="replace")),
+            sep=r"\s+" if layout.separator == " " else layout.separator,
+            header=None,
+            names=range(spare + 1),
+            dtype=object if as_text else None,
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=True,
+            float_precision="round_trip",
+            low_memory=False,
+        )
+    except pd.errors.ParserError as error:
+        if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
+            raise _too_wide(source, f"line {int(found[1]) + layout.body_line}", layout) from None
+        raise InputError(f"{source} has a quotation mark that is never closed") from None
+    if not isinstance(table.index, pd.RangeIndex) and len(table):
+        raise _too_wide(source, "the first data row", layout)
+    if (extra := table.pop(spare).notna()).any():
+        raise _too_wide(source, f"data row {extra.argmax() + 1}", layout)
+    return table.set_axis(names, axis="columns")
+
+
+def _too_wide(source: str, place: str, layout: _Layout) -> InputError:
+    hint = ": numbers with a comma in them must be in quotes" if layout.separator == "," else ""
+    return InputError(f"{source}: {place} has more cells than the {len(layout.names)} of the header{hint}")
+
+
+def _has_numbers_with_commas(table: pd.DataFrame) -> bool:
+    return any(
+        "," in cell and is_number(cell)
+        for name in table
+        if table[name].dtype.kind == "O"
+        for cell in map(str, table[name].dropna().unique())
+    )
+
+
+def _only_data(table: pd.DataFrame, header: list[str]) -> tuple[pd.DataFrame, list[str]]:
+    """Drop blank rows, repeats of the header, a summary row at the foot and unnamed empty columns."""
+    table = table.dropna(how="all")
+    texts = [position for position, name in enumerate(table) if table[name].dtype.kind == "O"]
+    named = [position for position, name in enumerate(header) if name]
+    if set(named) <= set(texts):
+        repeats = table[table.iloc[:, named[0]] == header[named[0]]]
+        table = table.drop(repeats.index[repeats.iloc[:, named[-1]] == header[named[-1]]])
+    notes = []
+    while len(table) > 1 and (label := _summary_label(table)):
+        notes.append(f"left out the row {label!r} at the foot of the table")
+        table = table.iloc[:-1]
+    unused = [
+        name for name, given in zip(table, header, strict=True) if not given and table[name].isna().all()
+    ]
+    return table.drop(columns=unused).reset_index(drop=True), notes
+
+
+def _summary_label(table: pd.DataFrame) -> str | None:
+    """The label of a last row such as 'Total', unless it is a value that its column takes elsewhere."""
+    cells = table.iloc[-1].dropna()
+    words = {name: cell for name, cell in cells.items() if isinstance(cell, str)}
+    words = {name: cell for name, cell in words.items() if not is_number(cell) and not is_missing(cell)}
+    if len(words) != 1:
+        return None
+    ((name, label),) = words.items()
+    return label if _SUMMARY.fullmatch(label.strip(" :")) and (table[name] == label).sum() == 1 else None
