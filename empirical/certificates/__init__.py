@@ -1,1 +1,6 @@
-"""Weight codes, and guarantees for one trained model."""
+"""A guarantee for one trained model: write its weights in a short code, and bound the decoded model's risk."""
+
+from empirical.certificates.certificate import Certificate, certify
+from empirical.certificates.code import decode
+
+__all__ = ["Certificate", "certify", "decode"]

@@ -1,0 +1,106 @@
+"""The training set, read once and held as tensors whose first axis counts independent examples."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+    TensorDataset,
+    default_collate,
+)
+
+from bounds.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The model is called as ``model(*inputs, **named_inputs)``."""
+
+    inputs: tuple[Tensor, ...]
+    named_inputs: Mapping[str, Tensor]
+    targets: Tensor
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Examples":
+        named = {name: change(tensor) for name, tensor in self.named_inputs.items()}
+        return Examples(tuple(map(change, self.inputs)), named, change(self.targets))
+
+    def __getitem__(self, rows: slice | Tensor) -> "Examples":
+        return self._map(lambda tensor: tensor[rows])
+
+    def batches(self, size: int) -> Iterator["Examples"]:
+        """Batches of about ``size``. None is left with one example, which some models would squeeze away."""
+        count = max(1, min(-(-len(self) // size), len(self) // min(2, size)))
+        for index in range(count):
+            yield self[index * len(self) // count : (index + 1) * len(self) // count]
+
+    @torch.no_grad()
+    def run(self, model: nn.Module) -> tuple[Any, Tensor]:
+        """The model's outputs and the targets, on the model's device."""
+        device = next(iter([*model.parameters(), *model.buffers(), self.targets])).device
+        # Copies, since a model or a loss that works in place would alter the training set.
+        here = self._map(lambda tensor: tensor.to(device, copy=True))
+        return model(*here.inputs, **here.named_inputs), here.targets
+
+
+def read_examples(data: Any) -> Examples:
+    """Examples from ``(inputs, targets)``, a Dataset of such pairs, or a DataLoader over one."""
+    parts = _collated(data) if isinstance(data, Dataset | DataLoader) else data
+    if not isinstance(parts, tuple | list) or len(parts) < 2:
+        raise InputError("data must be (inputs, targets), a Dataset of such pairs, or a DataLoader over one")
+    *inputs, targets = parts
+    if len(inputs) == 1 and isinstance(inputs[0], tuple | list):
+        inputs = list(inputs[0])
+    named = inputs.pop() if inputs and isinstance(inputs[-1], Mapping) else {}
+    examples = Examples(
+        tuple(_tensor(part, "inputs") for part in inputs),
+        {name: _tensor(part, "inputs") for name, part in named.items()},
+        _tensor(targets, "targets"),
+    )
+    for part in (*examples.inputs, *examples.named_inputs.values()):
+        if len(part) != len(examples):
+            raise InputError(
+                f"there are {len(part)} inputs and {len(examples)} targets: the first axis must count examples"
+            )
+    if examples.targets.isnan().any():
+        raise InputError("the targets hold NaN")
+    return examples
+
+
+def _tensor(part: Any, role: str) -> Tensor:
+    if not isinstance(part, Tensor | np.ndarray):
+        raise InputError(f"the {role} must be tensors or numpy arrays, not {type(part).__name__}")
+    if isinstance(part, np.ndarray) and part.dtype.kind not in "biuf":
+        raise InputError(f"the {role} must be numbers, not {part.dtype}")
+    tensor = part.detach() if isinstance(part, Tensor) else torch.from_numpy(part.copy())
+    if tensor.ndim == 0 or tensor.numel() == 0:
+        raise InputError(f"the {role} hold no examples")
+    return tensor
+
+
+def _collated(data: Any) -> Any:
+    collate: Callable[[Any], Any] = default_collate
+    if isinstance(data, DataLoader):
+        sampler = getattr(data.batch_sampler, "sampler", None)
+        if type(sampler) not in (SequentialSampler, RandomSampler) or getattr(sampler, "replacement", False):
+            raise InputError(
+                "this DataLoader may repeat or skip examples: pass a Dataset of the training set"
+            )
+        data, collate = data.dataset, data.collate_fn
+    if isinstance(data, IterableDataset) or not hasattr(data, "__len__"):
+        raise InputError("a certificate needs a fixed training set, and this Dataset is a stream")
+    if type(data) is TensorDataset and collate is default_collate:
+        return data.tensors
+    if len(data) == 0:
+        raise InputError("the Dataset holds no examples")
+    return collate([data[index] for index in range(len(data))])

@@ -1,0 +1,117 @@
+"""The code for an array of integers whose length the reader knows. The shortest scheme is chosen and named.
+
+Values are drawn from a flat or a peaked distribution around zero, or from their own histogram, which is sent
+first and makes sparse and repeated values cheap. An array is sent whole, or as its non-zeros and the gaps
+between them, which makes runs, columns and diagonals cheap.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from empirical.certificates.arithmetic import MAX_INTEGER_BITS, Integers, Meter, Reader, Sink, Table, damaged
+
+MAX_MAGNITUDE = 1 << (MAX_INTEGER_BITS - 3)
+MAX_RADIUS = 1 << 15
+
+_SCHEMES = _FLAT, _PEAKED, _HISTOGRAM = range(3)
+_LAYOUTS = _WHOLE, _NON_ZEROS = range(2)
+
+
+def _around_zero(scheme: int, radius: int) -> Table:
+    values = np.arange(-radius, radius + 1)
+    return Table(values, np.ones_like(values) if scheme == _FLAT else radius + 1 - np.abs(values))
+
+
+def _write_histogram(sink: Sink, values: Integers) -> None:
+    table = Table(*np.unique(values, return_counts=True))
+    sink.positive(len(table.values))
+    sink.signed(int(table.values[0]))
+    for rise in np.diff(table.values).tolist():
+        sink.positive(rise)
+    left = len(values)
+    for kinds_after, count in zip(range(len(table.values) - 1, 0, -1), table.weights.tolist(), strict=False):
+        sink.uniform(count - 1, left - kinds_after)
+        left -= count
+    sink.sequence(values, table)
+
+
+def _read_histogram(reader: Reader, length: int) -> Integers:
+    kinds = reader.positive(at_most=length)
+    values = [reader.signed()]
+    for _ in range(kinds - 1):
+        values.append(values[-1] + reader.positive())
+    if values[0] < -MAX_MAGNITUDE or values[-1] > MAX_MAGNITUDE:
+        raise damaged("a weight in it is out of range")
+    counts, left = [], length
+    for kinds_after in range(kinds - 1, 0, -1):
+        counts.append(reader.uniform(left - kinds_after) + 1)
+        left -= counts[-1]
+    return reader.sequence(length, Table(np.array(values), np.array([*counts, left])))
+
+
+def _write_values(sink: Sink, values: Integers, scheme: int) -> None:
+    sink.uniform(scheme, len(_SCHEMES))
+    if scheme == _HISTOGRAM:
+        _write_histogram(sink, values)
+    else:
+        radius = max(1, int(np.abs(values).max()))
+        sink.positive(radius)
+        sink.sequence(values, _around_zero(scheme, radius))
+
+
+def _read_values(reader: Reader, length: int) -> Integers:
+    scheme = reader.uniform(len(_SCHEMES))
+    if scheme == _HISTOGRAM:
+        return _read_histogram(reader, length)
+    return reader.sequence(length, _around_zero(scheme, reader.positive(at_most=MAX_RADIUS)))
+
+
+def _write_whole(sink: Sink, array: Integers, scheme: int) -> None:
+    sink.uniform(_WHOLE, len(_LAYOUTS))
+    _write_values(sink, array, scheme)
+
+
+def _write_non_zeros(sink: Sink, array: Integers, scheme: int) -> None:
+    places = np.flatnonzero(array)
+    sink.uniform(_NON_ZEROS, len(_LAYOUTS))
+    sink.positive(len(places))
+    sink.uniform(int(places[0]), len(array) - len(places) + 1)
+    if len(places) > 1:
+        _write_histogram(sink, np.diff(places) - 1)
+    _write_values(sink, array[places], scheme)
+
+
+def _read_non_zeros(reader: Reader, length: int) -> Integers:
+    count = reader.positive(at_most=length)
+    first = reader.uniform(length - count + 1)
+    gaps = _read_histogram(reader, count - 1) if count > 1 else np.zeros(0, dtype=np.int64)
+    # Summed as floats, so that a forged gap cannot wrap around.
+    if (gaps < 0).any() or first + count + gaps.sum(dtype=float) > length:
+        raise damaged("a weight in it lies outside its tensor")
+    array = np.zeros(length, dtype=np.int64)
+    array[np.cumsum([first, *(gaps + 1)])] = _read_values(reader, count)
+    return array
+
+
+def write_integers(sink: Sink, array: Integers) -> None:
+    """Write a non-empty array, row by row, in whichever way is shortest."""
+    flat = array.reshape(-1)
+    schemes = _SCHEMES if np.abs(flat).max() <= MAX_RADIUS else [_HISTOGRAM]
+    layouts = [_write_whole, _write_non_zeros] if flat.any() and not flat.all() else [_write_whole]
+    ways = [partial(layout, array=flat, scheme=scheme) for layout in layouts for scheme in schemes]
+    min(ways, key=ideal_bits)(sink)
+
+
+def read_integers(reader: Reader, shape: tuple[int, ...]) -> Integers:
+    """Read what :func:`write_integers` wrote."""
+    read = _read_values if reader.uniform(len(_LAYOUTS)) == _WHOLE else _read_non_zeros
+    return read(reader, int(np.prod(shape))).reshape(shape)
+
+
+def ideal_bits(write: Callable[[Sink], None]) -> float:
+    """The length of what ``write`` writes. A real codeword is at most two bits longer in all."""
+    meter = Meter()
+    write(meter)
+    return meter.bits

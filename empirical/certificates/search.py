@@ -1,0 +1,185 @@
+"""The search for the recipes that give the best certificate.
+
+Nothing here affects validity: the bound holds for every codeword at once, so any way of finding one will do.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from empirical.certificates.candidates import candidates
+from empirical.certificates.integers import MAX_RADIUS
+from empirical.certificates.recipes import MAX_STEP_INDEX, Recipe
+from empirical.certificates.state import coded_tensors, evaluation_copy
+
+_MOST_PROBES = 14
+_FEWEST_PROBES = 3
+_MOST_MIXTURES = 12
+_NEIGHBOURS = 3
+_MOST_ENTRIES_NUDGED = 128
+
+
+@dataclass(frozen=True)
+class _Trial:
+    recipes: tuple[Recipe, ...]
+    loss: float
+    score: float
+
+
+class _Bench:
+    """A working copy of the model, on which recipes are tried."""
+
+    def __init__(
+        self,
+        template: nn.Module,
+        trained: Sequence[torch.Tensor],
+        mean_loss: Callable[[nn.Module], float],
+        score: Callable[[float, float], float],
+    ) -> None:
+        self._model = evaluation_copy(template)
+        self._slots = list(
+            zip(map(coded_tensors(self._model).get, coded_tensors(template)), trained, strict=True)
+        )
+        self._loaded: list[Recipe | str | None] = ["nothing yet"] * len(trained)
+        self._mean_loss = mean_loss
+        self.score = score
+        self.evaluations = 0
+        self.uncoded_loss = self.loss([None] * len(trained))
+
+    @torch.no_grad()
+    def loss(self, recipes: Sequence[Recipe | None]) -> float:
+        """The loss with these recipes in place. None stands for the trained tensor."""
+        for (slot, trained), recipe, loaded in zip(self._slots, recipes, self._loaded, strict=True):
+            if recipe is not loaded:
+                slot.copy_(trained if recipe is None else recipe.tensor())
+        self._loaded = list(recipes)
+        self.evaluations += 1
+        loss = self._mean_loss(self._model)
+        return loss if math.isfinite(loss) else math.inf
+
+    def trial(self, recipes: Sequence[Recipe]) -> _Trial:
+        loss = self.loss(recipes)
+        return _Trial(tuple(recipes), loss, self.score(loss, _bits(recipes)) if loss < math.inf else math.inf)
+
+
+def _bits(recipes: Sequence[Recipe]) -> float:
+    return sum(recipe.bits for recipe in recipes)
+
+
+def search(
+    model: nn.Module,
+    start: nn.Module | None,
+    *,
+    mean_loss: Callable[[nn.Module], float],
+    score: Callable[[float, float], float],
+    evaluations: int,
+) -> dict[str, Recipe]:
+    """A recipe per tensor that makes ``score(mean_loss(decoded model), bits)`` small.
+
+    Each tensor is first rounded alone, which prices its bits. Mixtures of those roundings are then tried
+    together, and the best is refined by small moves until about ``evaluations`` losses have been computed.
+    """
+    template = model if start is None else start
+    likes, trained = coded_tensors(template), coded_tensors(model)
+    fronts = [
+        candidates(name, trained[name], like, has_start=start is not None) for name, like in likes.items()
+    ]
+    bench = _Bench(template, [trained[name] for name in likes], mean_loss, score)
+
+    open_choices = max(1, sum(len(front) > 1 for front in fronts))
+    probes = min(_MOST_PROBES, max(_FEWEST_PROBES, evaluations // (2 * open_choices)))
+    prices = [_price(bench, fronts, place, probes) for place in range(len(fronts))]
+    trials = [bench.trial(mixture) for mixture in _mixtures(prices)]
+
+    # Erasing the model can score best at first, and no small move leads back from there.
+    halfway = (bench.uncoded_loss + trials[0].loss) / 2
+    alive = [trial for trial in trials if trial.loss < halfway] or trials
+    ladders = [[recipe for recipe, _ in front] for front in fronts]
+    refined = _refine(bench, min(alive, key=lambda trial: trial.score), ladders, evaluations)
+    best = min([refined, *trials], key=lambda trial: (trial.score, _bits(trial.recipes)))
+    return dict(zip(likes, best.recipes, strict=True))
+
+
+def _price(
+    bench: _Bench, fronts: Sequence[Sequence[tuple[Recipe, float]]], place: int, probes: int
+) -> list[tuple[Recipe, float]]:
+    """The loss that each of a few recipes adds when all other tensors are left as trained."""
+    front = fronts[place]
+    if len(front) == 1:
+        return [(front[0][0], 0.0)]
+    errors = np.array([error for _, error in front])
+    # The shortest recipe within each of a ladder of errors; the errors are in falling order.
+    levels = errors[0] * np.geomspace(1, max(errors[-1] / errors[0], 1e-4), probes)
+    picks = {min(int(np.searchsorted(-errors, -level)), len(front) - 1) for level in levels}
+    prices = []
+    for pick in sorted(picks | {len(front) - 1}):
+        alone = [front[pick][0] if other == place else None for other in range(len(fronts))]
+        prices.append((front[pick][0], abs(bench.loss(alone) - bench.uncoded_loss)))
+    return prices
+
+
+def _mixtures(prices: Sequence[Sequence[tuple[Recipe, float]]]) -> list[tuple[Recipe, ...]]:
+    """For a range of costs per bit, the best recipes if losses added up. The shortest mixture comes first."""
+    costs = [loss for price in prices for _, loss in price if 0 < loss < math.inf]
+    mixtures = {tuple(price[0][0] for price in prices): None}
+    for per_bit in max(costs, default=1.0) * np.geomspace(1, 1e-12, 100):
+        chosen = [min(price, key=lambda entry: entry[1] + per_bit * entry[0].bits) for price in prices]
+        mixtures[tuple(recipe for recipe, _ in chosen)] = None
+    mixtures[tuple(price[-1][0] for price in prices)] = None
+    ordered = list(mixtures)
+    picks = np.unique(np.linspace(0, len(ordered) - 1, _MOST_MIXTURES).round().astype(int))
+    return [ordered[pick] for pick in picks]
+
+
+def _refine(bench: _Bench, best: _Trial, ladders: Sequence[Sequence[Recipe]], evaluations: int) -> _Trial:
+    """Take every move that improves the score. Single entries move only when no larger move helps."""
+
+    def attempt(place: int, recipe: Recipe) -> None:
+        nonlocal best
+        recipes = [*best.recipes[:place], recipe, *best.recipes[place + 1 :]]
+        hope = min(bench.uncoded_loss, best.loss)
+        if bench.evaluations < evaluations and bench.score(hope, _bits(recipes)) < best.score:
+            best = min(best, bench.trial(recipes), key=lambda trial: trial.score)
+
+    movable = [place for place, ladder in enumerate(ladders) if len(ladder) > 1]
+    while bench.evaluations < evaluations:
+        before = best
+        for place in movable:
+            for recipe in _larger_moves(best.recipes[place], ladders[place]):
+                attempt(place, recipe)
+        if best is before:
+            for place in movable:
+                for nudge in _nudges(best.recipes[place]):
+                    if bench.evaluations < evaluations:
+                        attempt(place, _nudged(best.recipes[place], *nudge))
+        if best is before:
+            break
+    return best
+
+
+def _larger_moves(recipe: Recipe, ladder: Sequence[Recipe]) -> Iterator[Recipe]:
+    """Other roundings of about the same length, and the same integers on the next grid steps."""
+    here = int(np.searchsorted([other.bits for other in ladder], recipe.bits))
+    yield from (
+        other for other in ladder[max(0, here - _NEIGHBOURS) : here + _NEIGHBOURS + 1] if other is not recipe
+    )
+    if recipe.factors and abs(recipe.step_index) < MAX_STEP_INDEX:
+        yield from (replace(recipe, step_index=recipe.step_index + change) for change in (-1, 1))
+
+
+def _nudges(recipe: Recipe) -> Iterator[tuple[int, int, int]]:
+    """Factor, entry and change: each entry of a small factor by ±1, and the non-zeros of a sparse one."""
+    for which, factor in enumerate(recipe.factors):
+        entries = np.arange(factor.size) if factor.size <= 32 else np.flatnonzero(factor)
+        if len(entries) <= _MOST_ENTRIES_NUDGED:
+            yield from ((which, int(entry), change) for entry in entries for change in (-1, 1))
+
+
+def _nudged(recipe: Recipe, which: int, entry: int, change: int) -> Recipe:
+    factors = [factor.copy() for factor in recipe.factors]
+    factors[which].flat[entry] = np.clip(factors[which].flat[entry] + change, -MAX_RADIUS, MAX_RADIUS)
+    return replace(recipe, factors=tuple(factors))
