@@ -6,8 +6,6 @@ python docs/redraw.py --keep RESULTS [--as NAME]   keep a results folder's table
 """
 
 import argparse
-import shutil
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -85,16 +83,13 @@ def redraw(name, docs=DOCS):
         raise InputError(unknown("kept folder", name, _kept_names(docs)))
     analysis = Analysis.of(read_results(docs / "results" / name))
     files = _figure_files(name, analysis.experiment)
-    (docs / "figures").mkdir(exist_ok=True)
     drawn = []
     for plot, figure in analysis.draw().items():
         path = docs / "figures" / files[plot]
         if figure is None:
             path.unlink(missing_ok=True)
-            continue
-        with tempfile.TemporaryDirectory() as scratch:  # the PDF that comes with it is not kept
-            style.save(figure, Path(scratch, "figure"))
-            drawn.append(shutil.move(Path(scratch, "figure.png"), path))
+        else:
+            drawn += style.save(figure, path.with_suffix(""), formats=("png",))
     return drawn
 
 

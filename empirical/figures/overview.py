@@ -1,18 +1,16 @@
 """A first look at a sweep about which nothing is known but its grid."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from empirical.figures import marks, style
 
 MAX_PANELS = 6
 _PANELS_IN_A_ROW = 3
@@ -38,8 +36,6 @@ def summarise(table: pd.DataFrame, grid: Mapping[str, Any]) -> dict[str, Any]:
 
 def draw(table: pd.DataFrame, grid: Mapping[str, Any]) -> Figure | None:
     """Each metric against the first numeric setting that varies, with a line for each other choice."""
-    from empirical.figures import style
-
     good, metrics = _good_runs(table, grid)
     varied = _varied(table, grid)
     x = next((name for name in varied if _is_number(table[name]) and table[name].notna().all()), None)
@@ -59,16 +55,11 @@ def draw(table: pd.DataFrame, grid: Mapping[str, Any]) -> Figure | None:
 
 
 def _draw_panel(ax: Axes, lines: list[tuple[str, pd.DataFrame]], x: str, y: str) -> None:
-    from empirical.figures import style
-
     for (label, runs), colour in zip(lines, style.COLOURS, strict=False):
-        spread = runs.groupby(x)[y].agg(["mean", "min", "max"])
-        ax.plot(spread.index, spread["mean"], "o-", color=colour, label=style.literal(label))
-        ax.vlines(spread.index, spread["min"], spread["max"], color=colour)
+        marks.measured(ax, runs, x=x, y=y, label=style.literal(label) or None, colour=colour, joined=True)
     drawn = pd.concat(runs for _, runs in lines)
-    ax.set(xscale=_scale(drawn[x]), yscale=_scale(drawn[y]), xlabel=style.literal(x), ylabel=style.literal(y))
-    if len(lines) > 1:
-        ax.legend(ax.lines, [line.get_label() for line in ax.lines], frameon=False, fontsize="small")
+    xscale, yscale = _scale(drawn[x]), _scale(drawn[y])
+    marks.finish(ax, xlabel=style.literal(x), ylabel=style.literal(y), xscale=xscale, yscale=yscale)
 
 
 def _scale(values: pd.Series) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import io
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -104,8 +103,6 @@ def cell_text(value: Any) -> str:
 
 
 def _png_base64(image: Figure | Path) -> str:
-    if isinstance(image, Path):
-        return base64.b64encode(image.read_bytes()).decode()
-    buffer = io.BytesIO()
-    image.savefig(buffer, format="png", dpi=150)
-    return base64.b64encode(buffer.getvalue()).decode()
+    from empirical.figures.style import render
+
+    return base64.b64encode(image.read_bytes() if isinstance(image, Path) else render(image, "png")).decode()

@@ -1,0 +1,119 @@
+import os
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from loky import cpu_count
+
+import empirical
+from bounds import InputError
+from empirical.sweeps.local import LocalWorker
+from empirical.sweeps.packing import pack
+from tests.sweeps.support import assert_same_table, cluster, record_files, ridge, wait_until
+
+GRID = {"grid": {"n": [8, 16, 32, 64]}, "seeds": 3}
+
+
+def test_one_job_two_jobs_an_executor_and_a_cluster_give_the_same_table(tmp_path):
+    def train(n, seed):
+        time.sleep(0.02)
+        return {**ridge(n, seed), "process": os.getpid()}
+
+    alone = empirical.sweep(train, **GRID, out=tmp_path / "one", jobs=1)
+    assert set(alone.pop("process")) == {os.getpid()}
+
+    local = empirical.sweep(train, **GRID, out=tmp_path / "two", jobs=2)
+    assert len(set(local.pop("process")) - {os.getpid()}) == 2
+    assert_same_table(local, alone)
+
+    with ThreadPoolExecutor(3) as executor:
+        threaded = empirical.sweep(train, **GRID, out=tmp_path / "threads", executor=executor)
+        assert executor.submit(int).result() == 0, "the caller's executor is left running"
+    assert_same_table(threaded.drop(columns="process"), alone)
+
+    with cluster(tmp_path / "cluster") as (address, workers):
+        remote = empirical.sweep(train, **GRID, out=tmp_path / "dask", scheduler=address)
+    assert set(remote.pop("process")) <= {worker.pid for worker in workers}
+    assert_same_table(remote, alone)
+    assert not list((tmp_path / "cluster").rglob("runs"))
+
+
+def test_a_run_that_kills_its_worker_fails_alone_and_workers_share_the_cores(tmp_path, monkeypatch):
+    def train(seed):
+        if seed == 1:
+            os._exit(3)
+        from threadpoolctl import threadpool_info
+
+        return {"threads": max(pool["num_threads"] for pool in threadpool_info()), "risk": ridge(4, seed)}
+
+    monkeypatch.setenv("OMP_NUM_THREADS", "512")
+    with pytest.warns(UserWarning, match="worker process died"):
+        table = empirical.sweep(train, grid={}, seeds=2, out=tmp_path, jobs=2)
+    assert table["status"].tolist() == ["ok", "failed"]
+    assert table["threads"][0] <= max(1, cpu_count() // 2)
+
+
+def test_a_worker_reports_progress_while_it_trains():
+    def train(runs, job):
+        job.progress(0.25)
+        time.sleep(600)
+
+    worker = LocalWorker(threads=1)
+    try:
+        worker.submit(pack(train, remote=False), [{"seed": 0}], "cpu")
+        wait_until(lambda: worker.fraction() == 0.25)
+    finally:
+        worker.stop()
+
+
+def test_a_function_that_cannot_travel_is_refused_with_the_way_out(tmp_path):
+    lock = threading.Lock()
+    with pytest.raises(InputError, match=r"cannot be sent.*lock.*jobs=1"):
+        empirical.sweep(lambda seed: lock.locked(), grid={}, out=tmp_path, jobs=2)
+
+
+def test_an_executor_that_has_shut_down_is_named_as_the_cause(tmp_path):
+    executor = ThreadPoolExecutor()
+    executor.shutdown()
+    with pytest.raises(InputError, match="executor or cluster stopped"):
+        empirical.sweep(ridge, **GRID, out=tmp_path, executor=executor)
+
+
+def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("empirical.sweeps.pools._CONNECT_SECONDS", 0.1)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        with pytest.raises(InputError, match="cannot reach a Dask scheduler"):
+            empirical.sweep(ridge, **GRID, out=tmp_path, scheduler=address)
+
+
+@pytest.mark.verify
+def test_a_cluster_that_loses_a_worker_mid_sweep_still_gives_the_same_table(tmp_path):
+    def train(n, seed):
+        time.sleep(0.2)
+        return {**ridge(n, seed), "process": os.getpid()}
+
+    out, grid = tmp_path / "dask", {"grid": {"n": [8, 16, 32, 64]}, "seeds": 10}
+    with cluster(tmp_path / "cluster") as (address, workers), ThreadPoolExecutor(1) as background:
+        running = background.submit(empirical.sweep, train, **grid, out=out, scheduler=address)
+        victim = f'"process": {workers[0].pid}'
+        wait_until(lambda: any(victim in path.read_text() for path in record_files(out)))
+        workers[0].kill()
+        assert len(record_files(out)) < 40
+        table = running.result(timeout=120)
+    assert set(table.pop("process")) == {worker.pid for worker in workers}
+    assert_same_table(table, empirical.sweep(ridge, **grid, out=tmp_path / "alone", jobs=1))
+
+
+@pytest.mark.verify
+def test_stacked_transformers_give_the_same_table_on_one_job_two_jobs_and_a_cluster(tmp_path):
+    def table(name, **where):
+        return empirical.run("pod-rate", preset="tiny", m_h=4, seeds=5, out=tmp_path / name, **where).table
+
+    alone = table("one", jobs=1)
+    assert_same_table(table("two", jobs=2), alone)
+    with cluster(tmp_path / "cluster") as (address, _):
+        assert_same_table(table("dask", scheduler=address), alone)
