@@ -64,6 +64,12 @@ class Curve:
         return (log_tail[..., :-1] - log_tail[..., -1:])[..., None]
 
     def _log_tail(self, alpha: np.ndarray, m_h: np.ndarray) -> np.ndarray:
+        whole = np.floor(m_h)
+        if (whole != m_h).any():
+            # The tail is defined at whole sizes. Between them it is very nearly a power of m_h + 1/2.
+            share = np.log((m_h + 0.5) / (whole + 0.5)) / np.log1p(1 / (whole + 0.5))
+            below, above = self._log_tail(alpha, whole), self._log_tail(alpha, whole + 1)
+            return np.where(share > 0, (1 - share) * below + share * above, below)
         if self.target_rank is None:
             tail = bounds.approximation.pod_tail(alpha=alpha, m_h=m_h, C=1)
         else:
@@ -95,12 +101,13 @@ class Curve:
     ) -> tuple[np.ndarray, np.ndarray]:
         """``y / unit`` or its logarithm, and its derivatives by every parameter."""
         count = self.decay_count
-        decays = np.clip(parameters[:count], *self.decay_range)
+        # Unlike clip, these also keep a NaN from a wild step of the solver out of the bound.
+        decays = np.fmin(np.fmax(parameters[:count], self.decay_range[0]), self.decay_range[1])
         if self.pod:
             below, shapes, above = self.log_shapes(
                 decays + _DIFFERENCE_STEP * np.array([[-1], [0], [1]]), sizes
             )
-            slopes = (above - below) / (2 * _DIFFERENCE_STEP)
+            slopes = np.where(np.isfinite(shapes), above - below, 0) / (2 * _DIFFERENCE_STEP)
         else:
             slopes = -np.log(sizes / self.centres)
             shapes = decays * slopes

@@ -29,6 +29,8 @@ def fit_one(
     notes = [*notes, *(f"left out {count} row(s) because {why}" for why, count in rows.left_out.items())]
     if not len(rows.y) and not group:
         raise InputError("no row is left to fit: " + ("; ".join(notes) or "the table is empty"))
+    if options.form == "pod" and (rows.x < 1).any():
+        raise InputError(f"a head dimension is at least 1, but {roles.x[0]!r} is {rows.x.min():g} in a row")
     curve = options.curve(rows.x, rows.y)
     names = [str(name) for name in roles.x]
     fitted = FittedCurve(curve, np.full(curve.decay_count + len(names) + 1, np.nan), Uncertainty())

@@ -66,11 +66,12 @@ class Options:
     def curve(self, x: np.ndarray, y: np.ndarray) -> Curve:
         """The form, scaled to these data."""
         logs = np.log([x.min(0), x.max(0)]) if len(x) else np.zeros((2, x.shape[1]))
+        centres = np.exp(logs.mean(0))
         unit = float(np.exp(np.mean(np.log(np.abs(y[y != 0]))))) if y.any() else 1.0
         power = ERROR_POWERS[self.error] if self.form == "pod" and self.error else 1.0
         low, high = signed_power(np.array(self._floor_range(y)) / unit, 1 / power)
         return Curve(
-            centres=np.exp(logs.mean(0)),
+            centres=np.rint(centres) if self.form == "pod" else centres,
             spans=logs[1] - logs[0],
             unit=unit,
             floor_range=(float(low), float(high)),

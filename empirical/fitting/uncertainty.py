@@ -11,7 +11,8 @@ from empirical.fitting.sample import Solution
 LARGEST_RELATIVE_ERROR = 0.15
 """A standard error above this share of the exponent makes a fit unreliable."""
 
-_BLOCKS = 12
+_BLOCK_DEGREES = 5
+_MOST_WIDENING = 0.8
 _ROUNDING = 1e-9
 
 
@@ -32,6 +33,7 @@ class Uncertainty:
 
     sources: tuple[Source, ...] = ()
     widening: float = 1.0
+    """A factor on the first source's interval."""
     noise_half_width: float = np.inf
     """How far from the curve a measurement of unit weight falls, 95% of the time."""
 
@@ -48,10 +50,11 @@ class Uncertainty:
     def half_widths(self, gradients: np.ndarray) -> np.ndarray:
         if not self.sources:
             return np.full(len(gradients), np.inf)
-        widths = [
-            stdtrit(source.degrees, 0.975) * source.standard_errors(gradients) for source in self.sources
-        ]
-        return self.widening * np.max(widths, axis=0) + _ROUNDING
+        widths = np.array(
+            [stdtrit(one.degrees, 0.975) * one.standard_errors(gradients) for one in self.sources]
+        )
+        widths[0] *= self.widening
+        return widths.max(0) + _ROUNDING
 
 
 def measure_uncertainty(curve: Curve, solution: Solution, seeds: np.ndarray | None) -> Uncertainty:
@@ -89,7 +92,7 @@ def measure_uncertainty(curve: Curve, solution: Solution, seeds: np.ndarray | No
     # by luck. Widening as that limit comes near keeps the coverage of the fits that pass.
     errors = Uncertainty(tuple(sources)).standard_errors(np.eye(count)[: curve.decay_count])
     nearness = np.max(errors / exponent_scale(curve, solution.parameters)) / LARGEST_RELATIVE_ERROR
-    return Uncertainty(tuple(sources), 1 + 0.8 * min(float(nearness), 1.0), noise)
+    return Uncertainty(tuple(sources), 1 + _MOST_WIDENING * min(float(nearness), 1.0), noise)
 
 
 def exponent_scale(curve: Curve, parameters: np.ndarray) -> np.ndarray:
@@ -99,7 +102,7 @@ def exponent_scale(curve: Curve, parameters: np.ndarray) -> np.ndarray:
 
 def _block_scores(basis: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """The pull of each block of neighbouring sizes, corrected for leverage (Bell and McCaffrey's CR2)."""
-    blocks = min(len(residuals), _BLOCKS)
+    blocks = min(len(residuals), basis.shape[1] + _BLOCK_DEGREES)
     starts = np.arange(blocks) * len(residuals) // blocks
     scores = np.add.reduceat(basis * residuals[:, None], starts)
     leverages, axes = np.linalg.eigh(np.add.reduceat(basis[:, :, None] * basis[:, None, :], starts))
