@@ -79,6 +79,8 @@ class Store:
     def write(self, record: Record) -> None:
         content = {"format": FORMAT, **vars(record)}
         text = json.dumps({**content, "checksum": _digest(content)}, allow_nan=False)
+        if len(text) >= MAX_RECORD_BYTES:
+            raise InputError(f"a run's record is larger than the limit of {MAX_RECORD_BYTES // 2**20} MB")
         write_atomically(self.folder / f"{record.key}.json", text + "\n")
 
     def find(self, keys: Iterable[str]) -> Found:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 Columns = dict[str, list[Any]]
 
-RESERVED_COLUMNS = ("status", "failure")
 MAX_CSV_BYTES = 2**30
 # Spreadsheets run a cell that starts with one of the first four. An apostrophe in front keeps it text.
 _NEEDS_APOSTROPHE = ("=", "+", "-", "@", "'")

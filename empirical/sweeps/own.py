@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from itertools import islice, product
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +17,9 @@ from bounds.core import InputError, unknown
 from empirical.store.folder import Manifest, Results, begin
 from empirical.sweeps.engine import complete
 from empirical.sweeps.fingerprint import fingerprint
-from empirical.sweeps.job import Job, Metrics, Run
 from empirical.sweeps.pools import Workers
-from empirical.sweeps.study import MAX_RUNS, Study, check_size, keyed
-from empirical.sweeps.values import as_setting
+from empirical.sweeps.study import MAX_RUNS, Study, check_size, checked_setting, keyed
+from empirical.sweeps.worker import call_for_each
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -75,22 +74,14 @@ def sweep(
     name, folder = _name_of(function), Path(out).expanduser()
     points = (dict(zip(axes, point, strict=True)) for point in product(*axes.values()))
     runs = keyed(name, str(version), points)
-    study = Study(name, str(version), folder, runs, functools.partial(_call, function), fingerprint(function))
+    train = functools.partial(call_for_each, function)
+    study = Study(name, str(version), folder, runs, train, source=fingerprint(function))
     manifest = Manifest("sweep", name, study.version, settings=axes, planned=len(runs), keys=list(runs))
     begin(folder, manifest)
     [records] = complete([study], workers, progress=progress)
     results = Results.of(manifest, records)
     results.write(folder)
     return results.table
-
-
-def _call(function: Callable[..., Any], runs: list[Run], job: Job) -> list[Metrics]:
-    answers = [function(**run) for run in runs]
-    return [{"value": answer} if _is_one_number(answer) else answer for answer in answers]
-
-
-def _is_one_number(answer: Any) -> bool:
-    return isinstance(answer, Real) or getattr(answer, "shape", None) == ()
 
 
 def _axes(grid: Mapping[str, Any], seeds: int | Iterable[int]) -> dict[str, list[Any]]:
@@ -106,7 +97,7 @@ def _axes(grid: Mapping[str, Any], seeds: int | Iterable[int]) -> dict[str, list
         seeds = range(int(seeds))
     axes = {name: _values(name, values) for name, values in {**grid, "seed": seeds}.items()}
     check_size(math.prod(map(len, axes.values())))
-    listed = {name: [as_setting(name, value) for value in values] for name, values in axes.items()}
+    listed = {name: [checked_setting(name, value) for value in values] for name, values in axes.items()}
     if not listed["seed"] or not all(type(seed) is int for seed in listed["seed"]):
         raise InputError("seeds must be a count of at least 1, or a list of whole numbers")
     if empty := [name for name, values in listed.items() if not values]:

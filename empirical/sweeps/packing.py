@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 
 from bounds.core import InputError
-from empirical.sweeps.worker import Train, one_line
+from empirical.sweeps.worker import Train, cached_again, one_line
 
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -67,9 +67,5 @@ class _Pickler(cloudpickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, _CACHED_FUNCTION) and is_users_own(value.__module__):
-            return _cached_again, (value.__wrapped__, value.cache_parameters())
+            return cached_again, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)
-
-
-def _cached_again(function: Any, parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)

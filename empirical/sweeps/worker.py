@@ -12,19 +12,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib import metadata
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from loky import cpu_count
 
-from bounds.core import InputError
-from empirical.store.records import MAX_RECORD_BYTES
-from empirical.store.tables import RESERVED_COLUMNS
 from empirical.sweeps.job import Job, Metrics, Run
-from empirical.sweeps.values import as_metric
+from empirical.sweeps.values import RESERVED_COLUMNS, as_metric
 
 Train = Callable[[list[Run], Job], list[Metrics]]
 
+MAX_METRICS_BYTES = 8 * 2**20
 _MAX_FAILURE_CHARACTERS = 500
 _MAX_TRACEBACK_CHARACTERS = 20_000
 
@@ -61,6 +60,20 @@ def train_batch(train: Train | bytes, runs: list[Run], job: Job) -> Outcome:
     return Outcome(metrics, failure, trace, _hardware(job.device), _packages(), started, seconds, cpu_seconds)
 
 
+def call_for_each(function: Callable[..., Any], runs: list[Run], job: Job) -> list[Metrics]:
+    """A user's function as a :data:`Train`. One number becomes the metric ``value``."""
+    answers = [function(**run) for run in runs]
+    return [
+        {"value": answer} if isinstance(answer, Real) or getattr(answer, "shape", None) == () else answer
+        for answer in answers
+    ]
+
+
+def cached_again(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    """Gives a function back the cache that was taken off it for the journey."""
+    return lru_cache(**parameters)(function)
+
+
 def one_line(error: BaseException) -> str:
     message = " ".join(str(error).split())[:_MAX_FAILURE_CHARACTERS]
     return f"{type(error).__name__}: {message}" if message else type(error).__name__
@@ -74,15 +87,15 @@ def _unpack(packed: bytes) -> Train:
 
 def _checked(answer: Any, run: Run) -> Metrics:
     if not isinstance(answer, Mapping):
-        raise InputError(f"the function must return a dictionary of metrics, not {type(answer).__name__}")
+        raise ValueError(f"the function must return a dictionary of metrics, not {type(answer).__name__}")
     metrics = {str(name): as_metric(name, value) for name, value in answer.items()}
     for name, value in list(metrics.items()):
         if name in run and value == as_metric(name, run[name]):
             del metrics[name]
         elif name in run or name in RESERVED_COLUMNS:
-            raise InputError(f"the table already has a column {name!r}: give the metric another name")
-    if len(json.dumps(metrics)) > MAX_RECORD_BYTES // 2:
-        raise InputError(f"the metrics of one run are over the limit of {MAX_RECORD_BYTES // 2**21} MB")
+            raise ValueError(f"the table already has a column {name!r}: give the metric another name")
+    if len(json.dumps(metrics)) > MAX_METRICS_BYTES:
+        raise ValueError(f"the metrics of one run are over the limit of {MAX_METRICS_BYTES // 2**20} MB")
     return metrics
 
 

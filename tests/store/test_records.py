@@ -126,7 +126,7 @@ def test_a_file_in_place_of_the_folder_is_named(tmp_path):
 
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
-texts = st.text() | st.sampled_from(["NA", "1", "=1+1", "'", "-x", " ", 'a,"b"'])
+texts = st.text("a1 ,;'\"=-\n\r\t\0α\ufeff") | st.sampled_from(["NA", "1", "=1+1", "'", "-x", " ", 'a,"b"'])
 
 
 @given(st.lists(scalars | texts | st.lists(scalars | texts), min_size=1) | st.lists(texts, min_size=1))

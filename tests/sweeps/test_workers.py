@@ -1,5 +1,6 @@
 import os
 import socket
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -46,13 +47,15 @@ def test_a_run_that_kills_its_worker_fails_alone_and_workers_share_the_cores(tmp
             os._exit(3)
         from threadpoolctl import threadpool_info
 
-        return {"threads": max(pool["num_threads"] for pool in threadpool_info()), "risk": ridge(4, seed)}
+        threads = max(pool["num_threads"] for pool in threadpool_info())
+        return {"threads": threads, "slow_start": "sympy" in sys.modules, **ridge(4, seed)}
 
     monkeypatch.setenv("OMP_NUM_THREADS", "512")
     with pytest.warns(UserWarning, match="worker process died"):
         table = empirical.sweep(train, grid={}, seeds=2, out=tmp_path, jobs=2)
     assert table["status"].tolist() == ["ok", "failed"]
     assert table["threads"][0] <= max(1, cpu_count() // 2)
+    assert not table["slow_start"][0]
 
 
 def test_a_worker_reports_progress_while_it_trains():
