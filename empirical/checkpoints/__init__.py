@@ -1,1 +1,1 @@
-"""From a user's model to the blocks of `bounds.covering`."""
+"""A user's model as blocks of `bounds.covering`: its tensors, its layout, its norms and its spectra."""
