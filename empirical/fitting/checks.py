@@ -72,14 +72,14 @@ class Checks:
             return None
         if not self._has_trend():
             return "no decay", "the change across the sizes cannot be told from noise"
+        if relative.max() <= LARGEST_RELATIVE_ERROR:
+            return "imprecise", "so few seeds or sizes leave the interval very wide; add one more"
         share = self._floor_share()
         if share > 0.5:
             return _SWAMPED, (
                 f"it is {min(share, 1):.0%} of the curve at the largest size, with too little above it; "
                 "add smaller sizes or more seeds, or give the floor if it is known"
             )
-        if relative.max() <= LARGEST_RELATIVE_ERROR:
-            return "imprecise", "so few seeds or sizes leave the interval very wide; add one more"
         return "imprecise", (
             f"the standard error is over {LARGEST_RELATIVE_ERROR:.0%} of the estimate; "
             "add seeds or widen the range of sizes"

@@ -86,7 +86,7 @@ def _fit_and_judge(
         notes.append(f"holding out {options.holdout} size(s) leaves too few to fit, so none was held out")
     if solution.outliers:
         notes.append(f"Huber's loss treated {solution.outliers} row(s) as outliers")
-    return fitted, list(checks.problems()), held_out
+    return fitted, list(dict(checks.problems()).items()), held_out
 
 
 def _estimates(fitted: FittedCurve, *, several: bool) -> dict[str, Any]:

@@ -12,11 +12,11 @@ from empirical.fitting.solver import solve
 from empirical.fitting.uncertainty import exponent_scale
 
 # Real curves are never exact, so a departure must be both significant and large enough to matter.
-_SIGNIFICANCE = 0.02
+_SIGNIFICANCE = 0.01
 _LARGEST_SLOPE_CHANGE = 0.2
 _LARGEST_DRIFT = 0.15
 _NEGLIGIBLE_MISFIT = 1e-3
-_MAX_KNOTS = 15
+_KNOTS = 100
 _MOST_SIZES_TESTED = 16
 
 Problem = tuple[str, str]
@@ -53,7 +53,7 @@ def _in_stretches(curve: Curve, solution: Solution) -> Solution:
 
 @dataclass(frozen=True)
 class _Tests:
-    """Tests of the fitted form against forms with one more parameter."""
+    """Tests of the fitted form against forms with one or two more parameters."""
 
     curve: Curve
     solution: Solution
@@ -61,7 +61,6 @@ class _Tests:
     basis: np.ndarray
     """Orthonormal directions in which the fit could already move."""
     by_amplitude: np.ndarray
-    degrees: int
     within: float
     """The sum of squares among the rows of equal size."""
 
@@ -73,14 +72,13 @@ class _Tests:
         fitted, jacobian = curve.response(parameters, cells.sizes, log=cells.log)
         design, residuals = jacobian * roots[:, None], (cells.targets - fitted) * roots
         count = len(parameters) - (parameters[-1] in curve.floor_range)
-        degrees = int(sample.measured.sum()) - count - 1
         variation = cells.weights @ (cells.targets - np.average(cells.targets, weights=cells.weights)) ** 2
         negligible = residuals @ residuals <= _NEGLIGIBLE_MISFIT**2 * variation + 1e-24
-        if degrees < 0 or negligible or not np.isfinite(design).all():
+        if sample.measured.sum() <= count or negligible or not np.isfinite(design).all():
             return None
         within = float(sample.weights @ (sample.targets - cells.targets[sample.cell]) ** 2)
         basis = np.linalg.qr(design[:, :count])[0]
-        return cls(curve, solution, residuals, basis, design[:, curve.decay_count : -1], degrees, within)
+        return cls(curve, solution, residuals, basis, design[:, curve.decay_count : -1], within)
 
     def break_in_slope(self, column: int, name: str) -> Problem | None:
         sample = self.solution.sample
@@ -88,21 +86,26 @@ class _Tests:
         distinct = np.unique(logs[sample.measured])
         if len(distinct) < 4:
             return None
-        places = np.linspace(1, len(distinct) - 2, min(2 * len(distinct) - 5, _MAX_KNOTS))
-        knots = np.interp(places, np.arange(len(distinct)), distinct)
+        knots = np.linspace(distinct[1], distinct[-2], _KNOTS)
         hinges = np.maximum(logs[:, None] - knots, 0)
 
-        # The fitted term bends at a knot. To first order that is one more linear regressor.
+        # The fitted term bends at a knot. To first order the bend is one more linear regressor.
         left, bends = _add_each(self.basis, self.residuals, hinges * self.by_amplitude[:, [column]])
-        slope = np.abs(self.solution.parameters[min(column, self.curve.decay_count - 1)])
-        left = np.where(np.abs(bends) > _LARGEST_SLOPE_CHANGE * slope, left, np.inf)
-        if sample.sizes.shape[1] == 1 and (sample.log or sample.cells.targets.min() > 0):
-            left = np.minimum(left, self._two_lines(logs, hinges))
-        # Neighbouring knots give nearly the same test, so they count as about three.
-        if not self._is_significant(float(left.min()), _SIGNIFICANCE / 3):
-            return None
-        size = np.exp(knots[left.argmin()]) * self.curve.centres[column]
-        return "break in slope", f"the slope changes near {name!r} = {size:.3g}; fit each side on its own"
+        scale = exponent_scale(self.curve, self.solution.parameters)[min(column, self.curve.decay_count - 1)]
+        rivals = [
+            (np.where(np.abs(bends) > _LARGEST_SLOPE_CHANGE * scale, left, np.inf), self.basis.shape[1] + 2)
+        ]
+        positive = sample.log or sample.cells.targets.min() > 0
+        if positive and sample.sizes.shape[1] == 1 and self.curve.fits_floor and not self.curve.pod:
+            rivals.insert(0, (self._two_lines(logs, hinges), 4))
+        for left, parameter_count in rivals:
+            if self._is_beaten(float(left.min()), parameter_count):
+                size = np.exp(knots[left.argmin()]) * self.curve.centres[column]
+                return (
+                    "break in slope",
+                    f"the slope changes near {name!r} = {size:.3g}; fit each side on its own",
+                )
+        return None
 
     def _two_lines(self, logs: np.ndarray, hinges: np.ndarray) -> np.ndarray:
         """Sums of squares of two lines that meet in the log-log plane: a floor can imitate those."""
@@ -119,7 +122,7 @@ class _Tests:
         curve, sample = self.curve, self.solution.sample
         logs = np.log(sample.sizes[:, column] / curve.centres[column])
         left, _ = _add_each(self.basis, self.residuals, (logs**2 * self.by_amplitude[:, column])[:, None])
-        if not self._is_significant(float(left[0]), _SIGNIFICANCE):
+        if not self._is_beaten(float(left[0]), self.basis.shape[1] + 1):
             return None
         order = np.flatnonzero(sample.measured)[np.argsort(logs[sample.measured], kind="stable")]
         inner = np.quantile(logs[order[[0, -1]]], [1 / 3, 2 / 3])
@@ -134,15 +137,19 @@ class _Tests:
             f"and {curve.power * large:.3g} on the larger"
         )
 
-    def _is_significant(self, left: float, level: float) -> bool:
-        """An F test against the scatter left between sizes, and one that adds the scatter within them."""
+    def _is_beaten(self, left: float, parameter_count: int) -> bool:
+        """Whether a rival form that leaves this sum of squares fits better than chance explains."""
         sample = self.solution.sample
         gain = float(self.residuals @ self.residuals) - left
+        added = max(parameter_count - self.basis.shape[1], 1)
+        degrees = int(sample.measured.sum()) - parameter_count
         repeats = int(sample.reached.sum() - sample.measured.sum())
-        alone = p_value(gain, left, self.degrees)
-        pooled = p_value(gain, left + self.within, self.degrees + repeats)
-        # Each size may have a quirk that all its seeds share, so the second test cannot decide alone.
-        return alone < level or (pooled < level and (self.degrees < 2 or alone < 8 * level))
+        alone = p_value(gain, left, degrees, added)
+        pooled = p_value(gain, left + self.within, degrees + repeats, added)
+        # Repeats add power. But all the seeds at a size may share a quirk, so they do not decide alone.
+        return alone < _SIGNIFICANCE or (
+            pooled < _SIGNIFICANCE and (degrees < 2 or alone < 10 * _SIGNIFICANCE)
+        )
 
 
 def _add_each(

@@ -80,7 +80,9 @@ def measure_uncertainty(curve: Curve, solution: Solution, seeds: np.ndarray | No
         scatter = np.sqrt(residuals @ residuals / degrees)
         noise = stdtrit(degrees, 0.975) * scatter
         sources.append(Source(back * scatter, degrees))
-        scores = _block_scores(basis, residuals)
+        # Trained models follow the pod form only roughly, and depart from it most at the ends of the
+        # range. The full jackknife shows how much the estimate leans on them.
+        scores = _block_scores(basis, residuals, correction=1.0 if curve.pod else 0.5)
         sources.append(Source(back @ scores.T, max(min(degrees, len(scores) - count), 1)))
     if len(sample.cell) > len(cells):
         row_scores = (sample.targets - fitted[sample.cell]) * sample.weights / roots[sample.cell]
@@ -100,13 +102,16 @@ def exponent_scale(curve: Curve, parameters: np.ndarray) -> np.ndarray:
     return np.maximum(np.abs(parameters[: curve.decay_count]) + curve.pod, 1e-300)
 
 
-def _block_scores(basis: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """The pull of each block of neighbouring sizes, corrected for leverage (Bell and McCaffrey's CR2)."""
+def _block_scores(basis: np.ndarray, residuals: np.ndarray, *, correction: float) -> np.ndarray:
+    """The pull of each block of neighbouring sizes, corrected for its leverage.
+
+    A ``correction`` of 1/2 is unbiased for even noise, and 1 is the effect of leaving the block out.
+    """
     blocks = min(len(residuals), basis.shape[1] + _BLOCK_DEGREES)
     starts = np.arange(blocks) * len(residuals) // blocks
     scores = np.add.reduceat(basis * residuals[:, None], starts)
     leverages, axes = np.linalg.eigh(np.add.reduceat(basis[:, :, None] * basis[:, None, :], starts))
-    along_axes = np.einsum("bpq,bp->bq", axes, scores) / np.sqrt(np.maximum(1 - leverages, 1e-6))
+    along_axes = np.einsum("bpq,bp->bq", axes, scores) / np.maximum(1 - leverages, 1e-6) ** correction
     return np.einsum("bpq,bq->bp", axes, along_axes)
 
 
