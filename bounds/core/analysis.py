@@ -78,7 +78,7 @@ def solve(bound: Bound, name: str, target: Any) -> Any:
     def at(index: tuple[int, ...]) -> Any:
         setting = {key: x.broadcast_to(shape)[index] for key, x in values.items()}
         x, least = solving.edge(
-            lambda points: formula.probe({**setting, name: points}, np.shape(points.value), formula.total),
+            lambda points: formula.probe({**setting, name: points}, np.shape(points.value)),
             targets.broadcast_to(shape)[index],
             domain,
             bound=bound.name,

@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy
@@ -23,7 +23,7 @@ from bounds.core.result import Result, listed
 from bounds.core.sources import Source
 from bounds.core.wide import Wide
 
-Expression = sympy.Expr | float
+Expression: TypeAlias = sympy.Expr | float
 _DESCRIPTIVE = ("name", "title", "description", "lhs", "source", "example", "quantity", "holds", "origin")
 
 
@@ -203,7 +203,10 @@ class Bound:
         return bound
 
     def replace(self, **changes: Any) -> Bound:
-        """The same formula with another name, title, description, lhs, source, example, quantity, holds or origin."""
+        """The same formula, described differently.
+
+        ``changes`` may hold name, title, description, lhs, source, example, quantity, holds and origin.
+        """
         bound = copy.copy(self)
         for field, value in changes.items():
             if field not in _DESCRIPTIVE:

@@ -72,6 +72,9 @@ class Formula:
         ]
         used = frozenset().union(*map(program.needs, read), *(item.needs for item in requirements))
         self.free = tuple(r.name for r in self.ranges)
+        # A large fixed term would round away the differences between candidates.
+        moving = [slot for slot in self.addends.values() if program.needs(slot) & set(self.free)]
+        self._searched = program.total(moving) if moving else self.total
         self.inputs = tuple(sorted(used - set(self.free), key=_reading_order))
         self.requirements = [
             *map(self._in_domain, dict.fromkeys([*self.inputs, "N", *self.free, *ties])),
@@ -118,7 +121,7 @@ class Formula:
             state = search.optimise(
                 State(self.program, part, inputs),
                 ranges,
-                self.total if objective is None else objective,
+                self._searched if objective is None else objective,
                 maximise=self.maximise,
                 points=points,
             )
@@ -142,12 +145,16 @@ class Formula:
         ]
 
     def probe(
-        self, values: Mapping[str, Wide], shape: tuple[int, ...], objective: Slot
+        self, values: Mapping[str, Wide], shape: tuple[int, ...], part: Slot | None = None
     ) -> tuple[Wide, Array]:
-        """The objective, and where the settings are allowed. For searches that wander outside the assumptions."""
+        """The value, or a ``part`` of it, and where the settings meet the assumptions."""
         free = [self.program.named(name) for name in self.free]
         result, *chosen = self.evaluate(
-            values, shape, [objective, *free], objective=objective, as_if_alone=True
+            values,
+            shape,
+            [self.total if part is None else part, *free],
+            objective=part,
+            as_if_alone=True,
         )
         state = State(self.program, shape, {**values, **dict(zip(self.free, chosen, strict=True))})
         allowed = np.ones(shape, dtype=bool)

@@ -1,9 +1,9 @@
 """From what a caller passes to checked numbers."""
 
+import math
 from collections.abc import Mapping
 from decimal import Decimal
-from math import prod
-from numbers import Integral, Real
+from numbers import Rational, Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import sympy
 from bounds.core.errors import InputError
 from bounds.core.program import number
 from bounds.core.result import Result
-from bounds.core.wide import Wide
+from bounds.core.wide import LOG_RANGE, Wide, concatenate
 
 MOST_SETTINGS = 10_000_000
 
@@ -34,8 +34,8 @@ def as_wide(name: str, value: Any) -> Wide:
     if array.dtype.kind in "iuf":
         result = Wide(array.astype(float)[()])
     elif array.dtype.kind == "O" and all(isinstance(item, Real | Decimal) for item in array.flat):
-        items = [int(item) if isinstance(item, Integral) else float(item) for item in array.flat]
-        result = Wide.from_integers(np.array(items, dtype=object).reshape(array.shape))
+        items = [_exact(item).broadcast_to((1,)) for item in array.flat] or [Wide(np.empty(0))]
+        result = concatenate(items).rearranged(lambda part: part.reshape(array.shape))
     else:
         raise InputError(f"{name} must be a number or an array of numbers, not {_brief(value)}")
     unusable = ~np.isfinite(result.value) & result.fits
@@ -51,9 +51,24 @@ def common_shape(values: Mapping[str, Wide]) -> tuple[int, ...]:
     except ValueError:
         listed = ", ".join(f"{name} has shape {shape}" for name, shape in shapes.items())
         raise InputError(f"the keywords do not broadcast together: {listed}") from None
-    if prod(shape) > MOST_SETTINGS:
-        raise InputError(f"the keywords make {prod(shape):,} settings, and the limit is {MOST_SETTINGS:,}")
+    if math.prod(shape) > MOST_SETTINGS:
+        raise InputError(
+            f"the keywords make {math.prod(shape):,} settings, and the limit is {MOST_SETTINGS:,}"
+        )
     return shape
+
+
+def _exact(item: Any) -> Wide:
+    """An integer, fraction or decimal, which may lie past the float range."""
+    if isinstance(item, Rational) and item:
+        log = math.log(abs(item.numerator)) - math.log(item.denominator)
+    elif isinstance(item, Decimal) and item.is_finite() and item:
+        log = float(item.copy_abs().ln())
+    else:
+        log = 0.0
+    if abs(log) < LOG_RANGE:
+        return Wide(np.float64(item))
+    return Wide.from_log(np.float64(log), 1.0 if item > 0 else -1.0)
 
 
 def _brief(value: Any) -> str:

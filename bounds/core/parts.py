@@ -36,7 +36,7 @@ class Definition(NamedTuple):
 
 @dataclass(frozen=True)
 class Assumption:
-    """A condition that is checked at every evaluation or, without one, a hypothesis that the user vouches for.
+    """A condition checked at every evaluation or, without one, a hypothesis that the user vouches for.
 
     >>> import bounds
     >>> from bounds.symbols import d, rank
@@ -65,7 +65,8 @@ class Free:
 
     >>> import bounds
     >>> from bounds.symbols import eps, n
-    >>> mine = bounds.Bound("mine", 1 / (n * eps) + eps, free=[bounds.Free(eps)], quantity="risk", side="upper")
+    >>> free = [bounds.Free(eps, high=1)]
+    >>> mine = bounds.Bound("mine", 1 / (n * eps) + eps, free=free, quantity="risk", side="upper")
     >>> round(mine(n=100).chosen["eps"], 4)
     0.1
     """

@@ -34,7 +34,7 @@ class Solution:
     edge: str
     """Whether this is the "least" or the "largest" value that meets the target."""
     necessary: bool
-    """True for a lower bound: going past this edge rules the target out, and staying within promises nothing."""
+    """True for a lower bound: past this edge the target is ruled out, and within it nothing is promised."""
     note: str
     """What the answer does not guarantee, or the empty string."""
     log10: float
@@ -103,7 +103,8 @@ def edge(probe: Probe, target: Wide, domain: Domain, *, bound: str, name: str) -
         inside, floor = _lowest_near(probe, grid, lowest, domain)
         if not wide.at_most(floor, target):
             raise InputError(
-                f"{bound} cannot reach {wide.show(target)} by changing {name}: its floor is {wide.show(floor)}"
+                f"{bound} cannot reach {wide.show(target)} by changing {name}: "
+                f"its floor is {wide.show(floor)}"
             )
         below = np.flatnonzero(wide.less(grid, inside))
         return (_narrow(meets, inside, grid[below[-1]], domain) if below.size else inside), True

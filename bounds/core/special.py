@@ -75,7 +75,8 @@ def _log_hurwitz(log_s: Array, log_a: Array) -> Array:
     head = sum(np.exp(-s * np.log1p(k * step)) for k in range(terms))
     log_end = log_a + np.log1p(terms * step)
     inverse = np.exp(-log_end)
-    series = 1 / (s - 1) + inverse / 2 + s * inverse**2 / 12
+    series = 1 / (s - 1) + inverse / 2 + s * inverse**2 / 12 - s * (s + 1) * (s + 2) * inverse**4 / 720
+    series = np.maximum(series, inverse)  # it diverges for large s, where the rest is negligible
     log_rest = -s * np.log1p(terms * step) + log_end + np.log(series)
     return np.where(s > 1, -s * log_a + np.logaddexp(np.log(head), log_rest), np.nan)
 
@@ -101,7 +102,7 @@ OPERATIONS: dict[type, Operation] = {
     sympy.Abs: wide.absolute,
     sympy.floor: wide.floor,
     sympy.ceiling: wide.ceiling,
-    sympy.zeta: lambda s, a=Wide(np.float64(1)): _hurwitz(s, a),
+    sympy.zeta: lambda s, a=None: _hurwitz(s, a or Wide(np.float64(1))),
     sympy.loggamma: from_implementations(_scipy("gammaln"), _log_log_gamma),
     sympy.gamma: from_implementations(_scipy("gamma"), lambda x: _scipy("gammaln")(np.exp(x))),
     sympy.factorial: from_implementations(_scipy("factorial"), lambda x: _scipy("gammaln")(np.exp(x) + 1)),

@@ -35,15 +35,6 @@ class Wide:
             return cls._from_parts(sign * np.exp(log), sign, log)
 
     @classmethod
-    def from_integers(cls, integers: Array) -> Wide:
-        """From Python numbers, whose integers may be past the float range."""
-        numbers = np.asarray(integers, dtype=object)
-        logs = np.vectorize(lambda x: math.log(abs(x)) if x else -math.inf, otypes=[float])(numbers)
-        large = logs >= LOG_RANGE
-        signs = np.where(numbers < 0, -1.0, 1.0)
-        return where(large, cls.from_log(logs, signs), cls(np.where(large, 0, numbers).astype(float)))
-
-    @classmethod
     def _from_parts(cls, value: Array, sign: Array, log: Array) -> Wide:
         fits = (np.abs(log) < LOG_RANGE) | ~np.isfinite(log)
         if fits.all():

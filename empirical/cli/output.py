@@ -18,12 +18,13 @@ def emit(as_json: bool, data: Any, text: str) -> None:
 
 def columns(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """An aligned table. Cells are printed as they are, never read as markup."""
-    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    cells = [list(header), *([cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def _cell(value: object) -> str:
+def cell(value: object, digits: int = 4) -> str:
+    """One value as short text."""
     if value is None:
         return "-"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)

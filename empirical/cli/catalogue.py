@@ -1,0 +1,126 @@
+"""The commands on catalogue entries: list, show, eval and solve."""
+
+import re
+import sys
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from typing import Annotated, Any
+
+import typer
+
+import bounds
+from bounds.core.notation import KEYWORDS
+from empirical.cli.output import JsonFlag, columns, emit
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `tbounds list`.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="KEY=VALUE...", help="Keywords, such as n=1e6 or alpha=3/4."),
+]
+
+
+def list_bounds(as_json: JsonFlag = False) -> None:
+    """List every bound, with what it bounds and from which side."""
+    entries = bounds.catalogue()
+    rows = [(bound.name, bound.quantity, bound.side, bound.constants, bound.title) for bound in entries]
+    data = [{"name": bound.name, "title": bound.title, **bound.labels} for bound in entries]
+    emit(as_json, data, columns(("name", "quantity", "side", "constants", "title"), rows))
+
+
+def show(
+    name: Name,
+    latex: Annotated[bool, typer.Option("--latex", help="Print only the formula, as LaTeX.")] = False,
+    bibtex: Annotated[bool, typer.Option("--bibtex", help="Print only the source, as BibTeX.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show a bound's formula, keywords, assumptions and source."""
+    bound = bounds.get(name)
+    if bibtex and not bound.bibtex():
+        raise bounds.InputError(f"{name} cites no paper: its origin is {bound.origin!r}")
+    keywords = {key: KEYWORDS[key].meaning for key in bound.keywords}
+    data = {
+        "name": name,
+        "title": bound.title,
+        "description": bound.description,
+        **bound.labels,
+        "keywords": keywords,
+        "assumptions": [str(assumption) for assumption in bound.assumptions],
+        "notes": [note.text for note in bound.notes],
+        "source": None if bound.source is None else str(bound.source),
+        "example": bound.example,
+        "latex": bound.latex(),
+        "bibtex": bound.bibtex(),
+    }
+    example = " ".join(f"{key}={value}" for key, value in bound.example.items())
+    whole = [
+        repr(bound),
+        bound.description,
+        columns(("keyword", "meaning"), keywords.items()),
+        f"Try: tbounds eval {name} {example}",
+    ]
+    only = [part for wanted, part in ((latex, bound.latex()), (bibtex, bound.bibtex())) if wanted]
+    emit(as_json, data, "\n\n".join(filter(None, only or whole)))
+
+
+def evaluate(name: Name, settings: Settings = None, as_json: JsonFlag = False) -> None:
+    """Evaluate a bound. A list, such as n=1e4,1e6, gives one value for each entry.
+
+    Example: tbounds eval approximation.pod_tail alpha=1 m_h=8 C=0.5
+    """
+    result = bounds.get(name)(**parse_keywords(settings))
+    emit(as_json, result.to_dict(), repr(result))
+
+
+def solve(
+    name: Name,
+    keyword: Annotated[str, typer.Option("--for", metavar="KEY", help="The keyword to solve for.")],
+    target: Annotated[str, typer.Option(metavar="VALUE", help="The value that must not be exceeded.")],
+    settings: Settings = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find the least n, or the largest rank, at which a bound meets a target.
+
+    Example: tbounds solve approximation.pod_tail --for m_h --target 0.01 alpha=1 C=0.5
+    """
+    values = parse_keywords(settings)
+    for key, value in values.items():
+        if isinstance(value, list):
+            raise bounds.InputError(f"solve takes one value per keyword, but {key} has {len(value)}")
+    bound = bounds.get(name)
+    answer = bound.given(**values).solve(keyword, _number("--target", target))
+    if keyword in values:
+        print(f"tbounds: solving for {keyword}, so its given value is not used", file=sys.stderr)
+    in_range = abs(answer.log10) < 308 or answer.log10 == float("-inf")
+    data = {
+        keyword: answer if in_range else None,
+        "log10": answer.log10,
+        "edge": answer.edge,
+        "necessary": answer.necessary,
+        "note": answer.note or None,
+    }
+    text = f"{keyword} = {answer}: the {answer.edge} {keyword} at which {name} is at most {target}"
+    emit(as_json, data, f"{text}\n{answer.note or bound.status}")
+
+
+def parse_keywords(settings: list[str] | None) -> dict[str, Any]:
+    """Numbers, or lists of them, from KEY=VALUE arguments."""
+    values: dict[str, Any] = {}
+    for setting in settings or []:
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        if not (key and equals):
+            raise bounds.InputError(f"expected KEY=VALUE without spaces, such as n=1e6, not {setting!r}")
+        if key in values:
+            raise bounds.InputError(f"{key} is given twice")
+        if re.fullmatch(r"\d+,0\d+(,\d+)*|0,\d+", text):
+            raise bounds.InputError(f"{setting} is ambiguous: write 1000 or 0.5, or a list as {key}=[{text}]")
+        numbers = [_number(key, item) for item in text.strip("[]").split(",")]
+        values[key] = numbers if len(numbers) > 1 or text.startswith("[") else numbers[0]
+    return values
+
+
+def _number(name: str, text: str) -> Decimal | Fraction:
+    """Kept exact, since 1e400 is a fair sample size for a deep network."""
+    try:
+        return Fraction(text) if "/" in text else Decimal(text)
+    except (InvalidOperation, ValueError, ZeroDivisionError):
+        raise bounds.InputError(f"{name} must be a number, such as 0.5, 1e6 or 3/4, not {text!r}") from None

@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+import bounds
+from empirical.cli import main
+
+TAIL = "approximation.pod_tail"
+
+
+@pytest.fixture
+def as_json(capsys):
+    def call(command):
+        assert main([*command.split(), "--json"]) == 0
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    return call
+
+
+def test_list_and_show_cover_the_catalogue(as_json):
+    names = [entry["name"] for entry in as_json("list")]
+    assert names == [bound.name for bound in bounds.catalogue()]
+    assert [as_json(f"show {name}")["name"] for name in names] == names
+
+
+def test_show_latex_prints_only_latex(capsys):
+    assert main(["show", TAIL, "--latex"]) == 0
+    assert capsys.readouterr().out.strip() == bounds.get(TAIL).latex()
+
+
+def test_eval(as_json):
+    answer = as_json(f"eval {TAIL} alpha=1 m_h=8,1e400 C=1/2")
+    assert answer["value"] == [pytest.approx(0.0293780, rel=1e-6), None]
+    assert answer["log10"][1] == pytest.approx(-400.60206)
+    assert {"vacuous", "terms", "chosen"} <= answer.keys()
+
+
+def test_the_log_of_zero_is_null(as_json):
+    answer = as_json(f"eval {TAIL}_finite alpha=1 m_h=8 C=1 target_rank=6")
+    assert (answer["value"], answer["log10"]) == (0, None)
+
+
+def test_solve(as_json):
+    assert as_json(f"solve {TAIL} --for m_h --target 0.01 alpha=1 C=0.5")["m_h"] == 25
+    far = as_json(f"solve {TAIL} --for m_h --target 1e-500 alpha=1 C=1")
+    assert (far["m_h"], far["log10"]) == (None, pytest.approx(500))
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (f"eval {TAIL} alpha=0.5 m_h=8 C=1", "alpha = 0.5"),
+        (f"eval {TAIL} alpha=1 m_h=0 C=1", "m_h = 0"),
+        (f"eval {TAIL} alpah=1 m_h=8 C=1", "did you mean 'alpha'"),
+        (f"eval {TAIL} alpha=1 m_h=8", "needs C"),
+        (f"eval {TAIL} alpha=1 alpha=2", "given twice"),
+        (f"eval {TAIL} alpha 1", "KEY=VALUE"),
+        (f"eval {TAIL} alpha=1 m_h=8 C=0,5", "ambiguous"),
+        (f"eval {TAIL} alpha=1 m_h=1,000 C=1", "ambiguous"),
+        (f"eval {TAIL} alpha=print(1) m_h=8 C=1", "must be a number"),
+        (f"eval {TAIL} alpha=nan m_h=8 C=1", "must be finite"),
+        ("eval pod_tail", f"did you mean '{TAIL}'"),
+        (f"solve {TAIL} --target 1", "--for"),
+        (f"solve {TAIL} --for m_h --target 1 alpha=1,2 C=1", "one value"),
+        ("evaluate", "No such command"),
+    ],
+)
+def test_bad_input_exits_with_2_and_one_line(command, cause, capsys):
+    assert main([*command.split(), "--json"]) == 2
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert cause in printed.err
+    assert printed.err.count("\n") == 1
