@@ -1,0 +1,191 @@
+"""Write the pages that come from the code and the kept tables. With --check, fail if one is out of date."""
+
+import inspect
+import re
+import sys
+from itertools import groupby
+from pathlib import Path
+
+import typer
+from redraw import kept_results
+
+import bounds
+from bounds.core import display
+from bounds.core.labels import LABELS
+from bounds.core.notation import KEYWORDS
+from empirical.cli import app
+from empirical.cli.output import cell
+
+DOCS = Path(__file__).parent
+NOTICE = "<!-- Written by `make figures`: change the code or the tables, not this page. -->"
+
+FAMILIES = {
+    "approximation": "Approximation",
+    "covering": "Covering numbers",
+    "risk": "Risk",
+    "separation": "Separations",
+}
+
+
+def catalogue():
+    yield "# Catalogue"
+    yield (
+        "Every bound, from the object that evaluates it. The [notation](notation.md) page explains the "
+        "keywords and labels, and the [theory pages](../index.md#theory) have the proofs."
+    )
+    for family, entries in groupby(bounds.catalogue(), lambda bound: bound.name.partition(".")[0]):
+        yield f"## {FAMILIES[family]}"
+        for bound in entries:
+            yield from _entry(bound)
+
+
+def _entry(bound):
+    yield f"### `{bound.name}`"
+    yield f"**{_text(bound.title)}.** {_text(bound.description)}"
+    yield f"$$\n{bound.latex()}\n$$"
+    result = bound(**bound.example)
+    setting = " ".join(f"{name}={cell(value, 6)}" for name, value in bound.example.items())
+    facts = [
+        ("Status", f"{bound.quantity}: {bound.status}"),
+        ("Origin", _text(display.provenance(bound))),
+        *(("Assumes", _assumption(assumption)) for assumption in bound.assumptions),
+        *(("Note", _when(note.when) + _text(note.text)) for note in bound.notes),
+        (
+            "Example",
+            f"`tbounds eval {bound.name} {setting}` gives {cell(result.value)}"
+            + ", vacuous" * bool(result.vacuous),
+        ),
+    ]
+    yield "\n".join(f"- *{label}:* {fact}" for label, fact in facts)
+
+
+def _assumption(assumption):
+    if assumption.condition is None:
+        return _text(assumption.text)
+    return f"${display.typeset(assumption.condition)}$" + (
+        f" ({_text(assumption.text)})" if assumption.text else ""
+    )
+
+
+def _when(condition):
+    return "" if condition is None else f"if ${display.typeset(condition)}$: "
+
+
+def notation():
+    yield "# Notation and labels"
+    yield (
+        "Logarithms are natural unless a base is shown. A matrix has shape (out, in), as in "
+        "`torch.nn.Linear.weight`. $\\Lambda(\\varepsilon)$ is an entropy: the log of a covering number."
+    )
+    yield "## Labels"
+    yield "Every bound carries five labels."
+    rows = [
+        (f"`{label}`", value, meaning)
+        for label, values in LABELS.items()
+        for value, meaning in values.items()
+    ]
+    yield _table(("Label", "Value", "Meaning"), rows)
+    yield (
+        "Only `published` and `rederived` results carry a paper's theorem number. A value is **vacuous** "
+        "when it is no better than what holds without the bound. It is an **indication**, and no "
+        "guarantee, when "
+        "an input was estimated from the sample against the bound's hypotheses."
+    )
+    yield "## Keywords"
+    yield "A keyword has one meaning, in Python and on the command line. Its symbol is in `bounds.symbols`."
+    rows = [
+        (f"`{name}`", f"${keyword.latex}$", _text(keyword.meaning), keyword.domain.words)
+        for name, keyword in sorted(KEYWORDS.items(), key=lambda item: (item[0].lower(), item[0]))
+    ]
+    yield _table(("Keyword", "Symbol", "Meaning", "Range"), rows)
+
+
+def commands():
+    yield "# Commands"
+    yield (
+        "Every command takes `--json`, which prints strict JSON and nothing else on stdout. Progress goes to "
+        "stderr. Bad input exits with 2 and one line that names the cause."
+    )
+    for name, command in typer.main.get_command(app).commands.items():
+        yield f"## `tbounds {name}`"
+        for paragraph in inspect.cleandoc(command.help).replace("\b\n", "").split("\n\n"):
+            yield _text(re.sub(r"(?m)(?<!`)\b(tbounds .*)$", r"`\1`", paragraph))
+        rows = [_parameter(parameter) for parameter in command.params if parameter.name != "as_json"]
+        if rows:
+            yield _table(("Argument", "Meaning", "Default"), rows)
+
+
+def _parameter(parameter):
+    if parameter.param_type_name == "argument":
+        name = parameter.metavar or parameter.name.upper()
+    else:
+        name = " ".join(filter(None, [", ".join(parameter.opts), parameter.metavar]))
+    default = getattr(parameter.default, "value", parameter.default)
+    shown = (
+        "required" if parameter.required else "" if default is None or default is False else f"`{default}`"
+    )
+    return f"`{name}`", _text(parameter.help or ""), shown
+
+
+def results():
+    yield "# Results"
+    yield (
+        "Every experiment's figure, drawn from the table of runs kept in `docs/results`. Points are means or "
+        "medians over seeds, as each caption says, with bars over their range. Explicit bounds are solid and "
+        "drawn where they are, order-only curves dashed, and predictions dotted. A ratio is the measurement "
+        "over the prediction."
+    )
+    for kept in kept_results():
+        yield f"## `{kept.name}`"
+        yield _text(kept.question)
+        for file, caption in kept.captions.items():
+            yield f"![{Path(file).stem}](figures/{file})"
+            yield _text(caption)
+        rows = [
+            (_text(row["quantity"]), _text(cell(row["predicted"])), _text(cell(row["measured"])), _ratio(row))
+            for row in kept.findings
+        ]
+        if rows:
+            yield _table(("Quantity", "Prediction", "Measurement", "Ratio"), rows)
+        cost = f"{kept.runs} runs in {kept.cpu_seconds:.0f} processor seconds on {kept.hardware}"
+        yield f"`{kept.command}`: {cost}."
+
+
+def _ratio(row):
+    numbers = all(isinstance(row[side], int | float) for side in ("predicted", "measured"))
+    return cell(row["measured"] / row["predicted"], 3) if numbers and row["predicted"] else "-"
+
+
+def _table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(
+        "| " + " | ".join(str(item).replace("|", "\\|") for item in line) + " |" for line in lines
+    )
+
+
+def _text(text):
+    """Plain text as Markdown, leaving `code` spans alone."""
+    parts = " ".join(text.split()).split("`")
+    parts[::2] = [re.sub(r"([*<$\[]|(?<!\w)_)", r"\\\1", part) for part in parts[::2]]
+    return "`".join(parts)
+
+
+PAGES = {
+    "reference/catalogue.md": catalogue,
+    "reference/notation.md": notation,
+    "reference/commands.md": commands,
+    "results.md": results,
+}
+
+
+def main():
+    for name, blocks in PAGES.items():
+        path, text = DOCS / name, "\n\n".join([NOTICE, *blocks()]) + "\n"
+        if "--check" not in sys.argv:
+            path.write_text(text, encoding="utf-8")
+        elif not path.exists() or path.read_text(encoding="utf-8") != text:
+            sys.exit(f"docs/{name} is out of date: run `make figures`")
+
+
+if __name__ == "__main__":
+    main()
