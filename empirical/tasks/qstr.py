@@ -110,10 +110,13 @@ class QSTR:
             return labels
         if self.link == "squared-norm":
             return (retrieved.square() - 1).sum((-2, -1)) / math.sqrt(2 * self.q * self.d)
-        projections = torch.einsum("mnijd,mjd->mnij", retrieved, self.directions)
+        rows = retrieved.flatten(1, 2)
+        # A row vector times a matrix: torch's product the other way round is several times slower.
+        projections = [self.directions[:, j : j + 1] @ rows[:, :, j].mT for j in range(self.q)]
+        terms = torch.cat(projections, 1)
         if self.link == "hermite":
-            return (projections.square() - 1).sum(-1) / math.sqrt(2 * self.q)
-        return projections.sum(-1) / math.sqrt(self.q)
+            terms = (terms.square() - 1) / math.sqrt(2)
+        return terms.sum(1).view(retrieved.shape[:3]) / math.sqrt(self.q)
 
 
 class HalfEmptyQSTR(QSTR):
@@ -130,7 +133,7 @@ class HalfEmptyQSTR(QSTR):
     def __init__(self, *, N: int, d: int, q: int, seeds: Sequence[int] = (0,), device: str = "cpu") -> None:
         if 2 * q >= N:
             raise InputError(f"the half-empty task needs q < N/2, but q = {q} and N = {N}")
-        super().__init__(N=N, d=d, q=q, seeds=seeds, scaled_codes=True, device=device)
+        super().__init__(N=N, d=d, q=q, seeds=seeds, device=device)
         self.first_empty = N // 2
 
     def _draw(self, n: int, generator: Generator) -> tuple[Tensor, Tensor]:
