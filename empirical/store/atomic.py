@@ -17,8 +17,11 @@ class WriteError(InputError, OSError):
     """A file could not be written. Whatever had its name before is untouched."""
 
 
-def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> Path:
-    """Write ``content`` beside ``path``, then rename it into place. Missing folders are made."""
+def write_atomically(path: str | os.PathLike[str], content: str | bytes, *, sync: bool = True) -> Path:
+    """Write ``content`` beside ``path``, then rename it into place. Missing folders are made.
+
+    Without ``sync`` the call does not wait for the disk, and a power cut may leave the file damaged.
+    """
     target = Path(path)
     partial = target.parent / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
     try:
@@ -26,9 +29,9 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> Path
             target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
             file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
-            file.flush()
-            # Network disks report that they are full only now, and a power cut may follow the rename.
-            os.fsync(file.fileno())
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(target)
     except BaseException as error:
         with suppress(OSError):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import time
 from collections.abc import Iterable, Mapping
@@ -17,6 +18,8 @@ FORMAT = 1
 MAX_RECORD_BYTES = 16 * 2**20
 KEY_PATTERN = re.compile("[0-9a-f]{32}")
 _ABANDONED_AFTER_SECONDS = 3600
+# Waiting for the disk would slow short runs down, and the checksum catches what a power cut does to them.
+_WORTH_SYNCING_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def key_of(experiment: str, version: str, run: Mapping[str, Any]) -> str:
     return _digest({"experiment": experiment, "version": version, "run": run})
 
 
-def refuse_newer_format(data: Any, path: Path) -> None:
+def refuse_newer_format(data: Any, path: str | Path) -> None:
     """Stop at a file from a later release, which must be neither misread nor replaced."""
     found = data.get("format") if isinstance(data, dict) else None
     if isinstance(found, int) and found > FORMAT:
@@ -81,17 +84,17 @@ class Store:
         text = json.dumps({**content, "checksum": _digest(content)}, allow_nan=False)
         if len(text) >= MAX_RECORD_BYTES:
             raise InputError(f"a run's record is larger than the limit of {MAX_RECORD_BYTES // 2**20} MB")
-        write_atomically(self.folder / f"{record.key}.json", text + "\n")
+        write_atomically(
+            self.folder / f"{record.key}.json", text + "\n", sync=record.seconds > _WORTH_SYNCING_SECONDS
+        )
 
     def find(self, keys: Iterable[str]) -> Found:
         found = Found({}, [])
         for key in keys:
-            path = self.folder / f"{key}.json"
+            path = os.path.join(self.folder, f"{key}.json")  # pathlib would cost as much as the reading
             try:
-                with path.open("rb") as file:
-                    # A sized read would set the whole limit aside for each file.
-                    too_large = file.seek(0, 2) > MAX_RECORD_BYTES
-                    file.seek(0)
+                with open(path, "rb", buffering=0) as file:
+                    too_large = os.fstat(file.fileno()).st_size > MAX_RECORD_BYTES
                     record = None if too_large else _parse(file.read(), path)
             except (FileNotFoundError, NotADirectoryError):
                 continue
@@ -100,7 +103,7 @@ class Store:
             if record and record.key == key:
                 found.records[key] = record
             else:
-                found.damaged.append(path)
+                found.damaged.append(Path(path))
         return found
 
     def stored_keys(self) -> list[str]:
@@ -114,10 +117,11 @@ class Store:
                     path.unlink()
 
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False)
 _FIELDS = [field.name for field in fields(Record)]
 
 
-def _parse(content: bytes, path: Path) -> Record | None:
+def _parse(content: bytes, path: str) -> Record | None:
     """The record, or None if it is not as it was written."""
     try:
         data = json.loads(content)
@@ -132,5 +136,4 @@ def _parse(content: bytes, path: Path) -> Record | None:
 
 
 def _digest(data: Any) -> str:
-    canonical = json.dumps(data, sort_keys=True, separators=(",", ":"), allow_nan=False)
-    return hashlib.sha256(canonical.encode()).hexdigest()[:32]
+    return hashlib.sha256(_CANONICAL.encode(data).encode()).hexdigest()[:32]

@@ -1,6 +1,7 @@
 """Sweeps that are killed, interrupted, short of disk, or sharing their folder."""
 
 import errno
+import io
 import multiprocessing
 import os
 import random
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -118,16 +120,21 @@ def test_a_full_disk_loses_no_finished_record(tmp_path, monkeypatch, writes_that
     def sweep(seeds):
         return empirical.sweep(ridge, grid={"n": 8}, seeds=seeds, out=tmp_path, jobs=1)
 
-    def fill_up(descriptor):
-        if not next(room, False):
-            os.ftruncate(descriptor, 10)
+    class FullDiskFile(io.FileIO):
+        def write(self, content):
+            super().write(content[:10])
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def open_until_full(path, mode="r", *arguments, real_open=Path.open, **options):
+        if mode[0] in "wx" and not next(room, False):
+            return FullDiskFile(path, "w")
+        return real_open(path, mode, *arguments, **options)
 
     sweep(2)
     finished = {path: path.read_bytes() for path in record_files(tmp_path)}
     room = iter([True] * writes_that_fit)  # of the manifest, four records, the table and the manifest again
     with monkeypatch.context() as full:
-        full.setattr(os, "fsync", fill_up)
+        full.setattr(Path, "open", open_until_full)
         with pytest.raises(InputError, match=r"cannot write .*No space left"):
             sweep(6)
     assert all(path.read_bytes() == content for path, content in finished.items())

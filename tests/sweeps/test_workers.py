@@ -1,5 +1,6 @@
 import os
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -120,3 +121,27 @@ def test_stacked_transformers_give_the_same_table_on_one_job_two_jobs_and_a_clus
     assert_same_table(table("two", jobs=2), alone)
     with cluster(tmp_path / "cluster") as (address, _):
         assert_same_table(table("dask", scheduler=address), alone)
+
+
+PEAK_MEMORY = """
+import resource, sys
+from empirical.experiments.runner.request import make_request
+from empirical.experiments.runner.running import _train
+from empirical.sweeps.pools import Workers
+
+settings = {"alpha": 1, "m_h": 32, "steps": 2, "test_sequences": 256, "seeds": int(sys.argv[2])}
+_train([make_request("pod-rate", sys.argv[1], "quick", settings)], Workers(jobs=1), progress=False)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+"""
+
+
+@pytest.mark.verify
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has other units elsewhere")
+def test_memory_stays_under_its_cap_however_many_models_are_asked_for(tmp_path):
+    def peak_megabytes(seeds):
+        command = [sys.executable, "-c", PEAK_MEMORY, tmp_path / str(seeds), str(seeds)]
+        return float(subprocess.run(command, check=True, capture_output=True).stdout)
+
+    few, many = peak_megabytes(60), peak_megabytes(600)
+    print(f"peak memory: {few:.0f} MB, and {many:.0f} MB for ten times the models")
+    assert many < min(1024, 1.2 * few)
