@@ -7,16 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bounds.core.errors import InputError
-from empirical.fitting.columns import Where, as_table, labels, matching_rows
+from empirical.fitting.columns import Where, as_table, matching_rows, split_groups
 from empirical.fitting.one_curve import fit_one
 from empirical.fitting.options import Options, error_in_name
 from empirical.fitting.result import Fits
 from empirical.fitting.rows import Roles
-from empirical.store.plain import plain
 from empirical.store.readers import NOTES
 from empirical.store.readers.names import find_column, require_column
-
-MAX_GROUPS = 2000
 
 
 def fit(
@@ -102,14 +99,9 @@ def fit(
     if not by:
         return fit_one(table, roles, options, {}, notes, filtered)
 
-    columns = [require_column(table, name) for name in ([by] if isinstance(by, str) else by)]
-    groups = table.groupby([labels(table[name]).to_numpy() for name in columns], dropna=False)
-    if not 0 < groups.ngroups <= MAX_GROUPS:
-        raise InputError(f"`by` makes {groups.ngroups} groups, and between 1 and {MAX_GROUPS} can be fitted")
     fits = Fits()
-    for key, part in groups:
-        values = tuple(map(plain, key))
-        group = dict(zip(map(str, columns), values, strict=True))
+    for group, part in split_groups(table, by):
+        values = tuple(group.values())
         fits[values if len(values) > 1 else values[0]] = fit_one(part, roles, options, group, notes, filtered)
     return fits
 

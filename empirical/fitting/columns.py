@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from bounds.core.errors import InputError
+from empirical.store.plain import plain
 from empirical.store.readers import read_table
 from empirical.store.readers.names import require_column
 from empirical.store.readers.numbers import AMBIGUOUS, convert_numbers, is_missing, is_number
 
 Where = Mapping[str, Any] | Sequence[str] | str
 
+MAX_GROUPS = 2000
 _OPERATORS = {"!=": ne, "<=": le, ">=": ge, "==": eq, "=": eq, "<": lt, ">": gt}
 _TRUTH = {
     "true": True,
@@ -85,6 +87,15 @@ def labels(column: pd.Series) -> pd.Series:
     return texts.map(
         {text: first.setdefault(_folded(text), text.strip()) for text in texts.dropna().unique()}
     )
+
+
+def split_groups(table: pd.DataFrame, by: str | Sequence[str]) -> list[tuple[dict[str, Any], pd.DataFrame]]:
+    """Each group's values of the columns ``by``, and its rows."""
+    columns = [require_column(table, name) for name in ([by] if isinstance(by, str) else by)]
+    groups = table.groupby([labels(table[name]).to_numpy() for name in columns], dropna=False)
+    if not 0 < groups.ngroups <= MAX_GROUPS:
+        raise InputError(f"`by` makes {groups.ngroups} groups, and between 1 and {MAX_GROUPS} are allowed")
+    return [(dict(zip(map(str, columns), map(plain, key), strict=True)), part) for key, part in groups]
 
 
 def row_name(label: Hashable) -> str:

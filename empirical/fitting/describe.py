@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 Line = tuple[str, str]
 
 
-def describe(fit: Fit, more: tuple[Line, ...] = ()) -> str:
+def describe(fit: Fit, more: Sequence[Line] = ()) -> str:
     """A heading, aligned facts, and the warnings."""
     lines = [*facts(fit), *more, *(("warning", warning) for warning in fit.warnings)]
     width = max(len(label) for label, _ in lines)
@@ -47,7 +48,7 @@ def facts(fit: Fit) -> list[Line]:
         )
     if fit.alpha is not None:
         lines.append(
-            ("alpha", f"{with_interval(fit.alpha, fit.alpha_interval)}, reading {fit.y} as {fit.error}")
+            ("alpha", f"{with_interval(fit.alpha, fit.alpha_interval)}, from the {str(fit.error).upper()}")
         )
     lines.append(("amplitude", ", ".join(f"{amplitude:.5g}" for amplitude in np.ravel(fit.amplitude))))
     if fit.floor_interval is not None:

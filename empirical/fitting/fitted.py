@@ -1,6 +1,6 @@
 """A fitted curve with its uncertainty, and the check on sizes that it has not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,18 +19,22 @@ class FittedCurve:
     parameters: np.ndarray
     uncertainty: Uncertainty
 
-    def band(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The curve and the ends of its 95% interval, which is symmetric in ln y where y is positive."""
+    def band(self, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The curve and the two ends of its 95% interval."""
         if np.isnan(self.parameters).any():
             return (np.full(len(sizes), np.nan),) * 3
+        curve = self.curve
         with np.errstate(all="ignore"):
-            values = self.curve.values(self.parameters, sizes)
-            gradients = self.curve.response(self.parameters, sizes, log=False)[1]
-            half = self.curve.unit * self.uncertainty.half_widths(gradients)
-            factor = np.exp(half / values)
-            positive = (values > 0) & (self.curve.floor_range[0] > -np.inf or self.curve.pod)
-            low = np.where(positive, values / factor, values - half)
-            return values, low, np.where(positive, values * factor, values + half)
+            totals, gradients = replace(curve, power=1.0).response(self.parameters, sizes, log=False)
+            half = self.uncertainty.half_widths(gradients)
+            if curve.floor_range == (0, 0):
+                # Without a floor the errors are factors. A floor's error is a term, whatever the size.
+                factor = np.exp(np.where(totals > 0, half / totals, 0))
+                band = totals, totals / factor, totals * factor
+            else:
+                band = totals, totals - half, totals + half
+        least = 0 if curve.pod else min(curve.floor_range[0], 0)
+        return tuple(curve.unit * np.maximum(edge, least) ** curve.power for edge in band)
 
 
 @dataclass(frozen=True)

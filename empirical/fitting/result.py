@@ -14,7 +14,7 @@ from bounds.core.errors import InputError
 from empirical.fitting.describe import describe
 from empirical.fitting.fitted import FittedCurve, HeldOut
 from empirical.fitting.rows import Rows
-from empirical.fitting.theory import Comparison, compare, exponents_of
+from empirical.fitting.theory import Comparison, compare, exponents_of, size_keyword
 from empirical.store.plain import plain
 
 if TYPE_CHECKING:
@@ -141,7 +141,7 @@ class Fit:
         else:
             sizes = self._rows.x[:, 0]
             span = None if self.form == "pod" or not self.reliable else (sizes.min(), sizes.max())
-            exponents = exponents_of(theory, keyword or str(np.ravel(self.x)[0]), span)
+            exponents = exponents_of(theory, keyword or size_keyword(theory, str(np.ravel(self.x)[0])), span)
             side = side or theory.side
         return compare(tuple(intervals[0]), self.reliable, exponents, side or "upper")
 

@@ -31,10 +31,23 @@ class Comparison:
         return f"{self.verdict}: {self.explanation}"
 
 
+def size_keyword(bound: Bound, column: str) -> str:
+    """The bound's name for a column of sizes: the column's own, or else its only keyword without a value."""
+    open_keywords = [name for name in bound.keywords if name != "constant"]
+    if column in open_keywords or (column in bound.accepted and not open_keywords):
+        return column
+    if len(open_keywords) == 1:
+        return open_keywords[0]
+    raise InputError(
+        f"{bound.name} must have one keyword left open for the size {column!r}, "
+        f"but has {', '.join(open_keywords) or 'none'}"
+    )
+
+
 def exponents_of(bound: Bound, keyword: str, sizes: tuple[float, float] | None) -> tuple[float, ...]:
     """A bound's limiting exponent, and its mean slope over ``sizes``, which a log factor makes differ."""
     limit = -float(bound.rate(keyword).power)
-    if sizes is None:
+    if sizes is None or set(bound.keywords) - {keyword, "constant"}:
         return (limit,)
     ends = np.ceil(sizes) if sizes[0] >= 1 else np.array(sizes)
     unknown_factor = {"constant": 1.0} if "constant" in bound.keywords else {}  # it cancels in a slope

@@ -1,0 +1,149 @@
+"""`tbounds fit`: the exponent of a curve in a user's own table."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import bounds
+import empirical
+from empirical.cli.catalogue import parse_keywords
+from empirical.cli.output import JsonFlag, emit
+
+if TYPE_CHECKING:
+    from empirical.fitting import Fit
+    from empirical.fitting.describe import Line
+
+_PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def _option(metavar: str, description: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=description, show_default=False)
+
+
+def fit(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="CSV, TSV or JSON Lines, or a folder.")],
+    x: Annotated[list[str], _option("COLUMN", "The sizes. Given twice, each gets a power term.", "--x")],
+    y: Annotated[str, _option("COLUMN", "The errors.", "--y")],
+    form: Annotated[
+        str, _option("power|power-floor|pod", "The curve. Default: power-floor.")
+    ] = "power-floor",
+    error: Annotated[str | None, _option("mse|rmse|mae", "What y is, for the pod form.")] = None,
+    residuals: Annotated[str, _option("log|relative|raw", "What is squared. Default: log.")] = "log",
+    huber: Annotated[float | None, _option("DELTA", "Use Huber's loss beyond this residual.")] = None,
+    tie_exponents: Annotated[bool, Option("--tie-exponents", help="One exponent for every --x.")] = False,
+    floor: Annotated[float | None, _option("VALUE", "The floor, if it is known.")] = None,
+    target_rank: Annotated[int | None, _option("RANK", "Where the spectrum ends, for the pod form.")] = None,
+    seed_column: Annotated[str | None, _option("COLUMN", "The seeds. Default: a column 'seed'.")] = None,
+    reached: Annotated[str | None, _option("COLUMN", "False where y is only a lower limit.")] = None,
+    by: Annotated[list[str] | None, _option("COLUMN", "Fit each group on its own.")] = None,
+    where: Annotated[list[str] | None, _option("COLUMN=VALUE", "Rows to use. Also != < <= > >=.")] = None,
+    holdout: Annotated[int | None, _option("COUNT", "Largest sizes that a second fit predicts.")] = None,
+    predict: Annotated[list[str] | None, _option("SIZE", "Predict here. For two --x: 1e9,2e10.")] = None,
+    target: Annotated[float | None, _option("ERROR", "Give the size that this error needs.")] = None,
+    theory: Annotated[float | None, _option("EXPONENT", "Compare with a theory's exponent.")] = None,
+    side: Annotated[str | None, _option("upper|lower|exact", "What --theory is. Default: upper.")] = None,
+    bound: Annotated[str | None, _option("NAME", "Compare with, and draw, a catalogue bound.")] = None,
+    settings: Annotated[list[str] | None, _option("KEY=VALUE", "A keyword of the bound.", "--set")] = None,
+    plot: Annotated[Path | None, _option("FILE", "Draw the fit as .png, .pdf or .svg.")] = None,
+    report: Annotated[Path | None, _option("FILE", "Write the figure and the numbers as .html.")] = None,
+    name_pattern: Annotated[str | None, _option("REGEX", r"The size in a run's name, as 'w(\d+)'.")] = None,
+    take: Annotated[str | None, _option("last|min|all", "Which steps of each run to use.")] = None,
+    decimal: Annotated[str | None, _option(".|,", "The decimal mark, if the file leaves it open.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Estimate how fast an error falls with size, with a 95% interval and a verdict.
+
+    Example: tbounds fit runs.csv --x m_h --y mse --form pod --error mse --plot fit.png
+    """
+    from empirical.fitting.describe import describe
+
+    _check_output("--plot", plot, _PLOT_SUFFIXES)
+    _check_output("--report", report, (".html", ".htm"))
+    if theory is not None and bound is not None:
+        raise bounds.InputError("give --theory or --bound, not both")
+    if (settings and bound is None) or (side and theory is None):
+        raise bounds.InputError("--set goes with --bound, and --side with --theory")
+    entry = None if bound is None else bounds.get(bound).given(**parse_keywords(settings))
+    sizes = [_sizes(text, len(x)) for text in predict or []]
+
+    table = empirical.read_table(files, name_pattern=name_pattern, take=take, x=x[0], y=y, decimal=decimal)
+    result = empirical.fit(
+        table,
+        x=x,
+        y=y,
+        form=form,
+        error=error,
+        residuals=residuals,
+        huber=huber,
+        tie_exponents=tie_exponents,
+        floor=floor,
+        target_rank=target_rank,
+        seed_column=seed_column,
+        reached=reached,
+        by=by,
+        where=where,
+        holdout=holdout,
+    )
+    fits = list(result.values()) if by else [result]
+    answers = [_answers(one, sizes, target, theory if entry is None else entry, side) for one in fits]
+    lines = [(one, more) for one, (_, more) in zip(fits, answers, strict=True)]
+    if plot or report:
+        from empirical.figures import fit_plot, style
+
+        figure = fit_plot.plot_fit(result, theory=entry or (), extend_to=[size[0] for size in sizes])
+        if plot:
+            style.save(figure, os.path.splitext(plot)[0], (plot.suffix[1:],))
+        if report:
+            fit_plot.write_fit_report(report, figure, lines)
+    text = ["\n\n".join(describe(one, more) for one, more in lines)]
+    text += [f"wrote {path}" for path in (plot, report) if path]
+    emit(as_json, {"fits": [data for data, _ in answers], "plot": plot, "report": report}, "\n".join(text))
+
+
+def _check_output(option: str, path: Path | None, suffixes: tuple[str, ...]) -> None:
+    if path is not None and path.suffix.lower() not in suffixes:
+        raise bounds.InputError(f"{option} must end in one of {', '.join(suffixes)}, but is {str(path)!r}")
+
+
+def _sizes(text: str, count: int) -> list[float]:
+    try:
+        sizes = [float(part) for part in text.split(",")]
+    except ValueError:
+        sizes = []
+    if len(sizes) != count:
+        raise bounds.InputError(f"--predict takes one number per --x, not {text!r}; repeat it for more sizes")
+    return sizes
+
+
+def _answers(
+    one: Fit, sizes: list[list[float]], target: float | None, theory: Any, side: str | None
+) -> tuple[dict[str, Any], list[Line]]:
+    """A fit with what was asked of it, as JSON values and as lines of text."""
+    from empirical.fitting.describe import size_name, with_interval
+
+    data = one.to_dict() | {"predictions": [], "needed": None, "theory": None}
+    lines = []
+    for size in sizes:
+        value, interval = one.predict(*size), one.predict_interval(*size)
+        data["predictions"].append(
+            {"size": size if len(size) > 1 else size[0], "value": value, "interval": interval}
+        )
+        lines.append(("prediction", f"at {size_name(size)}: {with_interval(value, interval)}"))
+    if target is not None:
+        try:
+            needed, interval = one.size_for(target)
+            data["needed"] = {"target": target, "size": needed, "interval": interval, "note": None}
+            lines.append(("needed", f"for {target:g}, {one.x} = {with_interval(needed, interval)}"))
+        except bounds.InputError as refusal:  # one group's floor must not cost the user every fit
+            data["needed"] = {"target": target, "size": None, "interval": None, "note": str(refusal)}
+            lines.append(("needed", str(refusal)))
+    if theory is not None:
+        comparison = one.against(theory, side=side)
+        data["theory"] = asdict(comparison)
+        lines.append(("theory", str(comparison)))
+    return data, lines

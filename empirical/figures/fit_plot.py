@@ -1,0 +1,122 @@
+"""A fit's own figure, the curve above its local slopes, and its report."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from bounds import Bound, InputError
+from empirical.figures import marks, overlay, style
+from empirical.figures.report import Block, Caution, Picture, Section, Table, write_report
+from empirical.fitting import Fit
+from empirical.fitting.describe import Line, facts, heading
+
+_MOST_SLOPES = 16
+
+
+def plot_fit(
+    fit: Fit | Mapping[Any, Fit],
+    *,
+    theory: Bound | Sequence[Bound] | Mapping[str, Bound] = (),
+    keyword: str | None = None,
+    extend_to: Sequence[float] = (),
+) -> Figure:
+    """A figure of the data with the fit and its band, and below it the slope between neighbouring sizes.
+
+    Each column of sizes gets its own pair of panels. ``theory`` and ``keyword`` are as in ``overlay``,
+    and ``extend_to`` carries the curve of a single column on to further sizes.
+
+    >>> import empirical
+    >>> fit = empirical.fit(x=[1, 2, 4, 8, 16], y=[1.1, 0.61, 0.35, 0.22, 0.16])
+    >>> [ax.get_ylabel() for ax in empirical.plot_fit(fit).axes]
+    ['y', 'local exponent']
+    """
+    fits = [one for one in (fit.values() if isinstance(fit, Mapping) else [fit]) if one.rows]
+    if not fits:
+        raise InputError("no row was fitted, so there is nothing to draw")
+    overlay.require_few_series(len(fits))
+    names = np.ravel(fits[0].x).tolist()
+    if theory and len(names) > 1:
+        raise InputError("a bound can be drawn only against a single column of sizes")
+    crowded = len(fits) > 2
+    figure = Figure(figsize=(5.2 * len(names) + 2.8 * crowded, 5.6), layout="constrained")
+    panels = figure.subplots(2, len(names), sharex="col", height_ratios=(5, 2), squeeze=False)
+    for column, (name, (top, bottom)) in enumerate(zip(names, panels.T, strict=True)):
+        drawn = [_points_along(one, column) for one in fits]
+        for index, (one, points) in enumerate(zip(fits, drawn, strict=True)):
+            colour = overlay.series_colour(index)
+            overlay.draw_points(top, points, label=overlay.group_label(one.group), colour=colour)
+            overlay.draw_fit(
+                top, one, colour=colour, column=column, beyond=extend_to if len(names) == 1 else ()
+            )
+            _draw_slopes(bottom, one, points, column, colour)
+        overlay.draw_theory(top, theory, drawn, keyword=keyword, x=name)
+        marks.finish(
+            bottom, xlabel=overlay.label(name), ylabel="local exponent", yscale="linear", legend=None
+        )
+        bottom.ticklabel_format(axis="y", useOffset=False)
+        shifted = "\n(moved to the largest other size)" * (len(names) > 1)
+        spanned = [*drawn, pd.DataFrame({"size": extend_to, "value": 1.0})] if len(extend_to) else drawn
+        overlay.finish(top, spanned, xlabel="", ylabel=overlay.label(fits[0].y) + shifted)
+        if crowded:
+            top.legend(fontsize=style.LEGEND_POINTS, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def _points_along(fit: Fit, column: int) -> pd.DataFrame:
+    """The rows against one column, less the part that the fit puts down to the other columns."""
+    rows = fit._rows
+    points = overlay.points_of(rows).assign(size=rows.x[:, column])
+    if rows.x.shape[1] > 1 and not np.isnan(fit.exponent).any():
+        points["value"] += fit.predict(*overlay.at_largest(fit, column, rows.x[:, column])) - fit.predict(
+            *rows.x.T
+        )
+    return points
+
+
+def _draw_slopes(ax: Axes, fit: Fit, points: pd.DataFrame, column: int, colour: str) -> None:
+    """−Δ ln y / Δ ln x between neighbouring sizes, measured (points) and along the fitted curve (line)."""
+    usable = points[points["reached"] & (points["value"] > 0)]
+    if usable["size"].nunique() < 2:
+        return
+    logs = np.log(usable["value"]).groupby(overlay.pooled(usable, _MOST_SLOPES)["size"]).agg(["mean", "sem"])
+    sizes, (heights, errors) = logs.index.to_numpy(), logs.to_numpy().T
+    steps = np.diff(np.log(sizes))
+    middles = sizes[:-1] * np.exp(steps / 2)
+    ax.errorbar(
+        middles,
+        -np.diff(heights) / steps,
+        np.nan_to_num(np.hypot(errors[1:], errors[:-1])) / steps,
+        color=colour,
+        marker=style.marker_of(colour),
+        markersize=4,
+        linestyle="",
+        linewidth=1,
+    )
+    with np.errstate(all="ignore"):
+        fitted = np.log(fit.predict(*overlay.at_largest(fit, column, sizes)))
+        ax.plot(middles, -np.diff(fitted) / steps, color=colour, linewidth=1.2)
+    low, high = ax.get_ylim()
+    if high - low < 0.1:  # an exact power law would otherwise show its rounding errors
+        ax.update_datalim([(sizes[0], (low + high) / 2 - 0.05), (sizes[0], (low + high) / 2 + 0.05)])
+        ax.autoscale_view()
+
+
+def write_fit_report(
+    path: str | os.PathLike[str], figure: Figure, answers: Sequence[tuple[Fit, Sequence[Line]]]
+) -> Path:
+    """One HTML page with the figure, and each fit's numbers, warnings and further lines."""
+    caption = (
+        "Above: the mean and range of the runs at each size, and the fit with its 95% band. "
+        "Below: the slope between neighbouring sizes with its standard error, and the fitted curve's slope."
+    )
+    blocks: list[Block] = [Picture(figure, caption)]
+    for fit, more in answers:
+        table = Table(("quantity", "value"), [*facts(fit), *more])
+        blocks.append(Section(heading(fit), [table, *map(Caution, fit.warnings)]))
+    return write_report(path, title=f"Fit of {answers[0][0].y}", blocks=blocks)
