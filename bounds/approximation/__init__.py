@@ -10,8 +10,13 @@ from bounds.approximation._pod import (
     pod_tail,
     pod_tail_finite,
 )
+from bounds.approximation._recurrent import causal_floor, dilated_cnn, dilated_cnn_for, linear_rnn
 
 __all__ = [
+    "causal_floor",
+    "dilated_cnn",
+    "dilated_cnn_for",
+    "linear_rnn",
     "pod_linearised",
     "pod_mean_square",
     "pod_mean_square_bounded",

@@ -62,8 +62,8 @@ copy_error = Bound(
     definitions=[(_symbol_bits, sympy.log(alphabet_size, 2))],
     title="Copying from a bounded state",
     lhs=r"P(\text{the copy is wrong})",
-    description="The chance that a recurrent model fails to repeat a string of N symbols. One minus this is a "
-    "ceiling on its accuracy. The paper prints a strict inequality, but a one-state model attains equality.",
+    description="The chance that a recurrent model fails to repeat a string of N symbols. One minus this is "
+    "a ceiling on its accuracy. The paper's inequality is strict, but a one-state model attains equality.",
     quantity="risk",
     side="lower",
     origin="published",
@@ -78,7 +78,7 @@ lookup_error = Bound(
     sphere_covering_error(N, alphabet_size, state_bits),
     title="Index lookup from a bounded state",
     lhs=r"P(\text{the symbol is wrong})",
-    description="The chance that a recurrent model, asked afterwards for a uniformly chosen one of N symbols, "
+    description="The chance that a recurrent model, later asked for a uniformly chosen one of N symbols, "
     "gets it wrong. One minus this is a ceiling on its accuracy. cover(N, A, b) is the mean over e = 0, …, "
     "N − 1 of max(0, 1 − 2^b·V(e)/A^N), where V(e) counts the strings within e changes of a given one. "
     "N is rounded down.",

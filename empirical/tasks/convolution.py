@@ -23,7 +23,7 @@ def swap_ends(N: int, swapped: int) -> Tensor:
 
 
 def mixing_filter(seed: int, length: int, *, signed: bool) -> Tensor:
-    """A random filter of ℓ1 norm 1 with taps of both signs, or its absolute value. ``length`` is 2 or more."""
+    """A random filter of ℓ1 norm 1 with two or more taps, of both signs; or its absolute value."""
     source = stream(seed, "mixing filter")
     weights = torch.zeros(length)
     while not weights.min() < 0 < weights.max():

@@ -6,12 +6,14 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
+from bounds.approximation import causal_floor
 from empirical.models.convolution import LinearRNN, PositionalTransformer
 from empirical.tasks.convolution import target_matrix
 from empirical.tasks.streams import stream
 from empirical.training.loop import Adam, cosine, train
 
-TEST_SEQUENCES = 512
+TEST_SEQUENCES = 2048
+_TEST_BATCHES = 32
 
 
 def train_convolution(
@@ -53,8 +55,15 @@ def train_convolution(
         progress=progress,
     )
     with torch.no_grad():
-        held_out = errors(streams("test"), TEST_SEQUENCES).tolist()
+        tests = streams("test")
+        parts = [errors(tests, TEST_SEQUENCES // _TEST_BATCHES) for _ in range(_TEST_BATCHES)]
+        held_out = torch.stack(parts).mean(0).tolist()
     return [
-        {"diverged": True} if diverged else {"mse": mse, "matrix": matrix.tolist()}
+        {"diverged": True}
+        if diverged
+        else {
+            "mse": mse,
+            "causal_floor": causal_floor(matrix.numpy(), input_mean=1 / 2, input_variance=1 / 12),
+        }
         for mse, matrix, diverged in zip(held_out, matrices, history.diverged, strict=True)
     ]
