@@ -149,13 +149,12 @@ class Formula:
     ) -> tuple[Wide, Array]:
         """The value, or a ``part`` of it, and where the settings meet the assumptions."""
         free = [self.program.named(name) for name in self.free]
-        result, *chosen = self.evaluate(
-            values,
-            shape,
-            [self.total if part is None else part, *free],
-            objective=part,
-            as_if_alone=True,
-        )
+        addends = list(self.addends.values())
+        wanted = [self.total if part is None else part, *addends, *free]
+        result, *rest = self.evaluate(values, shape, wanted, objective=part, as_if_alone=True)
+        terms, chosen = rest[: len(addends)], rest[len(addends) :]
+        if part is None and not self.maximise:
+            result = _rounded_up(result, terms)
         state = State(self.program, shape, {**values, **dict(zip(self.free, chosen, strict=True))})
         allowed = np.ones(shape, dtype=bool)
         for requirement in self.requirements:
@@ -205,6 +204,12 @@ class Formula:
             self.program.needs(slot),
             lambda state: domain.holds(state[slot]),
         )
+
+
+def _rounded_up(total: Wide, terms: Sequence[Wide]) -> Wide:
+    """One float higher where a term was too small to register: floor + 1e-30 has not reached the floor."""
+    lost = np.any([(term.sign > 0) & (term.log < total.log - 36) for term in terms], axis=0)
+    return wide.where(lost & total.fits, Wide(np.nextafter(total.value, np.inf)), total)
 
 
 def _addends(program: Program, expr: sympy.Expr) -> dict[str, Slot]:

@@ -58,6 +58,11 @@ def test_an_unreachable_target_gives_the_floor():
         upper(1e6 / m_h + m_h).solve("m_h", 1999)
 
 
+def test_rounding_error_does_not_reach_a_floor():
+    with pytest.raises(bounds.InputError, match="cannot reach"):
+        upper(1 + 1 / n).solve("n", 1)
+
+
 def test_a_lower_bound_gives_a_necessary_condition():
     answer = upper(Max(0, 1 - n / (N * d)), side="lower").solve("n", 0.3, N=10, d=10)
     assert (answer, answer.necessary) == (70, True)
