@@ -42,6 +42,7 @@ TUTORIALS = [
     "evaluate_and_invert.py",
     "fast_and_slow_rates.py",
     "estimate_alpha.py",
+    "fit_your_own_curve.py",
     "sample_complexity.py",
     "transformer_or_rnn.py",
     "audit_a_model.py",

@@ -10,7 +10,9 @@ import typer
 
 from bounds import InputError
 from empirical.cli import catalogue
+from empirical.cli.audit import audit
 from empirical.cli.demo import demo
+from empirical.cli.fit import fit
 from empirical.cli.report import report
 from empirical.cli.run import run
 
@@ -19,7 +21,7 @@ app.command("list")(catalogue.list_bounds)
 app.command("show")(catalogue.show)
 app.command("eval")(catalogue.evaluate)
 app.command("solve")(catalogue.solve)
-for _command in (run, demo, report):
+for _command in (run, demo, report, fit, audit):
     app.command()(_command)
 
 
