@@ -4,7 +4,7 @@ import sympy
 
 from bounds.core import AssumptionError, InputError, unknown
 from bounds.covering._chain import Block, Chain, Define, Effect, Piece
-from bounds.covering._matrix import Matrix, Quantity, norm_bound, positive, size
+from bounds.covering._matrix import Matrix, Quantity, norm_bound, positive, size, smallest
 
 # Largest slopes, rounded up. Each of these also has |σ(x)| ≤ |x|, so none enlarges the radius.
 _SLOPES = {
@@ -169,11 +169,7 @@ class Projection(Block):
         self.radius = positive("radius", radius)
 
     def act(self, radius: Quantity, define: Define) -> Effect:
-        if radius.is_number and self.radius.is_number:
-            smaller = min(radius, self.radius)
-        else:
-            smaller = sympy.Min(radius, self.radius, evaluate=False)
-        return Effect(radius=smaller, lipschitz=sympy.S.One, mixes=False)
+        return Effect(radius=smallest(radius, self.radius), lipschitz=sympy.S.One, mixes=False)
 
 
 class RMSNorm(Block):

@@ -37,6 +37,14 @@ def size(name: str, value: Quantity) -> sympy.Expr:
     return sympy.Integer(expr)
 
 
+def smallest(*values: sympy.Expr) -> sympy.Expr:
+    """The minimum, without sympy's slow attempts to order symbols."""
+    distinct = list(dict.fromkeys(values))
+    if len(distinct) == 1 or all(value.is_number for value in distinct):
+        return min(distinct)
+    return sympy.Min(*distinct, evaluate=False)
+
+
 def _expression(name: str, value: Quantity) -> sympy.Expr:
     if isinstance(value, sympy.Expr):
         return value

@@ -1,1 +1,60 @@
 """From an entropy to a bound on risk."""
+
+from bounds.risk._catalogue import (
+    gap_norm,
+    gap_rank,
+    heavy_tailed_norm,
+    heavy_tailed_rank,
+    logistic_rank,
+    no_curvature,
+    offset_finite,
+    offset_multi_layer_norm,
+    offset_multi_layer_rank,
+    offset_norm,
+    offset_rank,
+    offset_single_head_norm,
+    offset_single_head_rank,
+    sub_gaussian_rank,
+)
+from bounds.risk._certificates import (
+    RoundedNorms,
+    cover_certificate,
+    excess_certificate,
+    occam,
+    occam_excess,
+    occam_gaussian,
+    round_up_norms,
+    selection_cost,
+)
+from bounds.risk._fast import excess_risk, offset_complexity
+from bounds.risk._slow import rademacher_complexity, slow_excess_risk, train_test_gap
+
+__all__ = [
+    "RoundedNorms",
+    "cover_certificate",
+    "excess_certificate",
+    "excess_risk",
+    "gap_norm",
+    "gap_rank",
+    "heavy_tailed_norm",
+    "heavy_tailed_rank",
+    "logistic_rank",
+    "no_curvature",
+    "occam",
+    "occam_excess",
+    "occam_gaussian",
+    "offset_complexity",
+    "offset_finite",
+    "offset_multi_layer_norm",
+    "offset_multi_layer_rank",
+    "offset_norm",
+    "offset_rank",
+    "offset_single_head_norm",
+    "offset_single_head_rank",
+    "rademacher_complexity",
+    "round_up_norms",
+    "selection_cost",
+    "slow_excess_risk",
+    "sub_gaussian_rank",
+    "train_test_gap",
+]

@@ -1,6 +1,8 @@
 """The function classes of the risk experiments, as plain data. No torch, so that redrawing stays fast."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 from bounds.covering import Activation, Block, Chain, Head, Matrix, Multiply, Projection
 
@@ -29,6 +31,11 @@ class TransformerClass:
     project: bool = False
     """Whether tokens are projected on the unit ball after attention and after C, as in the L-layer class."""
     clip: float = 1.0
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "TransformerClass":
+        """The class that a run's settings describe. Other keys are ignored."""
+        return cls(**{field.name: settings[field.name] for field in fields(cls) if field.name in settings})
 
     def matrix(self, role: str) -> Matrix:
         """The constraints on the matrices that play the role Q, V, C or w."""

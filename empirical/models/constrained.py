@@ -16,11 +16,9 @@ Product = Callable[[Tensor, Tensor], Tensor]
 def attend(
     tokens: Tensor, queries: Tensor, Q: Tensor, V: Tensor, product: Product = functional.linear
 ) -> Tensor:
-    """One head: ``V Σ_t softmax_t(x_tᵀ Q x_i) x_t`` for tokens (n, N, d) and queries x_i (n, positions, d)."""
-    # Sums of products: at these widths they are several times faster than batched matrix products.
-    keys = tokens[:, None]
-    weights = (product(queries, Q)[:, :, None] * keys).sum(-1).softmax(-1)
-    return product((weights[..., None] * keys).sum(-2), V)
+    """One head, ``V Σ_t softmax_t(x_tᵀ Q x_i) x_t``, for tokens (n, N, d) and queries (n, positions, d)."""
+    weights = (product(queries, Q) @ tokens.mT).softmax(-1)
+    return product(weights @ tokens, V)
 
 
 def onto_ball(tokens: Tensor, radius: float = 1.0) -> Tensor:

@@ -67,7 +67,7 @@ class _Feasible:
 
 
 def _model_minimum(feasible: _Feasible, start: Tensor, gradient: Tensor, hessian: Tensor) -> Tensor:
-    """Minimise a quadratic over the class: Newton's method on the fixed point of projected gradient descent."""
+    """Minimise a quadratic over the class, by Newton's method on the fixed point of projected descent."""
     identity = torch.eye(len(start), dtype=start.dtype, device=start.device)
     rate = 1 / torch.linalg.matrix_norm(hessian)
     point = start
@@ -81,7 +81,7 @@ def _model_minimum(feasible: _Feasible, start: Tensor, gradient: Tensor, hessian
 
 
 def _predictions_and_jacobian(model: ConstrainedTransformer, tokens: Tensor) -> tuple[Tensor, Tensor]:
-    """One backward pass gives every sequence's gradient: it is (gradient at Wx) ⊗ x, summed over positions."""
+    """One backward pass gives each sequence's gradient: (gradient at Wx) ⊗ x, summed over positions."""
     records = {}
 
     def product(inputs: Tensor, weight: Tensor) -> Tensor:
@@ -92,9 +92,7 @@ def _predictions_and_jacobian(model: ConstrainedTransformer, tokens: Tensor) -> 
         predictions = model(tokens, product)
         inputs, outputs = zip(*(records[weight] for weight in model.parameters()), strict=True)
         slopes = torch.autograd.grad(predictions.sum(), outputs)
-    columns = [
-        (slope[..., None] * x[:, :, None]).sum(1).flatten(1) for slope, x in zip(slopes, inputs, strict=True)
-    ]
+    columns = [(slope.mT @ x).flatten(1) for slope, x in zip(slopes, inputs, strict=True)]
     return predictions.detach(), torch.cat(columns, dim=1)
 
 
@@ -122,8 +120,8 @@ def minimise(
 ) -> float:
     """Lower the model's mean squared loss in place, to a local minimum, and return that loss.
 
-    It stops after three steps that each gain less than ``tolerance`` times loss/n, the scale of one parameter's
-    worth of overfitting.
+    It stops after three steps that each gain less than ``tolerance`` times loss/n, which is one
+    parameter's worth of overfitting.
     """
     feasible = _Feasible(model)
     weights = feasible.project(parameters_to_vector(model.parameters()))

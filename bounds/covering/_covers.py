@@ -1,0 +1,83 @@
+"""The six ways to cover one matrix. Proofs: docs/theory/covering.md.
+
+A matrix A multiplies m vectors of norm at most ``radius``, and a centre A′ must have |(A − A′)x| ≤ ``error``
+on each of them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import sympy
+from sympy import floor, log, sqrt
+
+from bounds.covering._matrix import Matrix, Quantity, smallest
+
+
+@dataclass(frozen=True, eq=False)
+class VolumeCover:
+    """An entropy of ``dimension · ln(1 + widening · norm · radius/error)``."""
+
+    name: str
+    dimension: Callable[[Matrix], Quantity]
+    widening: int
+
+    def span(self, matrix: Matrix, radius: Quantity) -> Quantity:
+        return self.widening * matrix.norm * radius
+
+    def entropy(self, matrix: Matrix, radius: Quantity, error: Quantity, m: Quantity) -> Quantity:
+        return self.dimension(matrix) * log(1 + self.span(matrix, radius) / error)
+
+
+@dataclass(frozen=True, eq=False)
+class SchattenCover(VolumeCover):
+    """The rank cover of what is left after small singular values are dropped."""
+
+    def entropy(self, matrix: Matrix, radius: Quantity, error: Quantity, m: Quantity) -> Quantity:
+        assert matrix.schatten is not None
+        power, total = matrix.schatten
+        kept = smallest(largest_rank(matrix), floor(total * (2 * radius / error) ** power))
+        return kept * (matrix.rows + matrix.columns) * log(1 + self.span(matrix, radius) / error)
+
+
+@dataclass(frozen=True, eq=False)
+class NormCover:
+    """An entropy of ``(bound · radius/error)² · step_cost``."""
+
+    name: str
+    bound: Callable[[Matrix], Quantity]
+    step_cost: Callable[[Matrix, Quantity], Quantity]
+
+    def entropy(self, matrix: Matrix, radius: Quantity, error: Quantity, m: Quantity) -> Quantity:
+        return (self.bound(matrix) * radius / error) ** 2 * self.step_cost(matrix, m)
+
+
+Cover = VolumeCover | NormCover
+
+
+def largest_rank(matrix: Matrix) -> Quantity:
+    return smallest(matrix.rows, matrix.columns) if matrix.rank is None else matrix.rank
+
+
+def _sum_of(count: Quantity, matrix: Matrix) -> Quantity:
+    """What the spectral norm implies for a sum of ``count`` norms whose squares add up to Frobenius²."""
+    return sqrt(count * largest_rank(matrix)) * matrix.norm
+
+
+def _vector_norm(matrix: Matrix) -> sympy.Expr:
+    return matrix.norm if matrix.B_21 is None else smallest(matrix.norm, matrix.B_21)
+
+
+BALL = VolumeCover("ball", lambda matrix: matrix.entries, widening=2)
+RANK = VolumeCover("rank", lambda matrix: largest_rank(matrix) * (matrix.rows + matrix.columns), widening=4)
+SCHATTEN = SchattenCover("schatten", RANK.dimension, widening=8)
+ENTRYWISE = NormCover(
+    "entrywise",
+    lambda matrix: _sum_of(matrix.entries, matrix) if matrix.B_11 is None else matrix.B_11,
+    lambda matrix, m: log(2 * matrix.entries + 1),
+)
+VECTOR = NormCover("vector", _vector_norm, lambda matrix, m: log(2 * m + 1))
+L21 = NormCover(
+    "l21",
+    lambda matrix: _sum_of(matrix.rows, matrix) if matrix.B_21 is None else matrix.B_21,
+    lambda matrix, m: 4 * log(2 * m + 1) + log(matrix.rows + 1),
+)

@@ -1,0 +1,116 @@
+"""From one cover per matrix, a plan, to the entropy of the whole network.
+
+The scale ε is shared out among the matrices. Any shares are valid, and these are the best or nearly so.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy
+from sympy import Add, Rational, log
+
+from bounds.covering._chain import Define
+from bounds.covering._covers import Cover, NormCover, SchattenCover, VolumeCover
+from bounds.covering._matrix import Matrix, Quantity
+
+_MOST_LOGARITHMS = 16
+_THIRD = Rational(1, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Covered:
+    """A piece of the network under one cover."""
+
+    cover: Cover
+    matrix: Matrix
+    reach: Quantity
+    """Input radius times total gain: how far the network's output moves per unit change of the matrix."""
+    copies: Quantity
+    inputs: Quantity
+    """How many vectors of the sample the matrix multiplies."""
+
+    @cached_property
+    def claim(self) -> Quantity:
+        """One copy's share of ε is in proportion to this, among covers of the same kind."""
+        if isinstance(self.cover, VolumeCover):
+            return self.cover.dimension(self.matrix)
+        size = self.cover.bound(self.matrix) * self.reach
+        size = size.evalf() if size.is_number else size
+        return size ** (2 * _THIRD) * self.cover.step_cost(self.matrix, self.inputs) ** _THIRD
+
+    @cached_property
+    def claims(self) -> Quantity:
+        return self.copies * self.claim
+
+    @cached_property
+    def span_per_dimension(self) -> Quantity:
+        assert isinstance(self.cover, VolumeCover)
+        return self.cover.span(self.matrix, self.reach) / self.claim
+
+    def entropy(self, error: Quantity) -> Quantity:
+        """The entropy of all copies, when each may move the network's output by ``error``."""
+        return self.copies * self.cover.entropy(self.matrix, self.reach, error, self.inputs)
+
+
+@dataclass(frozen=True)
+class Shares:
+    """The volume covers' total dimension P, the norm covers' constant K, and the scale of each kind."""
+
+    P: Quantity
+    K: Quantity
+    volume_scale: Quantity
+    norm_scale: Quantity
+
+    def error_of(self, piece: Covered) -> Quantity:
+        if isinstance(piece.cover, NormCover):
+            return self.norm_scale * piece.claim / self.K**_THIRD
+        return self.volume_scale * piece.claim / self.P
+
+
+def share_out(plan: Sequence[Covered], eps: Quantity, define: Define) -> Shares:
+    volume_claims = [piece.claims for piece in plan if isinstance(piece.cover, VolumeCover)]
+    norm_claims = [piece.claims for piece in plan if isinstance(piece.cover, NormCover)]
+    P, K = define("P", Add(*volume_claims)), define("K", Add(*norm_claims) ** 3)
+    if not (volume_claims and norm_claims):
+        return Shares(P, K, eps, eps)
+    # The best odds for the norm covers solve odds³ = z(1 + odds)². This matches that at both ends, and its
+    # last term keeps the share above zero when K is.
+    z = define("z", 2 * K / (P * eps**2))
+    odds = define("odds", z**_THIRD + z + sympy.Float(1e-9))
+    return Shares(P, K, eps / (1 + odds), eps / (1 + 1 / odds))
+
+
+def plan_entropy(plan: Sequence[Covered], eps: Quantity, define: Define) -> Quantity:
+    """The sum of the pieces' entropies, with like terms gathered."""
+    shares = share_out(plan, eps, define)
+    terms = [shares.K / shares.norm_scale**2]
+    dimensions = defaultdict(list)
+    for piece in plan:
+        if isinstance(piece.cover, SchattenCover):
+            terms.append(piece.entropy(shares.error_of(piece)))
+        elif isinstance(piece.cover, VolumeCover):
+            dimensions[piece.span_per_dimension].append(piece.claims)
+    gathered = _fewer({span: Add(*claims) for span, claims in dimensions.items()})
+    per_error = shares.P / shares.volume_scale
+    return Add(*terms, *(weight * log(1 + span * per_error) for span, weight in gathered.items()))
+
+
+def _fewer(weights: dict[Quantity, Quantity]) -> dict[Quantity, Quantity]:
+    """A few terms w·ln(1 + s·x) whose sum is at least that of thousands, at every x.
+
+    Such a term is convex in ln s, so moving its weight to the two knots around ln s can only raise it. It is
+    linear where s·x is large, as at any useful scale, so there nothing is lost.
+    """
+    if len(weights) <= _MOST_LOGARITHMS or not all(s.is_Number and w.is_Number for s, w in weights.items()):
+        return weights
+    logs = np.array([float(log(sympy.Float(span))) for span in weights])
+    sizes = np.array([float(weight) for weight in weights.values()])
+    # Knots crowd at the small end, where the terms bend first.
+    knots = np.unique(np.quantile(logs, np.linspace(0, 1, _MOST_LOGARITHMS) ** 3))
+    return {
+        sympy.exp(sympy.Float(knot)): sympy.Float(sizes @ np.interp(logs, knots, hat))
+        for knot, hat in zip(knots, np.eye(len(knots)), strict=True)
+    }

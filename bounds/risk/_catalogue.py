@@ -1,0 +1,117 @@
+"""Ready risk bounds for the standard Transformer classes."""
+
+from typing import Any
+
+from sympy import Eq, Rational, floor, log
+
+from bounds import covering
+from bounds.core import Assumption, Bound, Special, sources
+from bounds.core.symbols import n
+from bounds.risk._fast import OFFSET_LHS, excess_risk, finite_offset
+from bounds.risk._slow import train_test_gap
+from bounds.risk._symbols import functions, label_bias
+
+_SQUARED = {"n": 1e8, "sigma": 0.5, "D": 2, "train_excess": 0}
+_GAP = {"n": 1e10, "B_f": 1, "kappa": 1, "b": 2, "delta": 0.05}
+_RATES = {
+    "rank": "The rate is ln(n)/n.",
+    "norm": "The rate is n^(−1/3): the entropy grows as 1/ε², so ε cannot shrink as 1/n.",
+}
+
+
+def _entry(
+    name: str, bound: Bound, entropy: Bound, remark: str, example: dict[str, Any], *, drop: str = ""
+) -> Bound:
+    return bound.replace(
+        name=f"risk.{name}",
+        title=f"{bound.title}: {entropy.title[0].lower()}{entropy.title[1:]}",
+        description=f"For the class of {entropy.name}. {remark}",
+        example={key: value for key, value in entropy.example.items() if key not in ("eps", drop)} | example,
+    )
+
+
+def _offset(name: str, entropy: Bound, **example: Any) -> Bound:
+    return _entry(name, excess_risk(entropy), entropy, _RATES[name[-4:]], _SQUARED | example)
+
+
+def _unbounded(name: str, entropy: Bound, tokens: str, remark: str, **example: Any) -> Bound:
+    bound = excess_risk(entropy, tokens=tokens)
+    return _entry(name, bound, entropy, remark, _SQUARED | {"N": 8} | example, drop="B_x")
+
+
+_RANK, _NORM = covering.transformer_rank, covering.transformer_norm
+
+offset_rank = _offset("offset_rank", _RANK)
+offset_norm = _offset("offset_norm", _NORM, n=1e10)
+offset_single_head_rank = _offset("offset_single_head_rank", covering.single_head_rank)
+offset_single_head_norm = _offset("offset_single_head_norm", covering.single_head_norm, n=1e10)
+offset_multi_layer_rank = _offset("offset_multi_layer_rank", covering.multi_layer_rank)
+offset_multi_layer_norm = _offset("offset_multi_layer_norm", covering.multi_layer_norm, n=1e14)
+
+logistic_rank = _entry(
+    "logistic_rank",
+    excess_risk(_RANK, loss="logistic"),
+    _RANK,
+    _RATES["rank"],
+    {"n": 1e8, "B_f": 1, "train_excess": 0},
+)
+gap_rank = _entry("gap_rank", train_test_gap(_RANK), _RANK, "The rate is 1/√n.", _GAP)
+gap_norm = _entry("gap_norm", train_test_gap(_NORM), _NORM, "The rate is ln(n)/√n.", _GAP)
+
+sub_gaussian_rank = _unbounded(
+    "sub_gaussian_rank", _RANK, "sub-gaussian", "The rate is still ln(n)/n.", nu=0.25
+)
+heavy_tailed_rank = _unbounded(
+    "heavy_tailed_rank", _RANK, "heavy-tailed", "The rate is still ln(n)/n.", moment=4, moment_bound=3
+)
+heavy_tailed_norm = _unbounded(
+    "heavy_tailed_norm",
+    _NORM,
+    "heavy-tailed",
+    "The rate slows to n^(−γ/(3(γ+2))).",
+    n=1e16,
+    moment=4,
+    moment_bound=3,
+)
+
+offset_finite = Bound(
+    "risk.offset_finite",
+    finite_offset(log(functions)),
+    title="Offset Rademacher complexity of a finite class",
+    description="It falls as 1/n, where the ordinary complexity falls as 1/√n.",
+    lhs=OFFSET_LHS,
+    quantity="complexity",
+    side="upper",
+    origin="published",
+    source=sources.LIANG_RAKHLIN_SRIDHARAN.at("Lemma 9"),
+    example={"functions": 1000, "offset": 1, "n": 100},
+)
+
+
+class minority(Special):
+    """P(Binomial(n, p) < n/2), for odd n."""
+
+    @staticmethod
+    def numeric(n: Any, p: Any) -> Any:  # type: ignore[override]
+        from scipy.special import betaincc  # slow to import, and most bounds never need it
+
+        return betaincc((n + 1) / 2, (n + 1) / 2, p)
+
+
+no_curvature = Bound(
+    "risk.no_curvature",
+    4 * label_bias * minority(n, Rational(1, 2) + label_bias),
+    title="Excess risk of the better of two constants under absolute loss",
+    description="The class is {−1, +1}, and P(Y = 1) = 1/2 + g. At g = 0.376/√n the excess risk is 0.34/√n, "
+    "although the entropy is ln 2. So a fast rate needs a curved loss.",
+    lhs=r"\mathbb{E}\,[R(\hat f) - R(f^*)]",
+    quantity="excess risk",
+    side="exact",
+    holds="in expectation",
+    origin="derived",
+    assumptions=[
+        Assumption(Eq(n, 2 * floor(n / 2) + 1, evaluate=False), "n is odd, so the labels cannot tie"),
+        Assumption(label_bias <= Rational(1, 2), "1/2 + g is a probability"),
+    ],
+    example={"n": 10001, "label_bias": 0.00376},
+)

@@ -1,0 +1,117 @@
+"""Slow rates, from Dudley's entropy integral. They need no curvature. Proofs: docs/theory/risk.md."""
+
+from typing import Any
+
+from sympy import Integral, Min, Symbol, log, sqrt
+
+from bounds.core import Bound, Free, InputError
+from bounds.core.symbols import b, delta, eps, n
+from bounds.risk._symbols import (
+    INDEPENDENT,
+    SCALAR,
+    B_f,
+    Lambda,
+    as_entropy,
+    cutoff,
+    filled,
+    kappa,
+    named_after,
+    train_excess,
+)
+
+_rademacher = Symbol("Rad", nonnegative=True)
+_DUDLEY = Min(B_f, 4 * cutoff + 12 / sqrt(n) * Integral(sqrt(Lambda), (eps, cutoff, B_f)), evaluate=False)
+# A norm cover first beats Rad ≤ B_f with its cutoff near B_f/15. The search always tries the end of its
+# range, so ending there keeps that narrow dip from hiding in the flat part of the minimum. Going below the
+# lower end would gain less than 0.004·B_f/n.
+_CUTOFF = Free(cutoff, low=B_f / (1000 * n), high=B_f / 15)
+_LIPSCHITZ = "predictions lie in [−B_f, B_f], and the loss is κ-Lipschitz in them"
+
+
+def _from_dudley(kind: str, entropy: Any, terms: Any, values: dict[str, Any], **parts: Any) -> Bound:
+    entropy = as_entropy(entropy)
+    for condition in (item.condition for item in entropy.assumptions if item.condition is not None):
+        if any(symbol.name == eps.name for symbol in condition.free_symbols):
+            raise InputError(
+                f"{entropy.name} assumes {condition}, but the entropy integral needs every scale"
+            )
+    bound = Bound(
+        named_after(kind, entropy),
+        terms,
+        uses={Lambda: entropy},
+        definitions=[(_rademacher, _DUDLEY)],
+        free=[_CUTOFF],
+        side="upper",
+        origin="standard",
+        **parts,
+    )
+    return filled(bound.replace(example={}), values)
+
+
+def rademacher_complexity(entropy: Any, /, **values: Any) -> Bound:
+    """A bound on E sup (1/n) Σ t_i f(X_i), with random signs t_i and |f| ≤ ``B_f``.
+
+    >>> import bounds
+    >>> from bounds.symbols import eps
+    >>> round(bounds.rademacher_complexity(100 / eps**2, B_f=1)(n=1e6).value, 4)
+    0.5408
+    """
+    return _from_dudley(
+        "rademacher",
+        entropy,
+        _rademacher,
+        values,
+        title="Rademacher complexity",
+        lhs=r"\mathbb{E}\sup_f \frac1n \sum_i t_i f(X_i)",
+        quantity="complexity",
+        assumptions=[SCALAR],
+        trivial=B_f,
+    )
+
+
+def train_test_gap(entropy: Any, /, **values: Any) -> Bound:
+    """A bound on risk minus training loss, for the whole class at once, with probability 1 − ``delta``.
+
+    The loss lies in [0, ``b``] and is ``kappa``-Lipschitz in predictions that lie in [−``B_f``, ``B_f``].
+
+    >>> import bounds
+    >>> net = bounds.Architecture([bounds.Linear(16, 1, norm=1)], B_x=1)
+    >>> gap = bounds.train_test_gap(net.entropy("ball"), B_f=1, kappa=1, b=2, delta=0.05)
+    >>> round(gap(n=1e6).value, 3), gap.rate("n")
+    (0.132, Rate(power=-0.5, log_power=0))
+    """
+    return _from_dudley(
+        "gap",
+        entropy,
+        {"complexity": 2 * kappa * _rademacher, "confidence": b * sqrt(log(1 / delta) / (2 * n))},
+        values,
+        title="Train-test gap",
+        lhs=r"\sup_f\, [R(f) - \hat R(f)]",
+        quantity="train-test gap",
+        holds="with probability 1 − δ",
+        assumptions=[INDEPENDENT, SCALAR, _LIPSCHITZ, "the loss lies in [0, b]"],
+        trivial=b,
+    )
+
+
+def slow_excess_risk(entropy: Any, /, **values: Any) -> Bound:
+    """A bound on the mean excess risk under any ``kappa``-Lipschitz loss, such as hinge or absolute loss.
+
+    Predictions, and those of f*, lie in [−``B_f``, ``B_f``]. ``train_excess`` is as in `excess_risk`.
+
+    >>> import bounds, math
+    >>> round(bounds.slow_excess_risk(math.log(2), B_f=1, kappa=1, train_excess=0)(n=1e4).value, 3)
+    0.2
+    """
+    return _from_dudley(
+        "slow_excess",
+        entropy,
+        {"complexity": 2 * kappa * _rademacher, "training": train_excess},
+        values,
+        title="Excess risk under a Lipschitz loss",
+        lhs=r"\mathbb{E}\,[R(\hat f) - R(f^*)]",
+        quantity="excess risk",
+        holds="in expectation",
+        assumptions=[INDEPENDENT, SCALAR, _LIPSCHITZ],
+        trivial=2 * kappa * B_f,
+    )

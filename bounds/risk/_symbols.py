@@ -1,0 +1,55 @@
+"""The keywords of the risk bounds, and how an entropy enters one."""
+
+from typing import Any
+
+import sympy
+
+from bounds.core import Bound, InputError, keyword
+
+train_excess = keyword(
+    "train_excess",
+    "a bound on the mean of the estimator's training loss minus that of the best predictor f*",
+    latex=r"\bar\Delta",
+    domain="nonnegative",
+)
+B_f = keyword("B_f", "largest absolute value of a prediction")
+kappa = keyword("kappa", "Lipschitz constant of the loss in the prediction")
+curvature = keyword("curvature", "least second derivative of the loss in the prediction", latex=r"\mu")
+bernstein = keyword("bernstein", "a V with |g| ≤ V and E g² ≤ V·E g for each excess loss g", latex="V")
+offset = keyword("offset", "weight of the quadratic term in an offset complexity", latex=r"\beta")
+functions = keyword("functions", "size of a finite class", latex=r"|\mathcal{G}|", domain="size")
+cutoff = keyword("cutoff", "scale at which the entropy integral stops", latex="a")
+threshold = keyword("threshold", "token norm above which a sequence is set aside", latex="M")
+nu = keyword("nu", "sub-Gaussian scale of a token in every direction")
+moment = keyword("moment", "order of a finite moment of a token's norm", latex=r"\gamma")
+moment_bound = keyword("moment_bound", "a bound on that moment, E‖x‖^γ", latex=r"m_\gamma")
+label_bias = keyword("label_bias", "how far P(Y = 1) is above 1/2", latex="g", domain="fraction")
+
+Lambda = sympy.Symbol("Lambda", nonnegative=True)
+INDEPENDENT = "the n training sequences are independent draws from the population"
+SCALAR = "each sequence gets one scalar prediction"
+
+
+def as_entropy(entropy: Any) -> Bound:
+    """An upper bound on an entropy, from a Bound, a sympy expression in eps, or a number of nats."""
+    if not isinstance(entropy, Bound):
+        if hasattr(entropy, "entropy"):
+            raise InputError('pass the entropy of the architecture, such as net.entropy("rank")')
+        entropy = Bound("entropy", entropy, quantity="entropy", side="upper")
+    if entropy.quantity != "entropy" or entropy.side not in ("upper", "exact"):
+        raise InputError(f"{entropy.name} is not an upper bound on an entropy")
+    if "eps" in entropy.values:
+        raise InputError(f"{entropy.name} must leave eps open, since a risk bound chooses the scale")
+    if entropy.expr.is_number and not entropy.expr >= 0:
+        raise InputError(f"an entropy cannot be negative, but it is {entropy.expr}")
+    return entropy
+
+
+def named_after(kind: str, entropy: Bound) -> str:
+    """A name that tells apart the bounds made from different entropies."""
+    return f"risk.{kind}[{entropy.name.removeprefix('covering.')}]"
+
+
+def filled(bound: Bound, values: dict[str, Any]) -> Bound:
+    """The bound with ``values`` given. Without any it stays uncompiled, which keeps the import fast."""
+    return bound.given(**values) if values else bound
