@@ -13,6 +13,7 @@ from bounds.core.symbols import D, N, b, delta, eps, n, sigma
 from bounds.risk._kl import kl_inverse
 
 __all__ = [
+    "RoundedNorms",
     "cover_certificate",
     "excess_certificate",
     "occam",
@@ -99,7 +100,7 @@ occam_gaussian = Bound(
         (_variance, _worst_variance * (1 / queries + (1 - 1 / queries) / N)),
     ],
     title="Uncapped squared risk of a model with a short code, for Gaussian labels",
-    description="The training loss is each sequence's mean squared error over its scored positions, capped at b. "
+    description="A sequence's loss is its mean squared error over the scored positions, capped at b. "
     "The tail term pays for the cap. With N = queries = 1 it serves any single standard normal label.",
     lhs=r"\mathbb{E}\,(\hat f - y)^2",
     quantity="risk",
@@ -112,7 +113,7 @@ occam_gaussian = Bound(
         Assumption(queries <= N, "the scored positions are distinct"),
         _INDEPENDENT,
         _FIXED_CODE,
-        "each label is an independent uniform pick among its sequence's N independent standard normal values",
+        "each label is an independent uniform pick among its sequence's N independent standard normals",
     ],
     trivial=1,
     example={
@@ -175,7 +176,7 @@ def _with_cover(name: str, entropy: Bound | None) -> Bound:
         origin="derived",
         assumptions=[
             *_REGRESSION,
-            "the cover is accurate to eps on every input, and it and eps were fixed before the data were seen",
+            "the cover is accurate to eps on every input, and it and eps were fixed in advance",
             "the sample's mean |noise| is at most noise_level",
         ],
         trivial=D**2,
@@ -187,7 +188,7 @@ cover_certificate = _with_cover("risk.cover_certificate", None)
 
 
 def excess_certificate(entropy: Bound, **values: float) -> Bound:
-    """:data:`cover_certificate` for the class with this entropy, at the best scale. ``values`` are given to it.
+    """``cover_certificate`` for the class with this entropy, at the best scale, with ``values`` given.
 
     The cover must not be built on the sample, so an entropy that depends on ``n`` is refused.
 
@@ -202,7 +203,7 @@ def excess_certificate(entropy: Bound, **values: float) -> Bound:
         raise InputError("excess_certificate needs an entropy, such as Architecture.entropy('ball')")
     if "n" in entropy.accepted:
         raise InputError(
-            f"{entropy.name} may cover the sample only, and this bound needs a cover fixed before it"
+            f"{entropy.name} may cover the sample only; this bound needs a cover fixed before it"
         )
     return _with_cover("risk.excess_certificate", entropy).given(**values)
 
@@ -225,7 +226,12 @@ selection_cost = Bound(
 
 
 class RoundedNorms(NamedTuple):
-    """The norms of a class that may be treated as fixed in advance, and the nats that this costs."""
+    """The norms of a class that may be treated as fixed in advance, and the nats that this costs.
+
+    >>> import bounds
+    >>> bounds.risk.round_up_norms([3.0], base=1).norms
+    array([4.])
+    """
 
     norms: NDArray[np.float64]
     nats: float
@@ -236,9 +242,9 @@ class RoundedNorms(NamedTuple):
 
 
 def round_up_norms(norms: ArrayLike, *, base: ArrayLike, rank_limits: Sequence[int] = ()) -> RoundedNorms:
-    """Make norms and ranks that were read from a trained model usable in a bound with probability 1 − δ.
+    """Make norms and ranks read from a trained model usable in a bound with probability 1 − δ.
 
-    Each norm is rounded up to ``base``·2^j with j ≥ 0, and pays :data:`selection_cost`. ``base`` must not
+    Each norm is rounded up to ``base``·2^j with j ≥ 0, and pays ``selection_cost``. ``base`` must not
     depend on the data. ``rank_limits`` has min(rows, columns) for each matrix whose exact rank was read.
 
     >>> import bounds

@@ -1,4 +1,4 @@
-"""A guarantee for one trained model: write its weights in a short code, and bound the decoded model's risk."""
+"""A guarantee for one trained model: code its weights briefly, and bound the decoded model's risk."""
 
 from empirical.certificates.certificate import Certificate, certify
 from empirical.certificates.code import decode

@@ -74,9 +74,13 @@ class Meter(Sink):
     def uniform(self, value: int, count: int) -> None:
         self.bits += math.log2(count)
 
+    def positive(self, value: int) -> None:
+        self.bits += 2 * value.bit_length() - 1
+
     def sequence(self, values: Integers, table: Table) -> None:
-        weights = table.weights[np.searchsorted(table.values, values)]
-        self.bits += float(np.log2(table.weights.sum() / weights).sum())
+        distinct, counts = np.unique(values, return_counts=True)
+        weights = table.weights[np.searchsorted(table.values, distinct)]
+        self.bits += float(counts @ np.log2(table.weights.sum() / weights))
 
 
 def _codeword(low: int, width: int, scale_bits: int) -> tuple[bytes, int]:

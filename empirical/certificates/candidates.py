@@ -21,13 +21,15 @@ from empirical.certificates.recipes import (
 from empirical.certificates.state import same_values
 
 Floats = NDArray[np.float64]
+Rounding = tuple[int, tuple[Integers, ...]]
+"""A step index and the factors."""
 
 _OCTAVES = 9
 _DEAD_ZONES = (0.5, 0.8, 2.0)
 """Entries smaller than this many steps become zero. The first is plain rounding."""
 _LEFT_LEVELS = (1, 2, 4, 10, 30, 100)
 _SMALL = 10_000
-"""Larger tensors try one grid step per octave, to save time."""
+"""Larger tensors try one grid step per octave, as all do in a hasty search."""
 
 
 def _round(values: Floats, dead_zone: float = 0.5) -> Integers:
@@ -46,23 +48,25 @@ def _step_indices(values: Floats, *, octaves: float, stride: int) -> list[int]:
     return [index for index in indices if abs(index) < MAX_STEP_INDEX]
 
 
-def _grids(offset: Floats) -> Iterator[tuple[int, tuple[Integers, ...]]]:
-    stride = 1 if offset.size <= _SMALL else STEPS_PER_OCTAVE
+def _grids(offset: Floats, hasty: bool) -> Iterator[Rounding]:
+    stride = STEPS_PER_OCTAVE if hasty or offset.size > _SMALL else 1
     for index in _step_indices(offset, octaves=_OCTAVES, stride=stride):
-        for dead_zone in _DEAD_ZONES:
-            yield index, (_round(offset / step_size(index), dead_zone),)
+        roundings = (_round(offset / step_size(index), dead_zone) for dead_zone in _DEAD_ZONES)
+        # Dead zones that leave the same number of non-zeros give the same integers.
+        distinct = {np.count_nonzero(integers): integers for integers in roundings}
+        yield from ((index, (integers,)) for non_zeros, integers in distinct.items() if non_zeros)
 
 
-def _low_ranks(offset: Floats) -> Iterator[tuple[int, tuple[Integers, ...]]]:
+def _low_ranks(offset: Floats, hasty: bool) -> Iterator[Rounding]:
     """Round the leading singular vectors, fit and round the right factor to them, then refit the left."""
-    if min(offset.shape) < 2 or not offset.any():
+    if math.prod(offset.shape) <= sum(offset.shape) + 1 or not offset.any():
         return
     vectors, singular, _ = np.linalg.svd(offset, full_matrices=False)
     for rank in _promising_ranks(singular, offset.shape):
         leading = vectors[:, :rank] / np.abs(vectors[:, :rank]).max(axis=0)
-        for levels in _LEFT_LEVELS:
+        for levels in _LEFT_LEVELS[3:4] if hasty else _LEFT_LEVELS:
             right = np.linalg.pinv(np.rint(levels * leading)) @ offset
-            stride = 2 if offset.size <= _SMALL else STEPS_PER_OCTAVE
+            stride = STEPS_PER_OCTAVE if hasty or offset.size > _SMALL else 2
             for index in _step_indices(right, octaves=4 + math.log2(levels) / 2, stride=stride):
                 rounded = _round(right / step_size(index))
                 yield index, (_round(offset @ np.linalg.pinv(rounded * step_size(index))), rounded)
@@ -70,7 +74,7 @@ def _low_ranks(offset: Floats) -> Iterator[tuple[int, tuple[Integers, ...]]]:
 
 def _promising_ranks(singular: Floats, shape: tuple[int, ...]) -> list[int]:
     """Up to four ranks that save entries: the widest gap in the spectrum, and three shares of its energy."""
-    most = min(MAX_RANK, max(1, math.prod(shape) // sum(shape)))
+    most = min(MAX_RANK, math.prod(shape) // sum(shape))
     energy = np.cumsum((singular / singular[0]) ** 2)
     ranks = {int(np.searchsorted(energy, share * energy[-1])) + 1 for share in (0.5, 0.9, 0.99)}
     ranks.add(int(np.argmax(singular[:most] / (singular[1 : most + 1] + 1e-4 * singular[0]))) + 1)
@@ -84,8 +88,10 @@ def _exact_integers(name: str, trained: Tensor, like: Tensor) -> Recipe:
     return Recipe(like, factors=(values.copy(),) if values.any() else ())
 
 
-def candidates(name: str, trained: Tensor, like: Tensor, *, has_start: bool) -> list[tuple[Recipe, float]]:
-    """Recipes with their squared errors, by rising length and falling error."""
+def candidates(
+    name: str, trained: Tensor, like: Tensor, *, has_start: bool, hasty: bool = False
+) -> list[tuple[Recipe, float]]:
+    """Recipes with their squared errors, by rising length and falling error. ``hasty`` tries fewer."""
     if has_start and same_values(trained, like):
         return [(Recipe(like, from_start=True), 0.0)]
     if not trained.is_floating_point():
@@ -99,16 +105,16 @@ def candidates(name: str, trained: Tensor, like: Tensor, *, has_start: bool) -> 
         base = Recipe(like, from_start)
         offset = (trained.detach().cpu().double() - base.tensor().double()).numpy()
         offset = offset.reshape(matrix_shape(like.shape))
-        for index, factors in _roundings(offset):
+        for index, factors in _roundings(offset, hasty):
             recipe = Recipe(like, from_start, index, factors)
             front = _with(front, recipe, float(np.square(offset - recipe.offset()).sum()))
     return front
 
 
-def _roundings(offset: Floats) -> Iterator[tuple[int, tuple[Integers, ...]]]:
+def _roundings(offset: Floats, hasty: bool) -> Iterator[Rounding]:
     yield 0, ()
-    yield from _grids(offset)
-    yield from _low_ranks(offset)
+    yield from _grids(offset, hasty)
+    yield from _low_ranks(offset, hasty)
 
 
 def _with(front: list[tuple[Recipe, float]], recipe: Recipe, error: float) -> list[tuple[Recipe, float]]:

@@ -9,13 +9,13 @@ import torch
 from torch import nn
 
 from bounds.core import InputError
-from bounds.risk._certificates import occam
+from bounds.risk import occam
 from empirical.certificates.code import decode, encode
 from empirical.certificates.examples import read_examples
 from empirical.certificates.losses import LossFunction, bounded_loss
 from empirical.certificates.purity import check_is_a_function
 from empirical.certificates.search import search
-from empirical.certificates.state import check_nothing_is_hidden, check_start, evaluation_copy
+from empirical.certificates.state import check_nothing_is_hidden, check_size, check_start, evaluation_copy
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -104,16 +104,16 @@ def certify(
 ) -> Certificate:
     """Bound the risk of a compressed copy of ``model``, from its training set alone.
 
-    The weights are written in a prefix-free code, whose options are searched for the best bound. The bytes are
-    then decoded, and :data:`bounds.risk.occam` is applied to the decoded model. ``model`` is left unchanged.
+    The weights are written in a prefix-free code, whose options are searched for the best bound. The bytes
+    are then decoded, and ``bounds.risk.occam`` is applied to the decoded model. ``model`` is left unchanged.
 
-    You vouch that the examples are independent draws from the population, and that the architecture, the loss,
-    any preprocessing and ``start`` were fixed without looking at them, or are paid for in ``extra_bits``.
+    You vouch that the examples are independent draws from the population, and that the architecture, the
+    loss, any preprocessing and ``start`` were fixed without looking at them, or are paid in ``extra_bits``.
 
     Args:
         model: Any module that maps a batch to one output per example, however it was trained.
-        data: ``(inputs, targets)``, a Dataset of such pairs, or a DataLoader over one. Inputs are a tensor or
-            array, or a tuple or dict of them. The first axis counts independent examples: sequences, not tokens.
+        data: ``(inputs, targets)``, a Dataset of such pairs, or a DataLoader over one. Inputs are a tensor
+            or array, or a tuple or dict of them. The first axis counts examples: sequences, not tokens.
         loss: ``"zero-one"``, ``"clipped-squared"``, ``"clipped-cross-entropy"``, or a function of
             ``(outputs, targets)`` that gives each example one or more values in [0, b], which are averaged.
         delta: The probability that the bound fails.
@@ -122,7 +122,7 @@ def certify(
             frozen ones cost two bits. It must not have seen these data.
         extra_bits: log₂ of the number of architectures, starts or values of b, listed in advance, from which
             you picked after seeing the data.
-        evaluations: About how many roundings the search tries. It tries at least four per tensor.
+        evaluations: About how many roundings the search tries. It tries a few per tensor in any case.
         search_examples: How many examples it scores each on. The bound always uses all.
         batch_size: Examples per call of the model.
 
@@ -141,10 +141,12 @@ def certify(
     _check_options(
         delta, extra_bits, evaluations=evaluations, search_examples=search_examples, batch_size=batch_size
     )
-    scored, examples = bounded_loss(loss, b), read_examples(data)
     original = evaluation_copy(model)
+    precision = next((weights.dtype for weights in model.parameters() if weights.is_floating_point()), None)
+    scored, examples = bounded_loss(loss, b), read_examples(data, precision)
     if start is not None:
         check_start(model, start)
+    check_size(model, start)
     check_nothing_is_hidden(model, start)
     check_is_a_function(original, examples)
     original_loss = scored.mean(original, examples, batch_size, allow_nan=False)

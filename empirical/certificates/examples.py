@@ -53,8 +53,11 @@ class Examples:
         return model(*here.inputs, **here.named_inputs), here.targets
 
 
-def read_examples(data: Any) -> Examples:
-    """Examples from ``(inputs, targets)``, a Dataset of such pairs, or a DataLoader over one."""
+def read_examples(data: Any, precision: torch.dtype | None = None) -> Examples:
+    """Examples from ``(inputs, targets)``, a Dataset of such pairs, or a DataLoader over one.
+
+    Inputs that are numpy arrays of floats are cast to ``precision``, since numpy's default is not torch's.
+    """
     parts = _collated(data) if isinstance(data, Dataset | DataLoader) else data
     if not isinstance(parts, tuple | list) or len(parts) < 2:
         raise InputError("data must be (inputs, targets), a Dataset of such pairs, or a DataLoader over one")
@@ -63,21 +66,21 @@ def read_examples(data: Any) -> Examples:
         inputs = list(inputs[0])
     named = inputs.pop() if inputs and isinstance(inputs[-1], Mapping) else {}
     examples = Examples(
-        tuple(_tensor(part, "inputs") for part in inputs),
-        {name: _tensor(part, "inputs") for name, part in named.items()},
+        tuple(_tensor(part, "inputs", precision) for part in inputs),
+        {name: _tensor(part, "inputs", precision) for name, part in named.items()},
         _tensor(targets, "targets"),
     )
     for part in (*examples.inputs, *examples.named_inputs.values()):
         if len(part) != len(examples):
             raise InputError(
-                f"there are {len(part)} inputs and {len(examples)} targets: the first axis must count examples"
+                f"there are {len(part)} inputs and {len(examples)} targets: examples go along the first axis"
             )
     if examples.targets.isnan().any():
         raise InputError("the targets hold NaN")
     return examples
 
 
-def _tensor(part: Any, role: str) -> Tensor:
+def _tensor(part: Any, role: str, precision: torch.dtype | None = None) -> Tensor:
     if not isinstance(part, Tensor | np.ndarray):
         raise InputError(f"the {role} must be tensors or numpy arrays, not {type(part).__name__}")
     if isinstance(part, np.ndarray) and part.dtype.kind not in "biuf":
@@ -85,7 +88,7 @@ def _tensor(part: Any, role: str) -> Tensor:
     tensor = part.detach() if isinstance(part, Tensor) else torch.from_numpy(part.copy())
     if tensor.ndim == 0 or tensor.numel() == 0:
         raise InputError(f"the {role} hold no examples")
-    return tensor
+    return tensor.to(precision) if isinstance(part, np.ndarray) and tensor.is_floating_point() else tensor
 
 
 def _collated(data: Any) -> Any:

@@ -15,13 +15,14 @@ from empirical.certificates.arithmetic import MAX_INTEGER_BITS, Integers, Meter,
 MAX_MAGNITUDE = 1 << (MAX_INTEGER_BITS - 3)
 MAX_RADIUS = 1 << 15
 
-_SCHEMES = _FLAT, _PEAKED, _HISTOGRAM = range(3)
+_SCHEMES = range(4)  # 0, 1 and 2 are ever more peaked around zero
+_HISTOGRAM = 3
 _LAYOUTS = _WHOLE, _NON_ZEROS = range(2)
 
 
 def _around_zero(scheme: int, radius: int) -> Table:
     values = np.arange(-radius, radius + 1)
-    return Table(values, np.ones_like(values) if scheme == _FLAT else radius + 1 - np.abs(values))
+    return Table(values, (radius + 1 - np.abs(values)) ** scheme)
 
 
 def _write_histogram(sink: Sink, values: Integers) -> None:

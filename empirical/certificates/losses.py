@@ -111,7 +111,7 @@ class BoundedLoss:
                 raise InputError(
                     "the loss must return a tensor with one value per example: use reduction='none'"
                 )
-            # Compared in the loss's own precision: clamping float32 values at 0.1 leaves them a hair above it.
+            # Compared in the loss's own precision: float32 values clamped at 0.1 lie a hair above it.
             values = values.cpu() if values.is_floating_point() else values.cpu().double()
             outside = (values < 0) | (values > self.b) | values.isinf() | (values.isnan() & (not allow_nan))
             if outside.any():
@@ -128,6 +128,8 @@ def bounded_loss(loss: str | LossFunction, b: float | None) -> BoundedLoss:
     """The loss that a name or a function stands for."""
     if not isinstance(loss, str) and not callable(loss):
         raise InputError(f"the loss must be a name or a function, not {type(loss).__name__}")
+    if isinstance(loss, nn.Module) and list(loss.parameters()):
+        raise InputError("the loss has parameters, which the code would not pay for: move them to the model")
     name = loss.lower().replace("_", "-").replace(" ", "-") if isinstance(loss, str) else None
     if name is not None and name not in _NAMED:
         raise InputError(unknown("loss", loss, _NAMED))

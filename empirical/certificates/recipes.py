@@ -1,4 +1,4 @@
-"""How one tensor is described: (zero or its value before training) + step · (integers, or a product of two)."""
+"""One tensor's description: (zero or its value at the start) + step · (integers, or a product of two)."""
 
 import math
 from dataclasses import dataclass

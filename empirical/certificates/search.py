@@ -16,6 +16,7 @@ from empirical.certificates.integers import MAX_RADIUS
 from empirical.certificates.recipes import MAX_STEP_INDEX, Recipe
 from empirical.certificates.state import coded_tensors, evaluation_copy
 
+_THOROUGH = 10  # evaluations per tensor, below which fine choices could not be tried anyway
 _MOST_PROBES = 14
 _FEWEST_PROBES = 3
 _MOST_MIXTURES = 12
@@ -85,8 +86,10 @@ def search(
     """
     template = model if start is None else start
     likes, trained = coded_tensors(template), coded_tensors(model)
+    hasty = evaluations < _THOROUGH * len(likes)
     fronts = [
-        candidates(name, trained[name], like, has_start=start is not None) for name, like in likes.items()
+        candidates(name, trained[name], like, has_start=start is not None, hasty=hasty)
+        for name, like in likes.items()
     ]
     bench = _Bench(template, [trained[name] for name in likes], mean_loss, score)
 

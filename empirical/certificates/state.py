@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain
-from types import FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 import torch
@@ -14,9 +14,10 @@ from torch import Tensor, nn
 
 from bounds.core.errors import InputError
 
-MAX_WEIGHTS = 20_000_000
+MAX_TRAINED_WEIGHTS = 10_000_000
 MAX_PLAIN_VALUES = 64
 """More plain values than this in one attribute look like a table, not like settings."""
+_BYTES_PER_VALUE = 32  # longer text and integers count as several values
 
 _BOOKKEEPING = {name for name in vars(nn.Module()) if not name.startswith("_forward")}
 
@@ -46,10 +47,19 @@ def coded_tensors(model: nn.Module) -> dict[str, Tensor]:
             )
         if tensor.numel():
             tensors[name] = tensor
-    weights = sum(tensor.numel() for tensor in tensors.values())
-    if weights > MAX_WEIGHTS:
-        raise InputError(f"the model has {weights:,} weights, and the limit is {MAX_WEIGHTS:,}")
     return tensors
+
+
+def check_size(model: nn.Module, start: nn.Module | None) -> None:
+    """Refuse a model with too many weights to search. Tensors that are as at the start do not count."""
+    initial = {} if start is None else coded_tensors(start)
+    weights = sum(
+        tensor.numel()
+        for name, tensor in coded_tensors(model).items()
+        if name not in initial or not same_values(tensor, initial[name])
+    )
+    if weights > MAX_TRAINED_WEIGHTS:
+        raise InputError(f"the model has {weights:,} trained weights; the limit is {MAX_TRAINED_WEIGHTS:,}")
 
 
 def same_values(first: Tensor, second: Tensor) -> bool:
@@ -79,7 +89,8 @@ def _parts(item: object) -> list[object]:
     if isinstance(item, list | tuple | set | frozenset | deque):
         return list(item)
     if isinstance(item, FunctionType):
-        return [*(cell.cell_contents for cell in item.__closure__ or ()), item.__defaults__]
+        cells = [cell for cell in item.__closure__ or () if cell != CellType()]
+        return [*(cell.cell_contents for cell in cells), item.__defaults__]
     if isinstance(item, MethodType):
         return [item.__self__, item.__func__]
     if isinstance(item, partial):
@@ -97,8 +108,15 @@ def _uncoded(model: nn.Module) -> Iterator[tuple[str, list[object]]]:
 
 
 def _holds_data(values: list[object]) -> bool:
-    arrays = Tensor | np.ndarray | torch.ScriptObject
-    return len(values) > MAX_PLAIN_VALUES or any(isinstance(value, arrays) for value in values)
+    if any(isinstance(value, Tensor | np.ndarray | torch.ScriptObject) for value in values):
+        return True
+    return sum(1 + _length(value) // _BYTES_PER_VALUE for value in values) > MAX_PLAIN_VALUES
+
+
+def _length(value: object) -> int:
+    if isinstance(value, int):
+        return value.bit_length() // 8
+    return len(value) if isinstance(value, str | bytes | bytearray) else 0
 
 
 def _same_leaf(first: object, second: object) -> bool:

@@ -1,0 +1,80 @@
+"""The figures of the ``certificate`` experiment."""
+
+from itertools import cycle
+
+import numpy as np
+from matplotlib.figure import Figure
+from pandas import DataFrame
+
+import bounds
+from empirical.figures import marks
+from empirical.figures.style import COLOURS, GREY, marker_of, new_figure
+
+
+def ladder(runs: DataFrame, *, in_expectation: bounds.Bound, delta: float) -> Figure:
+    """The bounds on the excess risk from loosest to tightest, then what was measured."""
+    figure, (ax,) = new_figure(panel=(5.4, 5.2))
+    sizes = np.geomspace(runs["n"].min() / 1.2, runs["n"].max() * 1.2, 60)
+    marks.theory(ax, in_expectation, x="n", values=sizes, label="offset bound on the mean, exact minimiser")
+    confidence = f"δ = {delta:g}"
+    for column, label, colour in [
+        ("cover", f"certificate with a cover, {confidence}", COLOURS[1]),
+        ("bound", f"certificate with a code, {confidence}", COLOURS[0]),
+        ("decoded", "measured: decoded model", COLOURS[5]),
+        ("measured", "measured: trained model", COLOURS[2]),
+    ]:
+        marks.measured(
+            ax, runs, x="n", y=column, label=label, colour=colour, joined=column in ("cover", "bound")
+        )
+    marks.level(ax, runs["trivial"].mean(), "best constant predictor")
+    marks.finish(
+        ax,
+        xlabel="training sequences $n$",
+        ylabel=r"excess risk $\|\hat f - f^*\|^2$",
+        title="Teacher and student",
+        xticks=runs["n"],
+        legend="below",
+    )
+    return figure
+
+
+def against_floor(runs: DataFrame, *, delta: float) -> Figure:
+    """Certificates on 1STR and the FFN's floor, in one colour per size of prompt."""
+    figure, (ax,) = new_figure(panel=(5.8, 5.4))
+    sizes = np.geomspace(min(runs["n"].min(), (runs["N"] * runs["d"]).min()) / 2, runs["n"].max() * 1.3, 400)
+    for ((N, d), rows), colour in zip(runs.groupby(["N", "d"]), cycle(COLOURS), strict=False):
+        floor = bounds.separation.ffn_floor(n=sizes.clip(min=1), N=N, d=d).value
+        ax.plot(sizes, np.where(np.roll(floor, 1) + floor > 0, floor, np.nan), color=colour, linewidth=1.5)
+        marks.measured(
+            ax, rows, x="n", y="bound", label=f"certificate, $N$ = {N}, $d$ = {d:g}", colour=colour
+        )
+        ax.plot(
+            rows["n"],
+            rows["decoded"],
+            marker_of(colour),
+            color=colour,
+            markerfacecolor="none",
+            markersize=4.5,
+        )
+        ax.plot(rows["n"], rows["measured"], "+", color=colour, markersize=5)
+    ax.plot([], [], color=GREY, linewidth=1.5, label="FFN's floor, $1 - n/(Nd)$")
+    ax.plot(
+        [],
+        [],
+        "o",
+        color=GREY,
+        markerfacecolor="none",
+        markersize=4.5,
+        label="measured: decoded, clipped model",
+    )
+    ax.plot([], [], "+", color=GREY, markersize=5, label="measured: trained model")
+    marks.level(ax, 1, "predicting zero: a certificate above it is vacuous")
+    marks.finish(
+        ax,
+        xlabel="training prompts $n$",
+        ylabel="risk (mean squared error)",
+        title=f"1STR: certified Transformers (δ = {delta:g}) and the floor under FFNs",
+        yscale="linear",
+        legend="below",
+    )
+    return figure
