@@ -35,7 +35,9 @@ class TheoryTransformer(nn.Module):
 
     def heads(self, tokens: Tensor, queries: slice | Tensor = EVERY_POSITION) -> Tensor:
         """The heads' outputs at the positions ``queries``, as (members, n, queries, H, D_e)."""
-        return _attend(tokens, queries, self.attention)
+        members, n, _, size = tokens.shape
+        probes = torch.bmm(_asking(tokens, queries), self.attention.transpose(1, 2).flatten(2))
+        return _mix(tokens, probes).view(members, n, -1, self.attention.shape[1], size)
 
     def forward(self, tokens: Tensor, queries: slice | Tensor = EVERY_POSITION) -> Tensor:
         """Predict at ``queries``, a slice or a vector of positions. Each still attends to all N tokens."""
@@ -60,70 +62,71 @@ class PaperTransformer(nn.Module):
     ) -> None:
         super().__init__()
         members, size = len(generators), token_size
-        xavier = math.sqrt(6 / (4 * size))
-        self.query, self.key, self.value = (
-            nn.Parameter(uniform(generators, H, size, size, bound=xavier)) for _ in range(3)
-        )
+
+        def per_head(bound: float) -> nn.Parameter:
+            return nn.Parameter(uniform(generators, H, size, size, bound=bound).flatten(0, 1))
+
+        # A small step's time goes mostly to dispatching operations. So heads share the member axis, and every
+        # weight is stored as its product needs it: query and key as (out, in), the others as (in, out).
+        self.query, self.key, self.value = (per_head(math.sqrt(6 / (4 * size))) for _ in range(3))
+        self.output = per_head((H * size) ** -0.5)
+        self.hidden = nn.Parameter(uniform(generators, size, width, bound=size**-0.5))
+        self.readout = nn.Parameter(uniform(generators, 1, width, bound=width**-0.5))
         # There is no key bias: it would shift all of a query's logits alike, which the softmax ignores.
-        self.query_bias = nn.Parameter(torch.zeros(members, H, 1, size))
-        self.value_bias = nn.Parameter(torch.zeros(members, H * size, 1))
-        self.output = nn.Parameter(uniform(generators, size, H * size, bound=(H * size) ** -0.5))
-        self.output_bias = nn.Parameter(torch.zeros(members, size, 1))
-        self.hidden = StackedLinear(generators, size, width)
-        self.readout = StackedLinear(generators, width, 1)
+        self.query_bias = nn.Parameter(torch.zeros(members * H, 1, size))
+        self.value_bias = nn.Parameter(torch.zeros(members, 1, H * size))
+        self.output_bias = nn.Parameter(torch.zeros(members, 1, size))
+        self.hidden_bias = nn.Parameter(uniform(generators, 1, width, bound=size**-0.5))
+        self.readout_bias = nn.Parameter(uniform(generators, 1, 1, bound=width**-0.5))
+        self.scale = size**-0.5
 
     def forms(self) -> Tensor:
         """W_QᵀW_K/√D_e for each head, as (members, H, query feature, key feature)."""
-        return self.query.mT @ self.key / math.sqrt(self.key.shape[-1])
+        return (self.scale * self.query.mT @ self.key).unflatten(0, (len(self.hidden), -1))
 
     def forward(self, tokens: Tensor, queries: slice | Tensor = EVERY_POSITION) -> Tensor:
-        # Products of weights are multiplied out first, so that each token meets two matrices and not five.
-        members, H, size, _ = self.query.shape
-        mixed = _attend(tokens, queries, self.forms(), self.query_bias @ self.key / math.sqrt(size))
-        values_to_output = self.output.view(members, size, H, size).transpose(1, 2) @ self.value
-        weight = self.hidden.weight @ values_to_output.transpose(1, 2).flatten(2)
-        shift = self.hidden.weight @ torch.baddbmm(self.output_bias, self.output, self.value_bias)
-        predictions = _ReluLayer.apply(
-            mixed.view(members, -1, H * size),
-            weight,
-            shift.mT + self.hidden.bias[:, None],
-            self.readout.weight,
-        )
-        return (predictions + self.readout.bias).view(mixed.shape[:3])
+        """Weights are multiplied out first, so that each token meets two matrices and not five."""
+        members, n, _, size = tokens.shape
+        forms = torch.bmm(self.key.mT, self.query).view(members, -1, size).mT
+        bias = torch.bmm(self.query_bias, self.key).view(members, 1, -1)
+        probes = torch.baddbmm(bias, _asking(tokens, queries), forms, beta=self.scale, alpha=self.scale)
+        weight = torch.bmm(torch.bmm(self.value, self.output).view(members, -1, size), self.hidden)
+        shift = torch.baddbmm(self.output_bias, self.value_bias, self.output.view(members, -1, size))
+        shift = torch.baddbmm(self.hidden_bias, shift, self.hidden)
+        mixed = _mix(tokens, probes).view_as(probes)
+        return _ReluLayer.apply(mixed, weight, shift, self.readout, self.readout_bias).view(members, n, -1)
 
 
-def _attend(tokens: Tensor, queries: slice | Tensor, forms: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Mix the tokens by each head's logits (z_iᵀ·form + bias)·z_j: (members, n, queries, H, D_e)."""
-    members, n, _, size = tokens.shape
-    asking, side_by_side = tokens[:, :, queries].reshape(members, -1, size), forms.transpose(1, 2).flatten(2)
-    if bias is None:
-        probes = torch.bmm(asking, side_by_side)
-    else:
-        probes = torch.baddbmm(bias.view(members, 1, -1), asking, side_by_side)
-    mixed = (probes.view(members, n, -1, size) @ tokens.mT).softmax(-1) @ tokens
-    return mixed.view(members, n, -1, forms.shape[1], size)
+def _asking(tokens: Tensor, queries: slice | Tensor) -> Tensor:
+    return tokens[:, :, queries].flatten(1, 2)
+
+
+def _mix(tokens: Tensor, probes: Tensor) -> Tensor:
+    """For each probe, its own prompt's tokens averaged by softmax(probe·token): (members·n, probes, D_e)."""
+    prompts = tokens.flatten(0, 1)
+    logits = torch.bmm(probes.view(len(prompts), -1, prompts.shape[-1]), prompts.mT)
+    return torch.bmm(logits.softmax(-1), prompts)
 
 
 class _ReluLayer(torch.autograd.Function):
-    """aᵀ ReLU(Wx + c) for x of shape (members, rows, inputs), with a gradient that is cheap for one output.
+    """ReLU(xW + c)·a + e for x of shape (members, rows, inputs), with a gradient that suits a single output.
 
-    The hidden layer is a step's largest array. Autograd would make four more of its size; this makes none.
+    The hidden layer is a step's largest array. Autograd would make three more of its size; this makes none.
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, W: Tensor, c: Tensor, a: Tensor) -> Tensor:
-        hidden = torch.baddbmm(c, x, W.mT).relu_()
-        predictions = torch.bmm(a, hidden.mT).squeeze(1)
+    def forward(ctx: Any, x: Tensor, W: Tensor, c: Tensor, a: Tensor, e: Tensor) -> Tensor:
+        hidden = torch.baddbmm(c, x, W).relu_()
+        predictions = torch.baddbmm(e, a, hidden.mT)
         ctx.save_for_backward(x, W, c, a, hidden.gt_(0))
         return predictions
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, row: Tensor) -> tuple[Tensor, ...]:
         x, W, c, a, active = ctx.saved_tensors
-        column = gradient.unsqueeze(2)
-        inputs_seen = torch.bmm(active.mT, x * column)
-        ones_seen = torch.bmm(column.mT, active)
-        # Where a unit is active it equals Wx + c, so the gradient of a follows from the same two sums.
-        of_a = (inputs_seen * W).sum(2).unsqueeze(1) + ones_seen * c
-        return torch.bmm(active, a.mT * W).mul_(column), inputs_seen * a.mT, ones_seen * a, of_a
+        inputs_seen, ones_seen = torch.bmm((x * row.mT).mT, active), torch.bmm(row, active)
+        of_x = torch.bmm(active, (W * a).mT).mul_(row.mT)
+        # Where a unit is active it equals xW + c, so the gradient of a follows from the same two sums.
+        of_a = (inputs_seen * W).sum(1, keepdim=True).addcmul_(ones_seen, c)
+        return of_x, inputs_seen.mul_(a), ones_seen.mul_(a), of_a, row.sum(2, keepdim=True)
