@@ -142,6 +142,7 @@ transformer_rate = Bound(
     {"link": constant * link_error, "estimation": constant * _DIFFICULTY / sqrt(n)},
     definitions=_SQUARED_NORM,
     title="Risk of a Transformer with q heads on qSTR",
+    description="The best fit under a norm bound that is just large enough to hold the construction.",
     lhs=RISK,
     quantity="risk",
     side="upper",

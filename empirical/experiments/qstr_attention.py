@@ -153,6 +153,7 @@ EXPERIMENT = Experiment(
     settings=Settings,
     presets={
         "tiny": {"N": 4, "steps": 10, "logit_scale": (2, 8), "test_prompts": 500, "seeds": 1},
+        "demo": {"N": 16, "steps": 1500},
         "paper": {"N": 100, "simple": True, "steps": 15_000, "learning_rate": 1e-3},
     },
     runs=_runs,

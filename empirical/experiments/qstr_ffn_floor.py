@@ -100,6 +100,7 @@ EXPERIMENT = Experiment(
     settings=Settings,
     presets={
         "tiny": {"N": 4, "d": 3, "fractions": (0.5, 1.0), "steps": 30, "test_prompts": 500, "seeds": 1},
+        "demo": {"tasks": ("1str",), "N": 8, "steps": 1000},
         "paper": {"N": 64, "width": 128, "steps": 20_000, "seeds": 5},
     },
     runs=_runs,

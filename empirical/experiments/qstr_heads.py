@@ -50,7 +50,7 @@ _TRAINING = ("width", "steps", "batch", "learning_rate")
 
 def _runs(settings: Settings) -> Iterator[Run]:
     common = {name: getattr(settings, name) for name in ("N", *_TRAINING, "test_prompts")}
-    for kind, start, q in product(*map(dict.fromkeys, (settings.kinds, settings.starts, settings.q))):
+    for kind, start, q in dict.fromkeys(product(settings.kinds, settings.starts, settings.q)):
         d = settings.d if kind == "full" else 1
         for H, seed in product(sorted(set(settings.H or range(1, q + 2))), shared.seeds_of(settings)):
             yield {"kind": kind, "start": start, "q": q, "H": H, "seed": seed, "d": d, **common}
@@ -100,6 +100,7 @@ EXPERIMENT = Experiment(
     settings=Settings,
     presets={
         "tiny": {"q": (2,), "H": (1, 2), "N": 6, "d": 2, "steps": 10, "test_prompts": 500, "seeds": 1},
+        "demo": {"q": (3,), "kinds": ("uncoupled",), "steps": 600},
         "paper": {"q": (2, 3, 4, 6), "N": 14, "d": 6, "width": 256, "steps": 10_000, "seeds": 5},
     },
     runs=_runs,

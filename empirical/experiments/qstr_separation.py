@@ -124,6 +124,15 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
                 thousands = PUBLISHED.get((task, model), {}).get(N)
                 row["published"] = thousands and 1000 * thousands
             means.append(row)
+    findings += [
+        {
+            "quantity": f"prompts against the paper's: {row['model']} on {row['task']}, N = {row['N']}",
+            "predicted": row["published"],
+            "measured": f"at least {row['mean_samples']:.0f}" if row["lower_limit"] else row["mean_samples"],
+        }
+        for row in means
+        if row.get("published")
+    ]
     return {"findings": findings, "growth": fits, "means": means}
 
 

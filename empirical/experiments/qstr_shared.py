@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from bounds.core import InputError
+from empirical.experiments.ranges import require_ranges
 from empirical.sweeps.job import Job, Metrics, Run
 
 if TYPE_CHECKING:
@@ -45,18 +46,13 @@ _RANGES: dict[str, tuple[float, float]] = {
     "weight_decay": (0, 10),
     "logit_scale": (0, 1000),
     "fractions": (0.001, 10),
+    **dict.fromkeys(("width", "transformer_width", "rnn_width", "gru_width", "ffn_width"), (1, 4096)),
 }
-_WIDTHS = (1, 4096)
 
 
 def check_ranges(settings: Any) -> None:
     """Refuse a setting outside its range. A name has the same range in every experiment."""
-    for name, setting in asdict(settings).items():
-        if limits := _WIDTHS if name.endswith("width") else _RANGES.get(name):
-            low, high = limits
-            for value in np.ravel(setting):
-                if not low <= value <= high:
-                    raise InputError(f"{name} must be from {low:g} to {high:g}, not {value:g}")
+    require_ranges(settings, **{name: limits for name, limits in _RANGES.items() if hasattr(settings, name)})
 
 
 def require_values(settings: Any, *names: str) -> None:

@@ -82,6 +82,7 @@ EXPERIMENT = Experiment(
     settings=Settings,
     presets={
         "tiny": {"q": (1, 2), "N": 3, "link": "linear", "budget": 1920, "seeds": 1},
+        "demo": {"q": (1, 2, 3), "models": ("transformer", "ffn")},
         "paper": {
             "models": ("transformer", "gru", "ffn"),
             "budget": 5_000_000,

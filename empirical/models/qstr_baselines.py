@@ -29,7 +29,8 @@ class FeedForward(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         # Prompts as columns: the first layer's gradient, millions of entries, then needs no transposing.
-        first = torch.baddbmm(self.first.bias.unsqueeze(-1), self.first.weight, tokens.flatten(2).mT)
+        bias = self.first.get_parameter("bias").unsqueeze(-1)
+        first = torch.baddbmm(bias, self.first.weight, tokens.flatten(2).mT)
         return self.rest(first.relu().mT)
 
 
@@ -71,7 +72,7 @@ class BidirectionalRNN(nn.Module):
             )
             outputs.append(torch.bmm(readout, state.mT))
         rightwards, leftwards = torch.stack(outputs, -1).view(members, 2, n, N).unbind(1)
-        return rightwards + leftwards.flip(-1) + self.readout.bias.unsqueeze(-1)
+        return rightwards + leftwards.flip(-1) + self.readout.get_parameter("bias").unsqueeze(-1)
 
     def _advance(
         self, driven: Tensor, fed_back: Tensor, state: Tensor, memory: Tensor
