@@ -1,6 +1,6 @@
 """Covering numbers, from one matrix to a whole Transformer."""
 
-from bounds.covering._architecture import Architecture, Contribution
+from bounds.covering._architecture import Architecture
 from bounds.covering._blocks import (
     Activation,
     AppendOne,
@@ -29,6 +29,7 @@ from bounds.covering._catalogue import (
     transformer_rank,
 )
 from bounds.covering._chain import Block, Chain, Effect, Piece, Residual, Sum
+from bounds.covering._contributions import Contribution
 from bounds.covering._matrix import Matrix
 from bounds.covering._rotary_gated import Product, RotaryHeads
 

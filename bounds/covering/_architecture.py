@@ -1,10 +1,9 @@
 """A network of blocks, and its entropy."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,11 @@ from bounds.core.notation import KEYWORDS
 from bounds.core.symbols import N, eps, n
 from bounds.covering._chain import Block, Chain, Piece
 from bounds.covering._choice import choices
+from bounds.covering._contributions import Contribution, contributions
 from bounds.covering._covers import ENTRYWISE, L21, Cover
-from bounds.covering._matrix import Matrix, Quantity, positive, smallest
+from bounds.covering._matrix import Quantity, float_log, positive, smallest
 from bounds.covering._names import Names
-from bounds.covering._plans import Covered, plan_entropy, share_out
+from bounds.covering._plans import Covered, plan_entropy
 
 _READOUTS = {"position": "the output is read at one position", "all": "the output is read at every position"}
 # Stand-ins for symbols, used only to guess which mixtures of covers are worth comparing.
@@ -27,24 +27,13 @@ _IMPLIED = Note("a matrix without its own B_11 or B_21 takes the value that its 
 
 
 @dataclass(frozen=True)
-class Contribution:
-    """One matrix's part of an entropy. Heads of one `Attention` block count together.
+class _Entropy:
+    """The plans that one cover compares, the entropy of each, and the bound that takes the least."""
 
-    >>> from bounds import Architecture, Linear
-    >>> (row,) = Architecture([Linear(4, 1, norm=1)], B_x=1).contributions("ball", eps=0.1)
-    >>> row.name, row.cover, round(row.entropy, 2), row.share
-    ('W', 'ball', 12.18, 1.0)
-    """
-
-    name: str
-    cover: str
-    entropy: float
-    """In nats. Infinite past the float range."""
-    log10: float
-    share: float
-    """Its fraction of the whole entropy."""
-    log10_gain: float
-    """How much the rest of the network amplifies an error in this matrix's product."""
+    plans: list[list[Covered]]
+    totals: list[sympy.Expr]
+    names: Names
+    bound: Bound
 
 
 class Architecture:
@@ -70,12 +59,12 @@ class Architecture:
         self.B_x, self.readout = symbols.B_x if B_x is None else positive("B_x", B_x), readout
         self._names = Names()
         pieces = Chain(self.blocks).act(self.B_x, self._names.define).pieces
-        self._matrices = list(dict.fromkeys(piece.matrix for piece in pieces))
+        self._symbolic_matrices = {piece.matrix: None for piece in pieces if piece.matrix.symbolic_fields()}
         self._pieces = [piece for piece in _named_apart(pieces) if not _is_idle(piece)]
         if not self._pieces:
             raise InputError("an architecture needs weights that are not zero and that reach its output")
         self._reaches = [self._names.define("rho", piece.radius * piece.gain) for piece in self._pieces]
-        self._plans: dict[str, list[list[Covered]]] = {}
+        self._entropies: dict[str, _Entropy] = {}
 
     def entropy(self, cover: str = "best") -> Bound:
         """Λ(eps): the logarithm of how many functions match every member to within eps on any sample.
@@ -85,71 +74,56 @@ class Architecture:
         without a rank or Schatten bound takes the ball cover in their place. The (2,1) cover adds the
         keyword n, and N if a matrix meets every position.
         """
-        return self._bound(cover, self._plans_of(cover))
+        return self._entropy(cover).bound
 
     def contributions(self, cover: str = "best", /, **values: Any) -> list[Contribution]:
         """Each matrix's part of ``entropy(cover)`` at one setting, the largest first."""
-        plans = self._plans_of(cover)
-        given = self._bound(cover, plans)(**values).bound
-        if any(np.ndim(value) for value in values.values()):
+        entropy = self._entropy(cover)
+        if np.ndim(entropy.bound(**values).value) or any(np.ndim(value) for value in values.values()):
             raise InputError("contributions takes one value per keyword, not arrays")
-        best = min(plans, key=lambda plan: _at(self._bound(cover, [plan]), given.values))
-        open_symbols = self._open_symbols() | {eps, n, N}
-        numbers = self._names.numbers(
-            {s: sympy.Float(values[s.name]) for s in open_symbols if s.name in values}
-        )
-        plan = [_with_numbers(piece, numbers) for piece in best]
-        shares = share_out(plan, numbers[eps], Names().define)
-        nats = [
-            piece.entropy(shares.error_of(piece)).evalf() if piece.claim else sympy.S.Zero for piece in plan
-        ]
-        total = sum(nats) or 1
-        rows = [
-            Contribution(
-                name=piece.matrix.name,
-                cover=covered.cover.name,
-                entropy=float(part),
-                log10=_log10(part),
-                share=float(part / total),
-                log10_gain=_log10(_number(piece.gain, numbers)),
-            )
-            for piece, covered, part in zip(self._pieces, plan, nats, strict=True)
-        ]
-        return sorted(rows, key=lambda row: -row.log10)
+        given = [symbol for symbol in self._open_symbols | {eps, n, N} if symbol.name in values]
+        numbers = entropy.names.numbers({symbol: sympy.Float(values[symbol.name]) for symbol in given})
+        best = np.argmin([float_log(total.xreplace(numbers)) for total in entropy.totals])
+        return contributions(entropy.plans[best], [piece.gain for piece in self._pieces], numbers)
 
     def __repr__(self) -> str:
         kinds = [type(block).__name__ for block in self.blocks]
         shown = ", ".join(kinds if len(kinds) <= 8 else [*kinds[:6], f"... {len(kinds) - 6} more"])
         return f"Architecture([{shown}], B_x={self.B_x}, readout={self.readout!r})"
 
-    def _plans_of(self, cover: str) -> list[list[Covered]]:
-        if cover in self._plans:
-            return self._plans[cover]
-
-        @cache
-        def typical_numbers() -> dict[sympy.Symbol, sympy.Expr]:
-            return self._names.numbers(
-                {s: sympy.Float(_TYPICAL.get(s.name, 2)) for s in self._open_symbols()}
+    def _entropy(self, cover: str) -> _Entropy:
+        if cover not in self._entropies:
+            plans, names = self._plans(cover), self._names.copy()
+            totals = [plan_entropy(plan, eps, names.define) for plan in plans]
+            formula = (
+                totals[0] if len(totals) == 1 else smallest(*(names.define("Lambda", t) for t in totals))
             )
+            implied = cover != "best" and any(_is_implied(piece) for plan in plans for piece in plan)
+            bound = self._bound(cover, formula, names.needed_by([formula]), [_IMPLIED] if implied else [])
+            self._entropies[cover] = _Entropy(plans, totals, names, bound)
+        return self._entropies[cover]
 
+    def _plans(self, cover: str) -> list[list[Covered]]:
         @cache
         def covered(index: int, taken: Cover) -> Covered:
             piece = self._pieces[index]
             inputs = n * N if piece.every_position or self.readout == "all" else n
             return Covered(taken, piece.matrix, self._reaches[index], piece.copies, inputs)
 
-        matrices = [piece.matrix for piece in self._pieces]
-        found = choices(cover, matrices, self._reaches, lambda x: abs(complex(_number(x, typical_numbers()))))
-        self._plans[cover] = [[covered(*pair) for pair in enumerate(choice)] for choice in found]
-        return self._plans[cover]
+        found = choices(cover, [piece.matrix for piece in self._pieces], self._reaches, self._typical)
+        return [[covered(*pair) for pair in enumerate(choice)] for choice in found]
 
-    def _bound(self, cover: str, plans: Sequence[Sequence[Covered]]) -> Bound:
-        names = self._names.copy()
-        totals = [plan_entropy(plan, eps, names.define) for plan in plans]
-        formula = totals[0] if len(totals) == 1 else smallest(*(names.define("Lambda", t) for t in totals))
-        definitions = names.needed_by([formula])
+    def _typical(self, quantity: sympy.Expr) -> float:
+        if quantity.is_number:
+            return float(quantity)
+        return abs(complex(quantity.xreplace(self._typical_numbers)))
+
+    @cached_property
+    def _typical_numbers(self) -> dict[sympy.Symbol, sympy.Expr]:
+        return self._names.numbers({s: sympy.Float(_TYPICAL.get(s.name, 2)) for s in self._open_symbols})
+
+    def _bound(self, cover: str, formula: sympy.Expr, definitions: list[Any], notes: list[Note]) -> Bound:
         used = formula.free_symbols.union(*(expr.free_symbols for _, expr in definitions))
-        implied = any(_is_implied(piece) for plan in plans for piece in plan)
         return Bound(
             f"covering.{cover}",
             formula,
@@ -163,14 +137,14 @@ class Architecture:
                 *dict.fromkeys(self._conditions(used)),
                 *([_READOUTS[self.readout]] if n in used else []),
             ],
-            notes=[_IMPLIED] if implied and cover != "best" else [],
+            notes=notes,
             source=sources.BARTLETT_FOSTER_TELGARSKY,
         )
 
     def _conditions(self, used: set[sympy.Symbol]) -> Iterator[Assumption]:
         """What must hold of the symbols. One that the formula lacks still gets a keyword, and is checked."""
         defining = set(self.B_x.free_symbols) & used
-        for matrix in self._matrices:
+        for matrix in self._symbolic_matrices:
             defining |= matrix.norm.free_symbols | matrix.rows.free_symbols | matrix.columns.free_symbols
             ranked = matrix.rank is not None and matrix.rank.free_symbols <= used | defining
             sizes = [matrix.rows, matrix.columns, *([matrix.rank] if ranked else [])]
@@ -182,14 +156,15 @@ class Architecture:
                     yield Assumption(size >= 1, "a size")
             if matrix.norm.free_symbols and not matrix.norm.is_Symbol:
                 yield Assumption(sympy.GreaterThan(matrix.norm, 0, evaluate=False), "a norm")
-        for symbol in sorted(defining | (used & self._open_symbols()), key=str):
+        for symbol in sorted(defining | (used & self._open_symbols), key=str):
             if symbol not in used or not (symbol.is_nonnegative or _is_keyword(symbol)):
                 yield Assumption(sympy.GreaterThan(symbol, 0, evaluate=False))
 
+    @cached_property
     def _open_symbols(self) -> set[sympy.Symbol]:
         quantities = [*self._names.symbols, *self._reaches]
         quantities += [x for piece in self._pieces for x in (piece.copies, piece.gain)]
-        quantities += [x for matrix in self._matrices for x in _constraints(matrix).values() if x is not None]
+        quantities += [x for matrix in self._symbolic_matrices for x in matrix.symbolic_fields().values()]
         found = set().union(*(getattr(quantity, "free_symbols", ()) for quantity in quantities))
         return found - set(self._names.symbols.values())
 
@@ -222,32 +197,3 @@ def _is_implied(piece: Covered) -> bool:
 
 def _is_keyword(quantity: sympy.Expr) -> bool:
     return bool(quantity.is_Symbol and quantity.name in KEYWORDS)
-
-
-def _constraints(matrix: Matrix) -> dict[str, Quantity]:
-    fields = {key: value for key, value in vars(matrix).items() if key != "name"}
-    return fields | {"schatten": matrix.schatten and sympy.Tuple(*matrix.schatten)}
-
-
-def _at(bound: Bound, values: dict[str, Any]) -> float:
-    return float(bound(**{key: value for key, value in values.items() if key in bound.accepted}).log10)
-
-
-def _number(quantity: Quantity, numbers: dict[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
-    return sympy.S(quantity).xreplace(numbers)
-
-
-def _with_numbers(piece: Covered, numbers: dict[sympy.Symbol, sympy.Expr]) -> Covered:
-    changed = {
-        key: _number(x, numbers) for key, x in _constraints(piece.matrix).items() if x and x.free_symbols
-    }
-    if "schatten" in changed:
-        changed["schatten"] = tuple(changed["schatten"])
-    matrix = replace(piece.matrix, **changed) if changed else piece.matrix
-    return Covered(
-        piece.cover, matrix, *(_number(x, numbers) for x in (piece.reach, piece.copies, piece.inputs))
-    )
-
-
-def _log10(number: sympy.Expr) -> float:
-    return float(sympy.log(number.evalf())) / math.log(10) if number else -math.inf

@@ -6,7 +6,7 @@ import sympy
 from sympy import Eq, Max, Piecewise, Rational, Symbol, exp, log
 
 from bounds.core import Assumption, Bound, Source, keyword, sources
-from bounds.core.symbols import B_11, B_21, B_C, B_QK, B_V, B_w, B_x, H, L, d, eps, rank
+from bounds.core.symbols import B_11, B_21, B_C, B_QK, B_V, B_w, B_x, H, L, d, eps, n, rank
 from bounds.covering._architecture import Architecture
 from bounds.covering._blocks import Activation, Attention, Linear, Projection
 from bounds.covering._chain import Block, Chain
@@ -16,7 +16,6 @@ from bounds.covering._names import Names
 from bounds.covering._plans import Covered, plan_entropy
 
 rows = keyword("rows", "rows of a matrix, its output dimension", latex="k", domain="count")
-inputs = keyword("inputs", "vectors that a matrix multiplies", latex="m", domain="size")
 B_W = keyword("B_W", "spectral norm of one matrix", domain="nonnegative")
 schatten_power = keyword("schatten_power", "power p of the singular values in a Schatten bound", latex="p")
 schatten_sum = keyword(
@@ -45,7 +44,7 @@ _EXAMPLE = {
     "B_w": 1,
 }
 _MATRIX_EXAMPLE = {"eps": 0.1, "B_x": 1, "rows": 8, "d": 16, "B_W": 2, "rank": 2, "B_11": 8, "B_21": 4}
-_MATRIX_EXAMPLE |= {"inputs": 1000, "schatten_power": 1, "schatten_sum": 0.22}
+_MATRIX_EXAMPLE |= {"n": 1000, "schatten_power": 1, "schatten_sum": 0.22}
 
 
 def _with_example(bound: Bound, values: dict[str, Any]) -> Bound:
@@ -61,9 +60,9 @@ def _one_matrix(cover: Cover, constraint: str, source: Source | None = None, **f
     fits = [_RANK_FITS, Assumption(rank <= rows, _RANK_FITS.text)] if cover is RANK else []
     bound = Bound(
         f"covering.matrix_{cover.name}",
-        cover.entropy(matrix, B_x, eps, inputs),
+        cover.entropy(matrix, B_x, eps, n),
         title=f"Matrices with {constraint}",
-        description="Centres A′ must have |(A − A′)x| ≤ eps on each input x of norm at most B_x.",
+        description="Centres A′ must have |(A − A′)x| ≤ eps on each of n inputs x of norm at most B_x.",
         assumptions=fits,
         source=source,
         **_LABELS,

@@ -25,7 +25,10 @@ class VolumeCover:
         return self.widening * matrix.norm * radius
 
     def entropy(self, matrix: Matrix, radius: Quantity, error: Quantity, m: Quantity) -> Quantity:
-        return self.dimension(matrix) * log(1 + self.span(matrix, radius) / error)
+        return self.dimension(matrix) * self._nats_per_dimension(matrix, radius, error)
+
+    def _nats_per_dimension(self, matrix: Matrix, radius: Quantity, error: Quantity) -> Quantity:
+        return log(1 + self.span(matrix, radius) / error, evaluate=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,7 @@ class SchattenCover(VolumeCover):
         assert matrix.schatten is not None
         power, total = matrix.schatten
         kept = smallest(largest_rank(matrix), floor(total * (2 * radius / error) ** power))
-        return kept * (matrix.rows + matrix.columns) * log(1 + self.span(matrix, radius) / error)
+        return kept * (matrix.rows + matrix.columns) * self._nats_per_dimension(matrix, radius, error)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """What is known about one weight matrix, and the checks on every size and norm."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -43,6 +44,12 @@ def smallest(*values: sympy.Expr) -> sympy.Expr:
     if len(distinct) == 1 or all(value.is_number for value in distinct):
         return min(distinct)
     return sympy.Min(*distinct, evaluate=False)
+
+
+def float_log(number: sympy.Expr) -> float:
+    """The logarithm of a number of any size. sympy's own takes a hundred times as long."""
+    _, mantissa, exponent, _ = sympy.Float(number if number.is_Number else number.evalf())._mpf_
+    return math.log(mantissa) + exponent * math.log(2) if mantissa else -math.inf
 
 
 def _expression(name: str, value: Quantity) -> sympy.Expr:
@@ -97,6 +104,11 @@ class Matrix:
         for field, value in checked.items():
             object.__setattr__(self, field, value)
         self._check_rank()
+
+    def symbolic_fields(self) -> dict[str, sympy.Basic]:
+        """The sizes and constraints that hold a symbol."""
+        fields = vars(self) | {"schatten": self.schatten and sympy.Tuple(*self.schatten)}
+        return {field: value for field, value in fields.items() if getattr(value, "free_symbols", None)}
 
     def _check_rank(self) -> None:
         if self.rank is None or not self.rank.is_number:

@@ -14,9 +14,10 @@ from sympy import Add, Rational, log
 
 from bounds.covering._chain import Define
 from bounds.covering._covers import Cover, NormCover, SchattenCover, VolumeCover
-from bounds.covering._matrix import Matrix, Quantity
+from bounds.covering._matrix import Matrix, Quantity, float_log
 
 _MOST_LOGARITHMS = 16
+_KNOTS = 8
 _THIRD = Rational(1, 3)
 
 
@@ -106,10 +107,10 @@ def _fewer(weights: dict[Quantity, Quantity]) -> dict[Quantity, Quantity]:
     """
     if len(weights) <= _MOST_LOGARITHMS or not all(s.is_Number and w.is_Number for s, w in weights.items()):
         return weights
-    logs = np.array([float(log(sympy.Float(span))) for span in weights])
+    logs = np.array([float_log(span) for span in weights])
     sizes = np.array([float(weight) for weight in weights.values()])
     # Knots crowd at the small end, where the terms bend first.
-    knots = np.unique(np.quantile(logs, np.linspace(0, 1, _MOST_LOGARITHMS) ** 3))
+    knots = np.unique(np.quantile(logs, np.linspace(0, 1, _KNOTS) ** 3))
     return {
         sympy.exp(sympy.Float(knot)): sympy.Float(sizes @ np.interp(logs, knots, hat))
         for knot, hat in zip(knots, np.eye(len(knots)), strict=True)

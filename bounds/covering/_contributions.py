@@ -1,0 +1,68 @@
+"""Which matrices an entropy comes from."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import sympy
+
+from bounds.core.symbols import eps
+from bounds.covering._matrix import Quantity, float_log
+from bounds.covering._names import Names
+from bounds.covering._plans import Covered, share_out
+
+Numbers = Mapping[sympy.Symbol, sympy.Expr]
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """One matrix's part of an entropy. Heads of one `Attention` block count together.
+
+    >>> from bounds import Architecture, Linear
+    >>> (row,) = Architecture([Linear(4, 1, norm=1)], B_x=1).contributions("ball", eps=0.1)
+    >>> row.name, row.cover, round(row.entropy, 2), row.share
+    ('W', 'ball', 12.18, 1.0)
+    """
+
+    name: str
+    cover: str
+    entropy: float
+    """In nats. Infinite past the float range."""
+    log10: float
+    share: float
+    """Its fraction of the whole entropy."""
+    log10_gain: float
+    """How much the rest of the network amplifies an error in this matrix's product."""
+
+
+def contributions(plan: Sequence[Covered], gains: Sequence[Quantity], numbers: Numbers) -> list[Contribution]:
+    """The plan's pieces when each symbol has a number, the largest first."""
+    plan = [_with_numbers(piece, numbers) for piece in plan]
+    shares = share_out(plan, numbers[eps], Names().define)
+    nats = [piece.entropy(shares.error_of(piece)).evalf() if piece.claim else sympy.S.Zero for piece in plan]
+    total = sympy.Add(*nats) or 1
+    rows = [
+        Contribution(
+            name=piece.matrix.name,
+            cover=piece.cover.name,
+            entropy=float(part),
+            log10=float_log(part) / math.log(10),
+            share=float(part / total),
+            log10_gain=float_log(_number(gain, numbers)) / math.log(10),
+        )
+        for piece, gain, part in zip(plan, gains, nats, strict=True)
+    ]
+    return sorted(rows, key=lambda row: -row.log10)
+
+
+def _number(quantity: Quantity, numbers: Numbers) -> sympy.Expr:
+    return sympy.S(quantity).xreplace(numbers)
+
+
+def _with_numbers(piece: Covered, numbers: Numbers) -> Covered:
+    changed = {field: _number(x, numbers) for field, x in piece.matrix.symbolic_fields().items()}
+    if "schatten" in changed:
+        changed["schatten"] = tuple(changed["schatten"])
+    matrix = replace(piece.matrix, **changed) if changed else piece.matrix
+    reach, copies, inputs = (_number(x, numbers) for x in (piece.reach, piece.copies, piece.inputs))
+    return Covered(piece.cover, matrix, reach, copies, inputs)
