@@ -10,6 +10,7 @@ import typer
 
 from bounds import InputError
 from empirical.cli import catalogue
+from empirical.cli.alpha import alpha
 from empirical.cli.audit import audit
 from empirical.cli.demo import demo
 from empirical.cli.fit import fit
@@ -21,7 +22,7 @@ app.command("list")(catalogue.list_bounds)
 app.command("show")(catalogue.show)
 app.command("eval")(catalogue.evaluate)
 app.command("solve")(catalogue.solve)
-for _command in (run, demo, report, fit, audit):
+for _command in (run, demo, report, fit, alpha, audit):
     app.command()(_command)
 
 

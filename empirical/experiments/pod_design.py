@@ -82,7 +82,7 @@ class Settings:
     @property
     def small_rank_widths(self) -> list[int]:
         rank = self.small_rank
-        return sorted({width for width in self.m_h if width < rank} | {max(1, rank - 1), rank, rank + 2})
+        return sorted({width for width in self.m_h if width < rank}.union(range(max(1, rank - 3), rank + 3)))
 
     @property
     def fitted_widths(self) -> list[int]:
@@ -91,7 +91,7 @@ class Settings:
 
     @property
     def floor_rank(self) -> int:
-        """The widest fitted model is trained once more, on the target cut to this rank, which it can match."""
+        """The widest fitted model is also trained on the target cut to this rank, which it can match."""
         return min(self.rank, self.fitted_widths[-1])
 
 

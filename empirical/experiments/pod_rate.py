@@ -95,21 +95,24 @@ def _sweep_over_m_FF(table: DataFrame, settings: Settings) -> DataFrame:
 
 
 def _alpha_row(table: DataFrame, settings: Settings, alpha: float) -> dict[str, Any]:
-    row: dict[str, Any] = {"true_alpha": alpha}
-    for suffix, cutoff in (("", True), ("_without_cutoff", False)):
-        fit = _fit_alpha(table, settings, alpha, cutoff=cutoff)
-        values = fit.to_dict() if fit else {"reliable": False, "warnings": ["no run below the rank finished"]}
-        names = [
-            "alpha",
-            "alpha_interval",
-            *(["exponent", "exponent_interval"] * cutoff),
-            "reliable",
-            "warnings",
-        ]
-        row |= {name + suffix: values.get(name) for name in names}
+    from empirical.estimation.result import with_method_error
+
+    def values(fit: Fit | None, *names: str) -> dict[str, Any]:
+        known = vars(fit) if fit else {"reliable": False, "warnings": ["no run below the rank finished"]}
+        return {name: known.get(name) for name in ("alpha", "alpha_interval", *names, "reliable", "warnings")}
+
+    row = values(_fit_alpha(table, settings, alpha, cutoff=True), "exponent", "exponent_interval")
     if left_out := [width for width in settings.m_h if width not in settings.fitted_widths]:
         row["warnings"].append(f"m_h = {left_out} is not fitted: raise m_FF to twice the largest m_h")
-    return row | {"training_floor": _training_floor(table, settings, alpha)}
+    blind = values(_fit_alpha(table, settings, alpha, cutoff=False))
+    if blind["alpha"] is not None:
+        blind["alpha_interval"] = with_method_error(blind["alpha"], blind["alpha_interval"])
+    return {
+        "true_alpha": alpha,
+        **row,
+        "training_floor": _training_floor(table, settings, alpha),
+        **{f"{name}_without_cutoff": value for name, value in blind.items()},
+    }
 
 
 def _beta_row(fit: Fit, alpha: float) -> dict[str, Any]:
@@ -145,10 +148,11 @@ def _error_rows(table: DataFrame, settings: Settings) -> list[dict[str, Any]]:
 
 
 def _estimate_text(row: dict[str, Any], name: str, suffix: str = "") -> str:
-    value, (low, high) = row[name + suffix], row[f"{name}_interval{suffix}"] or (None, None)
+    value = row[name + suffix]
     if value is None or math.isnan(value):
         return "no estimate"
-    interval = f" ({low:.3f} to {high:.3f})" if low is not None and high is not None else ""
+    low, high = row[f"{name}_interval{suffix}"]
+    interval = f" ({low:.3f} to {high:.3f})" if math.isfinite(high) else ""
     return f"{value:.3f}{interval}" + ("" if row["reliable" + suffix] else ", unreliable")
 
 
@@ -166,7 +170,7 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
         for quantity, suffix in (("α", ""), ("α, cut-off not used", "_without_cutoff"))
         for row in fits
     ]
-    # Narrow sinusoidal networks lose the modes above their band, so the floor is again a tail of the spectrum.
+    # A narrow network loses the modes above its band, so its floor is again a tail of the spectrum.
     findings += [
         _finding(
             f"beta_ff at α = {row['true_alpha']:g}", row["true_alpha"] - 0.5, _estimate_text(row, "beta_ff")
@@ -256,7 +260,7 @@ EXPERIMENT = Experiment(
         Plot(
             "pod-feed-forward",
             "Left: once the head is wide enough for all the modes that the feed-forward network can express, "
-            "the error stops falling. Right: that floor against the feed-forward width, with a power law fitted. "
+            "the error stops falling. Right: that floor against the feed-forward width, and a power law. "
             "The rate β belongs to these sinusoidal units, and is not that of other networks.",
             _draw_feed_forward,
         ),

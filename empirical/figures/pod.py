@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,12 +15,12 @@ from empirical.figures import marks, style
 from empirical.fitting import Fit
 
 WIDTH = r"head dimension $m_h$"
-ERROR = "held-out mean squared error"
+ERROR = "held-out MSE"
 
 _PANELS_PER_ROW = 5
 _THEORY = "#222222"
-_TRUNCATION = {"marker": "_", "markersize": 11, "markeredgewidth": 1.1, "linestyle": "", "zorder": 3}
-_FIT = {"linewidth": 4.5, "alpha": 0.25, "solid_capstyle": "round", "zorder": 1}
+_TRUNCATION: dict[str, Any] = {"marker": "o", "markersize": 9, "fillstyle": "none", "mew": 0.7, "ls": ""}
+_FIT: dict[str, Any] = {"linewidth": 4.5, "alpha": 0.25, "solid_capstyle": "round", "zorder": 1}
 
 
 @dataclass(frozen=True)
@@ -67,21 +68,21 @@ def _key() -> list[Line2D]:
             linestyle="",
             label="trained (mean, range of seeds)",
         ),
-        Line2D([], [], color=style.GREY, label="fit", **_FIT),  # type: ignore[arg-type]
+        Line2D([], [], color=style.GREY, label="fit", **_FIT),
         Line2D([], [], color=_THEORY, linestyle=":", label="prediction (nothing fitted)"),
-        Line2D([], [], color=_THEORY, label="exact truncation error", **_TRUNCATION),  # type: ignore[arg-type]
+        Line2D([], [], color=_THEORY, label="exact truncation error", **_TRUNCATION),
         Line2D([], [], color=_THEORY, label="explicit bound"),
     ]
 
 
 def _draw_runs(ax: Axes, sweep: Sweep, colour: str) -> np.ndarray:
-    """The measurements and the theory. Returns the whole widths below the rank, where the theory is not zero."""
+    """The measurements and the theory. Returns the widths below the rank, where theory is not zero."""
     marks.measured(ax, sweep.runs, x="m_h", y="mse", colour=colour)
     below_rank = sweep.runs[sweep.runs["m_h"] < sweep.rank]
     if below_rank.empty:
         return np.array([])
     truncation = below_rank.groupby("m_h")["truncation_mse"].mean()
-    ax.plot(truncation.index, truncation, color=_THEORY, **_TRUNCATION)  # type: ignore[arg-type]
+    ax.plot(truncation.index, truncation, color=_THEORY, **_TRUNCATION)
     widths = np.arange(truncation.index.min(), truncation.index.max() + 1)
     for theory in (sweep.prediction, sweep.bound):
         marks.theory(ax, theory, x="m_h", values=widths, label="", colour=_THEORY)
@@ -91,16 +92,16 @@ def _draw_runs(ax: Axes, sweep: Sweep, colour: str) -> np.ndarray:
 def _draw_rate(ax: Axes, sweep: Sweep, fit: Fit | None, colour: str, *, ylabel: str) -> None:
     widths = _draw_runs(ax, sweep, colour)
     if fit and np.isfinite(fit.exponent):
-        ax.plot(widths, fit.predict(widths), color=colour, **_FIT)  # type: ignore[arg-type]
-    title = f"true α = {sweep.alpha:g}\n{describe_estimate(fit)}"
+        ax.plot(widths, fit.predict(widths), color=colour, **_FIT)
+    title = f"true α = {sweep.alpha:g}\n{_describe_estimate(fit)}"
     marks.finish(ax, xlabel=WIDTH, ylabel=ylabel, title=title, xticks=sweep.runs["m_h"], legend=None)
 
 
-def describe_estimate(fit: Fit | None, *, reliable: bool = True) -> str:
+def _describe_estimate(fit: Fit | None) -> str:
     """The estimate of α and its 95% interval, as a title gives them."""
     if fit is None or fit.alpha is None or fit.alpha_interval is None or np.isnan(fit.alpha):
         return "no estimate"
-    if not (reliable and fit.reliable):
+    if not fit.reliable:
         return f"estimated {fit.alpha:.2f}, unreliable"
     return "estimated {:.2f} ({:.2f} to {:.2f})".format(fit.alpha, *fit.alpha_interval)
 
@@ -125,7 +126,8 @@ def _finish_ratios(ax: Axes, sweep: Sweep) -> None:
         xticks=sweep.runs["m_h"],
         legend=None,
     )
-    ax.set_ylim(0, max(1.5, ax.get_ylim()[1]))
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(0.75, low), max(1.25, high))
     if ax.get_legend_handles_labels()[0]:
         ax.legend(
             loc="lower left",
@@ -141,7 +143,7 @@ def _draw_vanishing(ax: Axes, sweep: Sweep, colour: str) -> None:
     _draw_runs(ax, sweep, colour)
     ax.axvline(sweep.rank, color=style.GREY, linewidth=0.9, linestyle="-.", zorder=1)
     ax.annotate(
-        "from here the\ntheory gives 0;\ntraining leaves\nthe rest",
+        "Theory gives 0.\nWhat is left is\nthe floor of training.",
         (sweep.rank, 0.95),
         (6, 0),
         xycoords=("data", "axes fraction"),
@@ -154,7 +156,7 @@ def _draw_vanishing(ax: Axes, sweep: Sweep, colour: str) -> None:
     marks.finish(
         ax,
         xlabel=WIDTH,
-        ylabel="mean squared error",
+        ylabel=ERROR,
         title=title,
         xscale="linear",
         xticks=sweep.runs["m_h"],
@@ -178,7 +180,7 @@ def feed_forward_figure(alphas: Sequence[float], runs: DataFrame, fits: Sequence
         colour, label = style.COLOURS[index % len(style.COLOURS)], f"α = {alpha:g}"
         if fit and np.isfinite(fit.exponent):
             sizes = np.unique(narrow["m_FF"])
-            floors.plot(sizes, fit.predict(sizes) ** 2, color=colour, **_FIT)  # type: ignore[arg-type]
+            floors.plot(sizes, fit.predict(sizes) ** 2, color=colour, **_FIT)
             label += f": fitted β = {fit.exponent:.2f}" + ("" if fit.reliable else " (unreliable)")
         marks.measured(
             floors, narrow[narrow["alpha"] == alpha], x="m_FF", y="mse", colour=colour, label=label

@@ -108,6 +108,7 @@ def _keep_freed_memory() -> None:
     torch.empty(30 * 2**20, dtype=torch.uint8, device="cpu")
 
 
+@torch.enable_grad()
 def train(
     model: nn.Module,
     loss: Callable[[int], Tensor],

@@ -1,0 +1,90 @@
+"""`tbounds alpha`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import empirical
+from bounds import InputError
+from empirical.cli.output import JsonFlag, columns, emit
+from empirical.cli.run import DeviceOption
+from empirical.store.atomic import write_atomically
+
+_PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def alpha(
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA.npz", help="As numpy.savez(path, X=X, y=y) writes it.")
+    ],
+    x: Annotated[str, typer.Option("--x", metavar="NAME", help="The sequences: (n, N, d) or (n, N).")] = "X",
+    y: Annotated[
+        str, typer.Option("--y", metavar="NAME", help="The labels: (n, N), (n, N, k), (n,) or (n, k).")
+    ] = "y",
+    m_h: Annotated[
+        str, typer.Option("--m-h", "--m_h", metavar="LIST", help="Head dimensions.")
+    ] = "1,2,4,8,16,32",
+    m_FF: Annotated[int, typer.Option("--m-ff", "--m_FF", help="Feed-forward units.")] = 96,
+    heads: Annotated[int, typer.Option(help="Heads, each of dimension m_h.")] = 1,
+    layers: Annotated[int, typer.Option(help="Attention layers.")] = 1,
+    channels: Annotated[int, typer.Option(help="Value channels of each head.")] = 4,
+    positions: Annotated[bool, typer.Option(help="Learn position codes.")] = True,
+    sinusoids: Annotated[
+        bool, typer.Option(help="Make two thirds of the feed-forward units sinusoids.")
+    ] = True,
+    seeds: Annotated[int, typer.Option(help="Models for each head dimension.")] = 3,
+    first_seed: Annotated[int, typer.Option(help="The first of their seeds.")] = 0,
+    steps: Annotated[int, typer.Option(help="Steps of Adam.")] = 1000,
+    batch: Annotated[int, typer.Option(help="Sequences in each step.")] = 32,
+    rate: Annotated[float, typer.Option(help="The largest learning rate.")] = 5e-3,
+    target_rank: Annotated[int | None, typer.Option(help="Where the spectrum ends, if known.")] = None,
+    floor: Annotated[float | None, typer.Option(help="The variance of the label noise, if known.")] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The figure: .png, .pdf or .svg. By default DATA-alpha.png, here."),
+    ] = None,
+    device: DeviceOption = "cpu",
+    as_json: JsonFlag = False,
+) -> None:
+    """Estimate α from a data set: train over a range of head dimensions, fit the errors, and draw them.
+
+    The estimate is marked unreliable where something other than the head dimension limits the errors.
+    """
+    from empirical.estimation.arrays import read_npz
+
+    plot = plot or Path(f"{data.stem}-alpha.png")
+    if plot.suffix.lower() not in _PLOT_SUFFIXES:
+        raise InputError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}, but is {str(plot)!r}")
+    try:
+        widths = [int(width) for width in m_h.split(",")]
+    except ValueError as error:
+        raise InputError(f"--m-h takes whole numbers with commas between, not {m_h!r:.60}") from error
+    estimate = empirical.estimate_alpha(
+        *read_npz(data, x, y),
+        m_h=widths,
+        m_FF=m_FF,
+        H=heads,
+        L=layers,
+        channels=channels,
+        positions=positions,
+        sinusoids=sinusoids,
+        seeds=seeds,
+        first_seed=first_seed,
+        steps=steps,
+        batch=batch,
+        rate=rate,
+        target_rank=target_rank,
+        floor=floor,
+        device=device,
+    )
+
+    from empirical.figures import style
+
+    means = estimate.table.groupby(["run", "m_h"], sort=False, as_index=False)[["train_mse", "mse"]].mean()
+    table = columns(["run", "m_h", "training MSE", "held-out MSE"], means.itertuples(index=False))
+    # The answer goes out first: a figure that cannot be written must not cost the training.
+    emit(as_json, {**estimate.to_dict(), "plot": plot}, f"{table}\n\n{estimate!r}\nFigure: {plot}")
+    figure, (ax,) = style.new_figure(panel=(5.2, 4.2))
+    estimate.plot(ax)
+    write_atomically(plot, style.render(figure, plot.suffix[1:].lower()))

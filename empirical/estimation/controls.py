@@ -1,0 +1,58 @@
+"""Whether it is the head dimension that limits the errors, and not training, feed-forward width or data.
+
+Each check has one yardstick: what the last doubling of m_h gained. That needs no fitted curve, and noise in
+the labels cancels from it.
+"""
+
+from collections.abc import Iterator
+
+from pandas import DataFrame
+
+SWEEP = "sweep"
+MORE_STEPS = "twice the steps"
+WIDER_FF = "twice m_FF"
+
+LARGEST_SHARE = 0.5
+"""Anything else that is worth more than this share of the yardstick is a limit too."""
+
+Problem = tuple[str, str]
+
+_REMEDIES = {
+    MORE_STEPS: ("limited by training", "raise steps"),
+    WIDER_FF: ("limited by the feed-forward width", "raise m_FF"),
+}
+
+
+def problems(table: DataFrame) -> Iterator[Problem]:
+    """The short name and the full reason of each failed check."""
+    if diverged := int(table["mse"].isna().sum()):
+        yield "diverged", f"{diverged} of {len(table)} runs diverged; lower the rate"
+    finished = table.dropna(subset="mse")
+    errors = finished[finished["run"] == SWEEP].groupby("m_h")[["mse", "train_mse"]].mean()
+    if len(errors) < 2:
+        return
+    widest = errors.index[-1]
+    half = min(errors.index[:-1], key=lambda width: abs(width - widest / 2))
+    error = errors.loc[widest, "mse"]
+    gain = errors.loc[half, "mse"] - error
+    step = f"going from m_h = {half} to {widest}"
+    if gain <= 0:
+        yield (
+            "not limited by m_h",
+            (f"{step} does not lower the error; the rank is reached, or something else is the limit"),
+        )
+        return
+    for control, (name, remedy) in _REMEDIES.items():
+        other_gain = error - finished.loc[finished["run"] == control, "mse"].mean()
+        if other_gain > LARGEST_SHARE * gain:
+            yield name, f"{control} lowers the error by {other_gain:.2g}, and {step} by {gain:.2g}; {remedy}"
+    # Two finite samples differ by chance too, but by much the same factor at both widths.
+    gaps = errors["mse"] - errors["train_mse"]
+    if (growth := gaps[widest] - gaps[half]) > LARGEST_SHARE * gain:
+        yield (
+            "limited by the data",
+            (
+                f"{step} widens the gap between training and held-out error by {growth:.2g}, "
+                f"and lowers the error by {gain:.2g}; use more sequences or smaller m_h"
+            ),
+        )

@@ -1,0 +1,101 @@
+"""What ``estimate_alpha`` returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pandas import DataFrame
+
+from empirical.estimation.controls import SWEEP, problems
+from empirical.fitting import Fit, fit
+from empirical.store.plain import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+METHOD_ERROR = 0.1
+"""The least half-width of the interval. Seeds cannot reveal the method's own bias, which on targets of known
+α reaches most of this."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AlphaEstimate:
+    """An estimate of α from a data set, with its verdict. ``empirical.estimate_alpha`` makes it.
+
+    >>> import empirical, numpy as np
+    >>> X, y = np.random.default_rng(0).normal(size=(2, 60, 4))
+    >>> estimate = empirical.estimate_alpha(X, y, m_h=[1, 2], seeds=1, steps=2, progress=False)
+    >>> estimate.table["run"].tolist()
+    ['sweep', 'sweep', 'twice the steps', 'twice m_FF']
+    """
+
+    alpha: float
+    """NaN where no curve could be fitted."""
+    alpha_interval: tuple[float, float]
+    """The fit's 95% interval, widened where need be to α ± 0.1 for the method's own bias."""
+    reliable: bool
+    flags: list[str]
+    """The short name of each reason why the estimate is unreliable."""
+    warnings: list[str]
+    """Those reasons in full, and then whatever else should be known."""
+    fit: Fit | None
+    """The fit of held-out error against m_h. None if no run left an error to fit."""
+    table: DataFrame
+    """One row per model: ``run``, ``m_h``, ``seed``, ``train_mse`` and the held-out ``mse``."""
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the errors, the fit and the two controls, by default on a new pyplot figure."""
+        from empirical.figures.alpha import draw_estimate
+
+        is_sweep = self.table["run"] == SWEEP
+        title = self._headline() + ("" if self.reliable else "\nunreliable: " + ", ".join(self.flags))
+        return draw_estimate(ax, self.table[is_sweep], self.table[~is_sweep], self.fit, title=title)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything as strict JSON values. The table is under ``runs``."""
+        verdict = {
+            name: getattr(self, name) for name in ("alpha", "alpha_interval", "reliable", "flags", "warnings")
+        }
+        return plain(
+            {**verdict, "fit": self.fit and self.fit.to_dict(), "runs": self.table.to_dict("records")}
+        )
+
+    def _headline(self) -> str:
+        low, high = self.alpha_interval
+        if math.isnan(self.alpha):
+            return "α is not determined"
+        return f"α = {self.alpha:.3g}" + (f" ({low:.3g} to {high:.3g})" if math.isfinite(high) else "")
+
+    def __repr__(self) -> str:
+        verdict = "reliable" if self.reliable else f"UNRELIABLE: {', '.join(self.flags)}"
+        return "\n".join([f"{self._headline()}, {verdict}", *(f"  {warning}" for warning in self.warnings)])
+
+
+def with_method_error(alpha: float, interval: Sequence[float]) -> tuple[float, float]:
+    """The interval of a fit that does not know where the spectrum ends, widened for its bias."""
+    return max(min(interval[0], alpha - METHOD_ERROR), 0.5), max(interval[1], alpha + METHOD_ERROR)
+
+
+def judge(
+    table: DataFrame, *, target_rank: int | None, floor: float | None, notes: list[str]
+) -> AlphaEstimate:
+    """Fit the sweep's rows of a table of runs, and hold the fit against the controls."""
+    sweep = table[(table["run"] == SWEEP) & (table["mse"] > 0) & (table["m_h"] < (target_rank or math.inf))]
+    found = list(problems(table))
+    flags = [name for name, _ in found]
+    warnings = [f"{name}: {reason}" for name, reason in found]
+    if sweep.empty:
+        return AlphaEstimate(
+            math.nan, (math.nan, math.nan), False, [*flags, "no errors to fit"], warnings, None, table
+        )
+    curve = fit(
+        sweep, x="m_h", y="mse", form="pod", error="mse", target_rank=target_rank, floor=floor, holdout=0
+    )
+    alpha, interval = curve.alpha, with_method_error(curve.alpha, curve.alpha_interval)
+    flags += curve.flags
+    return AlphaEstimate(
+        alpha, interval, not flags, flags, [*warnings, *curve.warnings, *notes], curve, table
+    )
