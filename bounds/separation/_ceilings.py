@@ -12,7 +12,7 @@ from bounds.core.symbols import N
 __all__ = ["copy_error", "lookup_error"]
 
 MAX_LOOKUP_LENGTH = 10**9
-_NEGLIGIBLE_LOG = -70
+_NEGLIGIBLE_LOG = -70.0
 
 state_bits = keyword("state_bits", "bits of recurrent state", latex="b_s", domain="natural")
 alphabet_size = keyword("alphabet_size", "symbols in the alphabet", latex="A", domain="count")

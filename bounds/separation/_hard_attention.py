@@ -19,7 +19,11 @@ Form = Mapping[str, int | Fraction]
 MAX_WORD_LENGTH = 20_000
 _SCORES_AT_ONCE = 2**18
 _EXACT_IN_FLOATS = 2**53
-_SEES = {"past": np.less, "future": np.greater, "none": lambda j, i: (j >= 0) & (i >= 0)}
+_SEES: dict[str, Callable[..., np.ndarray]] = {
+    "past": np.less,
+    "future": np.greater,
+    "none": lambda j, i: (j >= 0) & (i >= 0),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,7 +242,7 @@ class _Batch:
 
     def winners(self, layer: HardAttention) -> np.ndarray:
         """The position that each position attends to, or −1 where all are masked."""
-        length = self.zero.shape[1]
+        length = len(self.zero[0])
         positions = np.arange(length)
         # argmax takes the first of equal scores, so the keys are put in the order of the tie rule.
         order = positions if layer.tie == "leftmost" else positions[::-1]

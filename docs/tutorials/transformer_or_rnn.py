@@ -53,10 +53,10 @@ for name, kernel in kernels.items():
     bound = approximation.dilated_cnn_for(kernel / np.linalg.norm(kernel), filter_length=4, L=4)
     left.semilogx(channels, bound(channels=channels).value, drawstyle="steps-post", label=name)
 left.axhline(1, color="grey", linestyle="-.", label="vacuous above this")
-left.set(xlabel="CNN channels", ylabel="bound on the relative error")
-left.legend()
+left.set(xlabel="CNN channels", ylabel="bound on the relative error", ylim=(-0.05, 2.1))
+left.legend(loc="upper right")
 
-# How much must be recalled? Here the state is 4,096 numbers of 16 bits, and the tokens are uniform.
+# For the next question: the state is 4,096 numbers of 16 bits, and the tokens are uniform.
 lengths = np.geomspace(1000, 100_000, 300).round()
 state = {"state_bits": 4096 * 16, "alphabet_size": 50_000}
 right.semilogx(lengths, 1 - separation.copy_error(N=lengths, **state).value, label="copy them all")

@@ -1,6 +1,7 @@
 """The figures of ``order-and-mixing``."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,7 +32,7 @@ def draw_order(
     theirs.sharey(ours)
     for model, shift in _SHIFTS.items():
         label, colour = _MODELS[model]
-        look = {
+        look: dict[str, Any] = {
             "color": colour,
             "marker": marker_of(colour),
             "linestyle": "",
@@ -67,6 +68,7 @@ def _finish_targets(ax: Axes, labels: Sequence[str], title: str) -> None:
     ax.set_xticks(range(len(labels)), labels)
     ax.set_xlim(-0.5, len(labels) - 0.5)
     ax.grid(False, axis="x")
+    ax.minorticks_off()
 
 
 def draw_widths(table: DataFrame, cnn_bounds: Mapping[str, Bound], *, smoothness: int, reach: int) -> Figure:
@@ -105,6 +107,7 @@ def draw_widths(table: DataFrame, cnn_bounds: Mapping[str, Bound], *, smoothness
             legend="below",
         )
         ax.set_ylim(_SMALLEST_DRAWN / 3, 30)
+        ax.minorticks_off()
     return figure
 
 

@@ -29,15 +29,17 @@ class DiagonalSSM(nn.Module):
 
     def __init__(self, generators: Sequence[Generator], width: int) -> None:
         super().__init__()
-        self.log_decay = nn.Parameter(uniform(generators, width // 2) - 3)
-        self.frequency = nn.Parameter(uniform(generators, width // 2, bound=torch.pi))
+        self.width, modes = width, (width + 1) // 2
+        self.log_decay = nn.Parameter(uniform(generators, modes) - 3)
+        self.frequency = nn.Parameter(uniform(generators, modes, bound=torch.pi))
 
     def forward(self, strings: Tensor) -> Tensor:
         N = strings.shape[-1]
         ages = torch.arange(N - 1, -1, -1, device=strings.device)[:, None]
         sizes = (-ages * self.log_decay.exp().unsqueeze(1)).exp()
         angles = ages * self.frequency.unsqueeze(1)
-        return strings @ torch.cat([sizes * angles.cos(), sizes * angles.sin()], dim=-1) / N**0.5
+        responses = torch.cat([sizes * angles.cos(), sizes * angles.sin()], dim=-1)
+        return strings @ responses[..., : self.width] / N**0.5
 
 
 READERS = {"rnn": TanhRNN, "ssm": DiagonalSSM}

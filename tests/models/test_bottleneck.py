@@ -34,7 +34,7 @@ def test_the_state_space_model_is_a_diagonal_recurrence():
 def test_nothing_leaks_around_the_bottleneck(reader):
     bits = [0, 1, 3]
     model = Bottleneck(
-        [stream(b) for b in bits], reader=reader, N=6, state_bits=bits, width=8, decoder_width=8
+        [stream(b) for b in bits], reader=reader, N=6, state_bits=bits, width=7, decoder_width=8
     )
     for b, state, logits in zip(bits, model.state(STRINGS), model(STRINGS), strict=True):
         assert (state[:, :b].abs() == 1).all()
