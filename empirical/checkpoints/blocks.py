@@ -74,7 +74,9 @@ class Blocks:
     def _of_head(self, head: HeadNorms, role: str, name: str) -> Matrix:
         # A product's spectrum is as long as the head dimension, which bounds its rank whatever the weights.
         norms = head.covered[role]
-        return self._matrix(norms, name, rank=len(norms.spectrum))
+        rank, rows, columns = len(norms.spectrum), len(norms.row_norms), len(norms.column_norms)
+        worth_factoring = rank * (rows + columns) < rows * columns
+        return self._matrix(norms, name, rank=rank if worth_factoring else None)
 
     def _weight(self, weight: Weight) -> Matrix:
         return self._matrix(self.measured.matrices[weight], weight.label)

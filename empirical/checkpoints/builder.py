@@ -24,7 +24,7 @@ class Mismatch(InputError):
 
 
 class Builder:
-    """Has one method per kind of step. It follows the token width from step to step, and notes what it used."""
+    """Has one method per kind of step. It follows the tokens' width, and notes the tensors that it used."""
 
     def __init__(self, checkpoint: Checkpoint, settings: Settings, stored: str, *, may_tie: bool) -> None:
         self.checkpoint, self.settings, self.stored, self.may_tie = checkpoint, settings, stored, may_tie

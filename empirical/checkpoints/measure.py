@@ -17,7 +17,7 @@ class HeadNorms:
     V: Norms
     """Of W_O W_V, without biases."""
     covered: dict[str, Norms]
-    """Of the matrices that the bound covers, with biases: Q and V, or q, k, v and o under rotary positions."""
+    """Of the matrices that the bound covers, with biases: Q and V, or q, k, v and o if rotary."""
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Finds the layout that fits a checkpoint, builds its steps, and accounts for every tensor."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -130,18 +129,20 @@ def _built(
         raise InputError(
             f"the configuration has {settings.get('L')} layers, but the weights have {len(layers)}"
         )
-    builder.scopes = [root, root[: root[:-1].rfind(".") + 1]]
+    # A task head stands beside the stack of layers, or within it.
+    parent = root[: root[:-1].rfind(".") + 1]
+    builder.scopes = [root, parent]
     head = _first_head(builder, layout.get("outputs", []))
     if not any(isinstance(step, Attention) for step in walk(body)):
         raise InputError("the layout has no attention step")
-    shared = os.path.commonprefix([root, *builder.used])
+    outside_root = any(not name.startswith(root) for name in builder.used)
     return Network(
         family=layout["name"],
         body=body,
         head=head,
         layers=len(layers),
         input_width=builder.input_width,
-        owner=shared.rpartition(".")[0],
+        owner=(parent if outside_root else root).removesuffix("."),
         settings=settings,
         used=frozenset(builder.used),
         unused={name: _reason(name, layout) for name in checkpoint.tensors if name not in builder.used},

@@ -3,20 +3,21 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
 class Norms:
     """What is measured of one matrix of shape (out, in)."""
 
-    spectrum: Tensor
+    spectrum: np.ndarray
     """The singular values, largest first."""
-    row_norms: Tensor
-    column_norms: Tensor
+    row_norms: np.ndarray
+    column_norms: np.ndarray
     entrywise: float
     tolerance: float
     """Rounding alone can account for singular values up to this size."""
@@ -37,7 +38,7 @@ class Norms:
         return replace(self, row_norms=self.column_norms, column_norms=self.row_norms)
 
     def row(self) -> dict[str, float | int]:
-        frobenius = float(self.row_norms.norm())
+        frobenius = float(np.linalg.norm(self.row_norms))
         return {
             "spectral": self.spectral,
             "frobenius": frobenius,
@@ -48,43 +49,50 @@ class Norms:
         }
 
 
-def matrix_norms(matrix: Tensor, precision: torch.dtype | None = None) -> Norms:
-    """``precision`` is that of the stored entries, where they have been converted since."""
+def matrix_norms(matrix: Tensor) -> Norms:
+    """Of a matrix in its stored precision, which is converted a band of rows at a time."""
     if matrix.shape[0] < matrix.shape[1]:
-        return matrix_norms(matrix.T, precision).transposed()
-    # A tall matrix has the singular values of its triangular factor, which can be built a band at a time.
-    triangle = matrix.new_zeros(0, matrix.shape[1], dtype=torch.float64)
-    row_norms, column_squares, entrywise = [], triangle.new_zeros(matrix.shape[1]), 0.0
+        return matrix_norms(matrix.T).transposed()
+    width = matrix.shape[1]
+    # The Gram matrix is quickest, and resolves singular values down to 1e-8 of the largest: below the
+    # tolerance of every precision but float64. That one takes the triangular factor of a QR decomposition.
+    by_gram = matrix.dtype != torch.float64
+    small = np.zeros((width, width))
+    row_norms, entrywise = [], 0.0
     for stored in matrix.split(_ROWS_AT_ONCE):
-        band = stored.double()
-        squares = band.square()
-        row_norms.append(squares.sum(1).sqrt())
-        column_squares += squares.sum(0)
-        entrywise += float(band.abs().sum())
-        triangle = torch.cat([triangle, band])
-        if len(triangle) > matrix.shape[1]:
-            triangle = _triangle(triangle)
-    spectrum, rows, columns = torch.linalg.svdvals(triangle), torch.cat(row_norms), column_squares.sqrt()
-    tolerance = _tolerance(float(spectrum[0]), rows, columns, precision or matrix.dtype)
-    return Norms(spectrum, rows, columns, entrywise, tolerance)
+        band = stored.double().numpy()
+        row_norms.append(np.sqrt(np.einsum("ij,ij->i", band, band)))
+        entrywise += float(np.abs(band).sum())
+        small = small + band.T @ band if by_gram else np.linalg.qr(np.vstack([small, band]), mode="r")
+    if by_gram:
+        spectrum, columns = np.sqrt(np.linalg.eigvalsh(small)[::-1].clip(min=0)), np.sqrt(small.diagonal())
+    else:
+        spectrum, columns = np.linalg.svdvals(small), np.linalg.norm(small, axis=0)
+    rows = np.concatenate(row_norms)
+    return Norms(spectrum, rows, columns, entrywise, _tolerance(spectrum[0], rows, columns, matrix.dtype))
 
 
 def product_norms(left: Tensor, right: Tensor, precision: torch.dtype) -> Norms:
     """Of ``left @ right``, for a tall and a wide float64 factor that were stored in ``precision``."""
-    product = left @ right
-    first, second = matrix_norms(left, precision), matrix_norms(right, precision)
-    spectrum = torch.linalg.svdvals(_triangle(left) @ _triangle(right.T).T)
-    entrywise = float(product.abs_().sum())
-    product.square_()
-    tolerance = first.tolerance * second.spectral + first.spectral * second.tolerance
-    return Norms(spectrum, product.sum(1).sqrt(), product.sum(0).sqrt(), entrywise, tolerance)
+    factors = left.numpy(), right.numpy().T
+    first, second = (np.linalg.qr(factor, mode="r") for factor in factors)
+    sizes = [np.linalg.norm(triangle, 2) for triangle in (first, second)]
+    errors = [
+        _tolerance(size, np.linalg.norm(factor, axis=1), np.linalg.norm(factor, axis=0), precision)
+        for size, factor in zip(sizes, factors, strict=True)
+    ]
+    return Norms(
+        spectrum=np.linalg.svdvals(first @ second.T),
+        row_norms=np.linalg.norm(factors[0] @ second.T, axis=1),
+        column_norms=np.linalg.norm(factors[1] @ first.T, axis=1),
+        entrywise=sum(float((band @ right).abs_().sum()) for band in left.split(_ROWS_AT_ONCE)),
+        tolerance=errors[0] * sizes[1] + sizes[0] * errors[1],
+    )
 
 
-def _triangle(tall: Tensor) -> Tensor:
-    return torch.linalg.qr(tall, mode="r").R
-
-
-def _tolerance(spectral: float, row_norms: Tensor, column_norms: Tensor, precision: torch.dtype) -> float:
+def _tolerance(
+    spectral: float, row_norms: np.ndarray, column_norms: np.ndarray, precision: torch.dtype
+) -> float:
     """The size of the singular values that rounding adds. docs/theory/real-models.md explains it."""
     stored = torch.finfo(precision)
     side = math.sqrt(len(row_norms)) + math.sqrt(len(column_norms))

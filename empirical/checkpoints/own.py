@@ -1,4 +1,4 @@
-"""This package's own Transformers, as tensors under a layout. Most are stacks, of which one member is read."""
+"""This package's own Transformers, as tensors under a layout. Of a stack, one member is read."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -18,7 +18,7 @@ from empirical.checkpoints.settings import ACTIVATIONS
 Watch = Callable[["Attention", "HeadWeights", list[Tensor]], None]
 """Is shown each attention step, its weights and its input."""
 
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True, eq=False)

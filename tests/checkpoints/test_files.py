@@ -146,11 +146,11 @@ def test_a_configuration_that_cannot_be_used(tmp_path, config, words):
 
 
 def test_an_unknown_family_and_a_missing_tensor():
-    with pytest.raises(InputError, match="unknown family.*weight_ih_l0"):
+    with pytest.raises(InputError, match=r"unknown family.*weight_ih_l0"):
         opened(torch.nn.LSTM(2, 2))
     state = nano().state_dict()
     del state["transformer.h.1.ln_2.weight"]
-    with pytest.raises(InputError, match="no tensor 'transformer.h.1.ln_2.weight'"):
+    with pytest.raises(InputError, match=r"no tensor 'transformer\.h\.1\.ln_2\.weight'"):
         opened(state, layout="nanogpt", H=2)
 
 

@@ -24,17 +24,18 @@ def by_numpy(matrix):
 
 
 @pytest.mark.parametrize("shape", [(7, 7), (50, 6), (6, 50), (1, 9), (9, 1), (40, 30)])
-def test_norms_match_numpy_also_in_bands(shape, monkeypatch):
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float32, torch.float64])
+def test_norms_match_numpy_also_in_bands(shape, precision, monkeypatch):
     monkeypatch.setattr(norms, "_ROWS_AT_ONCE", 16)
-    matrix = gaussian(*shape)
-    assert matrix_norms(matrix).row() == pytest.approx(by_numpy(matrix), rel=1e-12)
+    matrix = gaussian(*shape).to(precision)
+    assert matrix_norms(matrix).row() == pytest.approx(by_numpy(matrix.double()), rel=1e-12)
 
 
 def test_a_products_norms_match_those_of_the_product_itself():
     left, right = gaussian(12, 3), gaussian(3, 9, seed=1)
     found = product_norms(left, right, torch.float32)
     assert found.row() == pytest.approx(by_numpy(left @ right), rel=1e-12)
-    assert found.spectrum.numpy() == pytest.approx(np.linalg.svdvals((left @ right).numpy())[:3])
+    assert found.spectrum == pytest.approx(np.linalg.svdvals((left @ right).numpy())[:3])
 
 
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16, torch.float32, torch.float64])

@@ -1,0 +1,211 @@
+"""``audit``: from a trained model to its norms, spectra and bounds."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from functools import partial
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+from rich.progress import track
+from torch import Tensor, nn
+
+from bounds.core import InputError
+from empirical.audits import risk, tables
+from empirical.audits.assumptions import assumption_rows
+from empirical.audits.result import Audit
+from empirical.audits.text import token_sequences
+from empirical.checkpoints import samples
+from empirical.checkpoints.measure import measure
+from empirical.checkpoints.model import Model, open_model
+from empirical.checkpoints.network import UNEXPLAINED, Network
+from empirical.checkpoints.reference import CHECK_TOLERANCE, forward_error
+from empirical.checkpoints.steps import Embedding, Patches, Step
+from empirical.checkpoints.truncation import truncations
+
+_USUAL_LENGTH = 512
+_TOKENS_PER_DIMENSION = 10
+
+
+def audit(
+    model: Any,
+    *,
+    inputs: Any = None,
+    text: str | os.PathLike[str] | None = None,
+    tolerance: float = 0.1,
+    n: float = 1e9,
+    N: int | None = None,
+    B_x: float | None = None,
+    delta: float = 0.05,
+    layout: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    H: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    member: int | None = None,
+    check: bool | None = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Audit:
+    """A trained Transformer's norms, ranks, per-head spectra, and entropy and risk bounds.
+
+    Args:
+        model: A Hugging Face name, a folder, a weights file, a state dict, or a live module, which is left
+            as it was found. No code from a file is run.
+        inputs: Sample token ids, images or vectors: a batch, a list, a .npy file, or what a tokenizer or
+            image processor returns. With them each head's truncation error is measured.
+        text: A text file to use as sample inputs, through the model's own tokenizer.
+        tolerance: The relative change in a head's output that its least dimension must keep within.
+        n: The number of training sequences at which the risk bounds are evaluated.
+        N: The longest sequence that the bounds cover. By default it is the model's own limit.
+        B_x: The largest ℓ2 norm of an input vector or image patch. Token ids need none.
+        delta: The failure probability of the train-test gap.
+        layout: A built-in family's name, or your own description as a dict or a JSON file.
+        H: The number of heads, where no configuration gives it.
+        settings: Others that the weights do not show, such as ``activation``, ``norm_eps`` and ``causal``.
+        member: Which model to read from a stack of this package's own.
+        check: Whether to compare the rebuilt forward pass with the real model's. That loads the whole
+            model, so by default a saved one is checked only when there are sample inputs.
+        out: A folder for report.html, its figures and audit.json.
+
+    >>> import empirical, torch
+    >>> encoder = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1)
+    >>> done = empirical.audit(encoder, inputs=torch.randn(10, 6, 8), n=1000)
+    >>> list(done.matrices["role"]), done.check["error"] < 1e-4, done.sample["beat"]
+    (['q', 'k', 'v', 'o', 'up', 'down'], True, 0)
+    """
+    _require_ranges(tolerance=tolerance, n=n, N=N, B_x=B_x, delta=delta)
+    if inputs is not None and text is not None:
+        raise InputError("give sample inputs either as text or as inputs, not both")
+    if out is not None and os.path.exists(out) and not os.path.isdir(out):
+        raise InputError(f"out must be a folder, but {os.fspath(out)} is a file")
+    opened = open_model(model, layout, {**(settings or {}), **({} if H is None else {"H": H})}, member)
+    network, notes = opened.network, []
+    if text is not None:
+        inputs, notes = token_sequences(text, opened)
+    sequences = [] if inputs is None else samples.as_sequences(inputs, network)
+    B_x, doubts = _input_radius(network, sequences, B_x)
+    checked = _check(opened, check, by_default=bool(sequences) or isinstance(model, nn.Module))
+    doubts += _doubts(network, checked=not checked["skipped"])
+
+    measured = measure(network.steps, partial(_progress, "Norms"))
+    cuts = truncations(network, sequences, partial(_progress, "Sample")) if sequences else {}
+    heads = pd.DataFrame(tables.head_rows(measured, cuts, tolerance))
+    lengths = [samples.length(sequence, network) for sequence in sequences]
+    sample = None
+    if sequences:
+        beat = int((heads["closest_to_bound"] > 1 + 1e-6).sum())
+        sample = {"sequences": len(lengths), "tokens": sum(lengths), "tolerance": tolerance, "beat": beat}
+    n, N = int(n), int(N or _longest(network, lengths))
+    net = risk.architecture(network, measured, B_x)
+    matrices = pd.DataFrame(tables.matrix_rows(measured))
+    done = Audit(
+        model=opened.checkpoint.name,
+        family=network.family,
+        setting=network.settings.used
+        | {"L": network.layers, "N": N, "n": n, "B_x": B_x, "delta": delta, "eps": risk.ENTROPY_SCALE},
+        check=checked,
+        sample=sample,
+        matrices=matrices.astype({"layer": "Int64"}),
+        heads=heads,
+        bounds=risk.bound_rows(network, measured, net, n=n, N=N, delta=delta, doubts=doubts),
+        assumptions=assumption_rows(network, B_x),
+        used=sorted(network.used),
+        unused=[{"tensor": name, "reason": reason} for name, reason in network.unused.items()],
+        notes=notes + _notes(network, sum(lengths), int(heads["m_h"].max())),
+        architecture=net,
+    )
+    if out is None:
+        return done
+    from empirical.audits.page import write_folder
+
+    return write_folder(done, Path(out))
+
+
+def _require_ranges(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is None and name in ("N", "B_x"):
+            continue
+        high = 1 if name == "delta" else 1e300
+        if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < high:
+            raise InputError(f"{name} must be a number above 0 and below {high:g}, not {value!r:.80}")
+        if name in ("n", "N") and value != int(value):
+            raise InputError(f"{name} must be a whole number, not {value}")
+
+
+def _check(model: Model, wanted: bool | None, *, by_default: bool) -> dict[str, Any]:
+    if isinstance(model.real, str):
+        if wanted:
+            raise InputError(f"the forward check cannot be run: {model.real}")
+        return {"error": None, "skipped": model.real}
+    if not (by_default if wanted is None else wanted):
+        return {"error": None, "skipped": "it loads the whole model; --check, or check=True, runs it"}
+    probe = samples.probe(model.network, model.checkpoint.config.get("image_size"))
+    error = forward_error(model.network, model.real, probe)
+    if not error <= CHECK_TOLERANCE:
+        raise InputError(
+            f"the forward check failed: as {model.network.family}, the rebuilt model differs from the real "
+            f"one by {error:.2g}, where {CHECK_TOLERANCE:g} is allowed. Is the layout or a setting wrong?"
+        )
+    return {"error": error, "skipped": None}
+
+
+def _input_radius(network: Network, sequences: list[Tensor], given: float | None) -> tuple[float, list[str]]:
+    """B_x, and why it is doubtful."""
+    first = network.body[0]
+    if isinstance(first, Embedding):
+        if given is not None:
+            raise InputError("B_x is for vectors and images: token ids are one-hot, so their norm is 1")
+        return 1.0, []
+    vectors = [first.cut(x) if isinstance(first, Patches) else x for x in sequences]
+    seen = max((float(x.norm(dim=1).max()) for x in vectors), default=0.0)
+    if given is not None:
+        if seen > given * (1 + 1e-6):
+            raise InputError(f"B_x = {given:g}, but a sample input has norm {seen:.6g}")
+        return float(given), []
+    if seen:
+        return seen, ["B_x was not given, and was read from the sample"]
+    width = math.prod(first.patch) if isinstance(first, Patches) else network.input_width or 1
+    return math.sqrt(width), [f"B_x was not given, and √{width} assumes input entries of size at most 1"]
+
+
+def _doubts(network: Network, *, checked: bool) -> list[str]:
+    doubts = []
+    if unexplained := [name for name, reason in network.unused.items() if reason == UNEXPLAINED]:
+        doubts.append(
+            f"it leaves out {len(unexplained)} tensors that the layout lacks, such as {unexplained[0]}"
+        )
+    if assumed := [] if checked else sorted(network.settings.assumed):
+        values = ", ".join(f"{name} = {network.settings.used[name]}" for name in assumed)
+        doubts.append(f"no configuration or forward check confirms {values}")
+    return doubts
+
+
+def _longest(network: Network, lengths: list[int]) -> int:
+    """N enters only the logarithm of a norm cover."""
+    first = network.body[0]
+    if isinstance(first, Patches):
+        return first.positions.shape[1]
+    own = first.longest if isinstance(first, Embedding) else None
+    return own or network.settings.get("N") or max(lengths, default=_USUAL_LENGTH)
+
+
+def _notes(network: Network, tokens: int, m_h: int) -> list[str]:
+    notes = []
+    if any(attention.frequencies is not None for attention in network.attentions):
+        notes.append(
+            "Rotary positions give a head a different bilinear form at each distance. Q_h is the one at "
+            "distance 0. The POD under a sample is that of the rotated queries and keys, so of tokens with "
+            "their positions: a kernel cut to m modes is in general not a rotary head of dimension m."
+        )
+    if 0 < tokens < _TOKENS_PER_DIMENSION * m_h:
+        notes.append(
+            f"{tokens} sample tokens are few for heads of dimension {m_h}. The spectra are fitted to these "
+            f"same tokens, so they understate what a head needs: give {_TOKENS_PER_DIMENSION * m_h} or more."
+        )
+    return notes
+
+
+def _progress(title: str, steps: list[Step]) -> Iterable[Step]:
+    console = Console(stderr=True, force_jupyter=False)
+    return track(steps, title, console=console, transient=True) if console.is_interactive else steps

@@ -1,0 +1,134 @@
+"""An audit in words and short tables. The terminal and the report show the same ones."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from empirical.figures.report import Block, Caution, Section, Table, cell_text
+from empirical.store.readers.names import printable
+
+if TYPE_CHECKING:
+    from empirical.audits.result import Audit
+
+_WIDTH = 110
+
+
+def overview(audit: Audit) -> list[Block]:
+    setting, check = audit.setting, audit.check
+    checked = (
+        f"Forward check skipped: {check['skipped']}."
+        if check["skipped"]
+        else f"Forward check passed: the rebuilt model is within {check['error']:.1e} of the real one."
+    )
+    reasons = Counter(row["reason"] for row in audit.unused)
+    unused = "".join(f"; {count} unused ({reason})" for reason, count in reasons.items())
+    return [
+        f"Layout {audit.family}: {setting['L']} layers, {len(audit.heads)} heads. {checked}",
+        f"Tensors: {len(audit.used)} used{unused}.",
+        *map(Caution, audit.notes),
+    ]
+
+
+def heads_section(audit: Audit) -> list[Block]:
+    heads = audit.heads
+    columns = {"Q_spectral": "‖Q_h‖", "V_spectral": "‖V_h‖", "Q_stable_rank": "stable rank", "alpha": "α"}
+    words = [_decay(heads["alpha"], heads["reliable"], heads["flags"], "From the weights alone")]
+    if sample := audit.sample:
+        columns |= {"pod_alpha": "α (sample)", "least_m": "least m", "least_m_by_bound": "least m (bound)"}
+        words += [
+            _decay(heads["pod_alpha"], heads["pod_reliable"], heads["pod_flags"], "Under the sample"),
+            f"On {sample['tokens']:,} tokens in {sample['sequences']:,} sequences, the median head needs "
+            f"{heads['least_m'].median():g} of its {heads['m_h'].median():g} dimensions to keep its "
+            f"output within {100 * sample['tolerance']:g}%; the truncation bound asks for "
+            f"{heads['least_m_by_bound'].median():g}. Heads that beat the bound at some query: {sample['beat']}.",
+        ]
+    else:
+        words.append("Pass sample inputs to measure how much of each head's dimension is used.")
+    medians = heads.groupby("layer", dropna=False)[list(columns)].median()
+    table = Table(["layer", *columns.values()], list(medians.itertuples()), "Medians over each layer's heads")
+    return [*words, table]
+
+
+def _decay(alpha: pd.Series, reliable: pd.Series, flags: pd.Series, source: str) -> str:
+    if alpha.isna().all():
+        return f"{source}, the spectra are too short to fit α."
+    commonest = "".join(f" (mostly: {flag})" for flag, _ in Counter(flags.explode().dropna()).most_common(1))
+    return (
+        f"{source}, the median α is {alpha.median():.2f}, and {(alpha > 0.5).sum()} of {len(alpha)} heads "
+        f"are above the 1/2 that the POD rate needs. The fitter calls {(~reliable).sum()} of these fits "
+        f"unreliable{commonest}."
+    )
+
+
+def bounds_section(audit: Audit) -> list[Block]:
+    setting = audit.setting
+    risks = [row for row in audit.bounds if row["vacuous"] is not None]
+    vacuous = sum(row["vacuous"] for row in risks)
+    verdict = (
+        "every risk bound is vacuous: it says no more than the range of the loss"
+        if vacuous == len(risks)
+        else f"{vacuous} of the {len(risks)} risk bounds are vacuous"
+    )
+    header = ["quantity", "cover", "log10", "vacuous", "log10 n: not vacuous", "log10 n: a tenth", "status"]
+    names = ["quantity", "cover", "log10", "vacuous", "log10_n_not_vacuous", "log10_n_for_a_tenth", "status"]
+    caption = (
+        f"Entropy in nats at eps = {setting['eps']:g}; N = {setting['N']:,}; δ = {setting['delta']:g}. "
+        "The gap stops near its trivial value of 1; the excess risk's is 4. "
+        "The n columns are where a bound falls below its trivial value, and below a tenth of it"
+    )
+    reasons = dict.fromkeys(reason for row in audit.bounds for reason in row["reasons"])
+    return [
+        f"At n = {setting['n']:.3g} training sequences, {verdict}.",
+        Table(header, [[row.get(name) for name in names] for row in audit.bounds], caption),
+        *(f"{_rows_with(audit, reason)} an indication: {reason}." for reason in reasons),
+        *(_contributors(row) for row in audit.bounds if "contributors" in row),
+    ]
+
+
+def _rows_with(audit: Audit, reason: str) -> str:
+    quantities = {row["quantity"] for row in audit.bounds if reason in row["reasons"]}
+    return f"The {quantities.pop()} is" if len(quantities) == 1 else "Every bound is"
+
+
+def _contributors(row: dict[str, Any]) -> str:
+    parts = ", ".join(f"{part['name']} {part['share']:.1%}" for part in row["contributors"])
+    return f"Largest parts of the {row['cover']} cover's entropy: {parts}."
+
+
+def assumptions_section(audit: Audit) -> list[Block]:
+    return [
+        "A guarantee holds under these assumptions, and says nothing where they are broken.",
+        *(f"{row['about'].capitalize()}. {row['assumed']} {row['in_use']}" for row in audit.assumptions),
+    ]
+
+
+def as_text(audit: Audit) -> str:
+    sections = [
+        Section(f"Audit of {audit.model}", overview(audit)),
+        Section("Heads", heads_section(audit)),
+        Section("Bounds", bounds_section(audit)),
+        Section("Assumptions", assumptions_section(audit)),
+    ]
+    parts = [
+        "\n".join([printable(s.title), *(line for b in s.blocks for line in _lines(b))]) for s in sections
+    ]
+    return "\n\n".join([*parts, *([f"Report: {audit.report}"] if audit.report else [])])
+
+
+def _lines(block: Block) -> list[str]:
+    if isinstance(block, Table):
+        cells = pd.DataFrame([map(cell_text, row) for row in block.rows], columns=block.header)
+        return [
+            "",
+            *_lines(block.caption),
+            *(f"  {line}" for line in cells.to_string(index=False).splitlines()),
+            "",
+        ]
+    text = f"Note: {block.text}" if isinstance(block, Caution) else str(block)
+    return textwrap.wrap(
+        printable(text), _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
+    )
