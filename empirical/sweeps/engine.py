@@ -59,7 +59,7 @@ def _train_missing(records: Records, workers: Workers, progress: bool) -> None:
     title = ", ".join(study.name for study in records)
     if progress:
         stored = sum(map(len, records.values()))
-        print(f"{title}: {to_do} runs to do, {stored} already stored", file=sys.stderr, flush=True)
+        print(f"{title}: {to_do} of {to_do + stored} runs to do", file=sys.stderr, flush=True)
     if not to_do:
         return
     with ExitStack() as stack:
@@ -143,7 +143,7 @@ class _Dispatcher:
             what = (
                 "a run" if len(batch.keys) == 1 else f"a stack of {len(batch.keys)} runs, to be tried singly,"
             )
-            self._meter.say(f"{batch.study.name}: {what} failed with {failure}")
+            self._meter.say(f"{batch.study.name}: {what} failed: {failure}")
 
 
 def _record(batch: Batch, key: str, metrics: Metrics, outcome: Outcome) -> Record:

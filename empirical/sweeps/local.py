@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
@@ -29,6 +30,7 @@ class LocalWorker:
 
     def __init__(self, threads: int) -> None:
         self.future: Future[Outcome] | None = None
+        self._packed: bytes | None = None
         self._batches = 0
         self._fraction = 0.0
         self._pipe, self._workers_end = Pipe()
@@ -38,8 +40,11 @@ class LocalWorker:
     def submit(self, packed: bytes, runs: list[Run], device: str) -> Future[Outcome]:
         self._batches += 1
         self._fraction = 0.0
+        # The function may carry a whole data set, so the worker keeps it from one batch to the next.
+        changed = None if packed is self._packed else packed
+        self._packed = packed
         with _ctrl_c_held_back():
-            self.future = self._executor.submit(_train, self._batches, packed, runs, device)
+            self.future = self._executor.submit(_train, self._batches, changed, runs, device)
         return self.future
 
     def fraction(self) -> float:
@@ -78,7 +83,15 @@ def _ctrl_c_held_back() -> Iterator[None]:
 
 # The rest runs in the worker.
 
-_progress = [(0, 0.0)]
+
+@dataclass
+class _State:
+    packed: bytes = b""
+    progress: tuple[int, float] = (0, 0.0)
+    """The number of the batch, and its finished fraction."""
+
+
+_state = _State()
 
 
 def _start(pipe: Connection) -> None:
@@ -87,18 +100,19 @@ def _start(pipe: Connection) -> None:
 
 
 def _report_until_orphaned(pipe: Connection) -> None:
-    reported = _progress[0]
+    reported = _state.progress
     # The parent never writes, so the pipe turns readable only when the parent is gone, even by SIGKILL.
     with suppress(OSError, EOFError):
         while not pipe.poll(_REPORT_EVERY_SECONDS):
-            if _progress[0] != reported:
-                reported = _progress[0]
+            if _state.progress != reported:
+                reported = _state.progress
                 pipe.send(reported)
     os._exit(1)
 
 
-def _train(batch: int, packed: bytes, runs: list[Run], device: str) -> Outcome:
+def _train(batch: int, packed: bytes | None, runs: list[Run], device: str) -> Outcome:
     def note_progress(fraction: float) -> None:
-        _progress[0] = (batch, float(fraction))
+        _state.progress = (batch, float(fraction))
 
-    return train_batch(packed, runs, Job(device, note_progress))
+    _state.packed = packed or _state.packed
+    return train_batch(_state.packed, runs, Job(device, note_progress))

@@ -5,26 +5,36 @@ import io
 import pickle
 import sys
 import sysconfig
+import traceback
 from contextlib import ExitStack
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
 from bounds.core import InputError
-from empirical.sweeps.worker import Train, cached_again, one_line
+from empirical.sweeps.worker import Train, cached_again, one_line, with_default_dtype
 
 _CACHED_FUNCTION = type(functools.cache(len))
 
 
 def pack(train: Train, *, remote: bool) -> bytes:
-    """Pickle ``train``. A remote worker cannot import the user's own files, so their code travels too."""
-    if remote:
-        try:
-            return _pack_with_own_modules(train)
-        except InputError:
-            pass  # Those files hold something that cannot travel; the workers may still have them installed.
-    return _pickle(train)
+    """Pickle ``train``, with the code of those of the user's modules that a worker cannot import.
+
+    A remote worker has none of them. A local one must not import a module that is itself running the sweep.
+    """
+    torch = sys.modules.get("torch")
+    if torch and torch.get_default_dtype() != torch.float32:
+        # A script that asks for float64 at its top must not silently get float32 in its workers.
+        train = functools.partial(with_default_dtype, torch.get_default_dtype(), train)
+    try:
+        return _pickle_with_code(train, list(sys.modules) if remote else _modules_being_run())
+    except InputError:
+        if not remote:
+            raise
+        # Those files hold something that cannot travel, but the workers may have them installed.
+        return _pickle(train)
 
 
 def is_users_own(module_name: str | None) -> bool:
@@ -40,11 +50,17 @@ def is_users_own(module_name: str | None) -> bool:
     return not installed and not file.startswith(sysconfig.get_path("stdlib"))
 
 
-def _pack_with_own_modules(train: Train) -> bytes:
+def _modules_being_run() -> list[str]:
+    frames = [frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "<module>"]
+    return [frame.f_globals.get("__name__", "") for frame in frames]
+
+
+def _pickle_with_code(train: Train, module_names: list[str]) -> bytes:
     with ExitStack() as registrations:
-        for name, module in list(sys.modules.items()):
+        for name in module_names:
+            module = sys.modules.get(name)
             is_new = name not in cloudpickle.list_registry_pickle_by_value()
-            if is_new and is_users_own(name) and getattr(module, "__name__", None) == name:
+            if is_new and is_users_own(name) and isinstance(module, ModuleType) and module.__name__ == name:
                 cloudpickle.register_pickle_by_value(module)
                 registrations.callback(cloudpickle.unregister_pickle_by_value, module)
         return _pickle(train)

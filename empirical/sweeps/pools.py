@@ -1,5 +1,6 @@
 """Where batches are trained: in this process, in local workers, or on an executor or Dask cluster."""
 
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager
@@ -150,8 +151,10 @@ class ExecutorPool(Pool):
 
 class DaskPool(ExecutorPool):
     def __init__(self, device: str, client: Any, jobs: int | None) -> None:
-        width = jobs or max(1, sum(client.nthreads().values()))
-        super().__init__(device, client.get_executor(pure=False), width)
+        threads = sum(client.nthreads().values())
+        if not threads:
+            print("the cluster has no workers yet: waiting for one to join", file=sys.stderr)
+        super().__init__(device, client.get_executor(pure=False), jobs or max(1, threads))
         self._client = client
 
     def _share(self, packed: bytes) -> Any:

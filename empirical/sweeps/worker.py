@@ -69,6 +69,13 @@ def call_for_each(function: Callable[..., Any], runs: list[Run], job: Job) -> li
     ]
 
 
+def with_default_dtype(dtype: Any, train: Train, runs: list[Run], job: Job) -> list[Metrics]:
+    import torch
+
+    torch.set_default_dtype(dtype)
+    return train(runs, job)
+
+
 def cached_again(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
     """Gives a function back the cache that was taken off it for the journey."""
     return lru_cache(**parameters)(function)

@@ -61,7 +61,7 @@ def cluster(folder):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     options = {"cwd": folder, "env": environment, "stderr": subprocess.DEVNULL}
     with (
-        process("-m", "dask", "scheduler", "--port", 0, *common, **options),
+        process("-m", "dask", "scheduler", "--port", 0, *common, **options) as scheduler,
         process(*worker, **options) as first,
         process(*worker, **options) as second,
     ):
@@ -71,4 +71,4 @@ def cluster(folder):
         address = json.loads(contact.read_text())["address"]
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        yield address, [first, second]
+        yield address, [first, second], scheduler

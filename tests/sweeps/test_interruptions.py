@@ -1,7 +1,10 @@
 """Sweeps that are killed, interrupted, short of disk, or sharing their folder."""
 
+import dataclasses
 import errno
+import functools
 import io
+import itertools
 import multiprocessing
 import os
 import random
@@ -17,6 +20,7 @@ import pytest
 
 import empirical
 from bounds import InputError
+from empirical.experiments import pod_rate
 from tests.sweeps.support import assert_same_table, process, record_files, ridge, wait_until
 
 pytestmark = [
@@ -37,11 +41,9 @@ empirical.sweep(lambda seed: pause(seed) or seed, grid={}, seeds=4, out=sys.argv
 """
 
 
-def forked_sweep(function, **arguments):
+def forked(function, *arguments, **keywords):
     """Forking spares each of many short-lived processes its imports."""
-    child = multiprocessing.get_context("fork").Process(
-        target=empirical.sweep, args=(function,), kwargs={"jobs": 1, "progress": False, **arguments}
-    )
+    child = multiprocessing.get_context("fork").Process(target=function, args=arguments, kwargs=keywords)
     child.start()
     return child
 
@@ -54,45 +56,48 @@ def are_gone(processes):
     return True
 
 
-def test_twenty_kills_at_random_moments_leave_the_table_of_an_unbroken_sweep(tmp_path):
-    def train(n, seed):
-        time.sleep(0.001)
-        return ridge(n, seed)
-
-    out, grid, moments = tmp_path / "killed", {"grid": {"n": [8, 16, 32]}, "seeds": 100}, random.Random(0)
-    unbroken = empirical.sweep(ridge, **grid, out=tmp_path / "unbroken", jobs=1)
-    kills = 0
-    while kills < 20:
-        enough = min(300, len(record_files(out)) + moments.randrange(4))
-        child = forked_sweep(train, **grid, out=out)
+def kill_twenty_times(start, out, *, pause):
+    """Each kill comes a random while after a random number of new records, which may be none."""
+    moments = random.Random(0)
+    for attempt in range(20):
+        enough = len(record_files(out)) + moments.randrange(4)
+        child = start(attempt)
         wait_until(lambda enough=enough: len(record_files(out)) >= enough)
-        time.sleep(moments.uniform(0, 0.004))
+        time.sleep(moments.uniform(0, pause))
+        workers = psutil.Process(child.pid).children(recursive=True)
         child.kill()
         child.join()
-        assert child.exitcode in (0, -signal.SIGKILL)
-        kills += child.exitcode == -signal.SIGKILL
+        assert child.exitcode == -signal.SIGKILL
+        wait_until(lambda workers=workers: are_gone(workers))
     assert record_files(out)
-    assert_same_table(empirical.sweep(train, **grid, out=out, jobs=1), unbroken)
+
+
+def test_twenty_kills_at_random_moments_leave_the_table_of_an_unbroken_sweep(tmp_path):
+    ours = os.getpid()
+
+    def train(n, seed):
+        if os.getpid() != ours:
+            # However busy the machine, the sweep must not finish before it is killed.
+            time.sleep(0.002 if next(done) < 10 else 600)
+        return ridge(n, seed)
+
+    done = itertools.count()
+    arguments = {"grid": {"n": [8, 16, 32]}, "seeds": 70, "jobs": 1, "progress": False}
+    out = tmp_path / "killed"
+    kill_twenty_times(lambda attempt: forked(empirical.sweep, train, **arguments, out=out), out, pause=0.01)
+    unbroken = empirical.sweep(ridge, **arguments, out=tmp_path / "unbroken")
+    assert_same_table(empirical.sweep(train, **arguments, out=out), unbroken)
 
 
 @pytest.mark.verify
-def test_twenty_kills_of_a_real_experiment_on_two_jobs(tmp_path):
-    settings = {"preset": "tiny", "seeds": 150, "m_h": (2, 4)}
-    code = f"import empirical, sys; empirical.run('pod-rate', out=sys.argv[1], jobs=2, **{settings})"
-    out, moments = tmp_path / "killed", random.Random(0)
-    for kill in range(20):
-        before = len(record_files(out))
-        with process("-c", code, out, stderr=subprocess.DEVNULL) as child:
-            if kill % 4:
-                time.sleep(moments.uniform(0, 3))
-            else:  # some kills must land among the writes
-                wait_until(lambda before=before: len(record_files(out)) > before)
-            assert child.poll() is None
-            workers = psutil.Process(child.pid).children(recursive=True)
-        wait_until(lambda workers=workers: are_gone(workers))
-    unbroken = empirical.run("pod-rate", out=tmp_path / "unbroken", jobs=1, **settings).table
-    assert 0 < len(record_files(out)) < len(unbroken)
-    assert_same_table(empirical.run("pod-rate", out=out, jobs=1, **settings).table, unbroken)
+def test_twenty_kills_of_a_real_experiment_on_one_job_and_on_two(tmp_path, monkeypatch):
+    run = functools.partial(empirical.run, "pod-rate", preset="tiny", seeds=40, progress=False)
+    unbroken = run(out=tmp_path / "unbroken", jobs=1).table
+    # Small stacks put more writes in the way of the kills, and give each model other neighbours than before.
+    monkeypatch.setattr(pod_rate, "EXPERIMENT", dataclasses.replace(pod_rate.EXPERIMENT, max_stack=3))
+    out = tmp_path / "killed"
+    kill_twenty_times(lambda attempt: forked(run, out=out, jobs=1 if attempt % 5 else 2), out, pause=0.2)
+    assert_same_table(run(out=out, jobs=1).table, unbroken)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "SIGKILL"])
@@ -152,7 +157,7 @@ def test_two_processes_in_one_folder_divide_the_work(tmp_path):
         wait_until(lambda: len(set(log.read_text().split()[1::2])) == 2)
         return seed**2
 
-    children = [forked_sweep(train, grid={}, seeds=20, out=out) for _ in range(2)]
+    children = [forked(empirical.sweep, train, grid={}, jobs=1, seeds=20, out=out) for _ in range(2)]
     for child in children:
         child.join()
     assert [child.exitcode for child in children] == [0, 0]
@@ -171,7 +176,7 @@ def test_a_run_claimed_by_a_process_that_dies_is_taken_over(tmp_path):
             other.kill()
         return seed
 
-    other = forked_sweep(train, grid={}, seeds=2, out=tmp_path)
+    other = forked(empirical.sweep, train, grid={}, jobs=1, seeds=2, out=tmp_path)
     wait_until(started.exists)
     assert empirical.sweep(train, grid={}, seeds=2, out=tmp_path, jobs=1)["value"].tolist() == [0, 1]
     other.join()

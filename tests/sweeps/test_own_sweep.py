@@ -189,6 +189,6 @@ def test_progress_goes_to_stderr_with_the_time_left(sweep, monkeypatch, capsys):
     monkeypatch.setattr("empirical.sweeps.progress._LINE_EVERY_SECONDS", 0)
     sweep(ridge, grid={"n": [4, 8]})
     out, err = capsys.readouterr()
-    assert not out and "2 runs to do" in err and "50%, 1/2 runs, about 0:00:" in err
+    assert not out and "2 of 2 runs to do" in err and "50%, 1/2 runs, about 0:00:" in err
     sweep(ridge, grid={"n": [16]}, progress=False)
     assert capsys.readouterr() == ("", "")

@@ -86,6 +86,8 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+        pasted = re.search("[\u00a0\u201c\u201d]", text)
+        hint = "; retype its no-break spaces or curly quotes as plain ones" if pasted else ""
+        raise InputError(f"{path} is not valid TOML: {error}{hint}") from error
     except RecursionError:
         raise too_deep from None
