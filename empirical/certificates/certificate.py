@@ -119,7 +119,7 @@ def certify(
         delta: The probability that the bound fails.
         b: The upper end of the loss's range. The clipped losses are cut there. Zero-one loss needs none.
         start: A copy of the model from before training. Tensors may then be coded as changes from it, and
-            frozen ones cost two bits. It must not have seen these data.
+            frozen ones are almost free. It must not have seen these data.
         extra_bits: log₂ of the number of architectures, starts or values of b, listed in advance, from which
             you picked after seeing the data.
         evaluations: About how many roundings the search tries. It tries a few per tensor in any case.

@@ -42,9 +42,7 @@ class _Bench:
         score: Callable[[float, float], float],
     ) -> None:
         self._model = evaluation_copy(template)
-        self._slots = list(
-            zip(map(coded_tensors(self._model).get, coded_tensors(template)), trained, strict=True)
-        )
+        self._slots = list(zip(coded_tensors(self._model).values(), trained, strict=True))
         self._loaded: list[Recipe | str | None] = ["nothing yet"] * len(trained)
         self._mean_loss = mean_loss
         self.score = score

@@ -106,7 +106,7 @@ def _class_bounds(settings: Settings) -> tuple[Bound, Bound]:
     """The bound on the mean for an exact minimiser, and the certificate with a cover."""
     spec = TransformerClass()
     entropy = bounds.Architecture(spec.blocks(), B_x=1).entropy("ball")
-    setting = {"sigma": settings.sigma, "D": 2 * spec.clip}
+    setting: dict[str, Any] = {"sigma": settings.sigma, "D": 2 * spec.clip}
     return (
         bounds.excess_risk(entropy, train_excess=0, **setting),
         bounds.risk.excess_certificate(entropy, noise_level=settings.sigma, delta=settings.delta, **setting),

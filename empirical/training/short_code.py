@@ -108,7 +108,7 @@ def train_sparse(
         units = (net.readout.weight.abs() + 1e-3).sqrt().sum()
         size = sum(weights.abs().sum() for weights in net.parameters())
         # Large biases that cancel each other would have to be coded finely.
-        penalty = 2e-3 * size + 0.016 * units + 0.1 * net.hidden.bias.abs().sum()
+        penalty = 2e-3 * size + 0.016 * units + 0.1 * net.get_parameter("hidden.bias").abs().sum()
         return error(max(16, 1024 // N), 32) + penalty
 
     train(model, forming, steps=3 * steps, adam=Adam(4e-3), after_step=lambda step, losses: running < _FORMED)
@@ -127,7 +127,7 @@ def with_fewer_units(model: ConstrainedTransformer, sample: Sample, *, units: in
     weakest = (w[0].abs() * V.norm(dim=1)).argsort(descending=True)[units:]
     V[weakest], w[:, weakest] = 0, 0
     # Hand the lost units' linear part to those that remain.
-    V += torch.linalg.pinv(w) @ (slope - w @ V)
+    V.add_(torch.linalg.pinv(w) @ (slope - w @ V))
     w.copy_(nn.functional.normalize(w) * model.spec.B_w)
     minimise(smaller, sample.tokens, sample.labels, tolerance=0.1, steps=12)
     return smaller
