@@ -10,6 +10,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 _BAR_EVERY_SECONDS = 0.1
 _LINE_EVERY_SECONDS = 15.0
+_SETTLING_SECONDS = 2.0
 
 
 class Meter:
@@ -45,6 +46,8 @@ class Meter:
 
     def advance(self, batch: object, cost_done: float) -> None:
         """Note how far an unfinished batch has come."""
+        if cost_done and not self._runs_done and not any(self._partly_done.values()):
+            self._started = time.monotonic()  # the wait for the workers to start says nothing of their speed
         self._partly_done[batch] = cost_done
         self.draw()
 
@@ -64,7 +67,7 @@ class Meter:
         self._drawn = now
         fraction = min(1.0, (self._cost_done + sum(self._partly_done.values())) / self._cost)
         state = f"{self._runs_done}/{self._runs} runs"
-        if fraction > 0:
+        if fraction > 0 and (self._runs_done or now - self._started > _SETTLING_SECONDS):
             left = (now - self._started) * (1 - fraction) / fraction
             state += f", about {timedelta(seconds=round(min(left, 1e9)))} left"
         if self._has_bar:

@@ -1,6 +1,5 @@
 """Running built-in experiments: settings → runs → records, and then the report."""
 
-import re
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -14,6 +13,7 @@ from empirical.experiments.runner.request import Request, StrPath, make_request
 from empirical.experiments.runner.settings import command_for, settings_values
 from empirical.store.folder import Manifest, Results, begin, check_can_hold
 from empirical.store.plain import plain
+from empirical.sweeps.devices import check_device, one_thread
 from empirical.sweeps.engine import complete, finished_records
 from empirical.sweeps.job import Job, Metrics, Run
 from empirical.sweeps.pools import Workers
@@ -90,13 +90,13 @@ def run_demo(folder: StrPath, workers: Workers) -> Report:
     requests = [make_request(name, folder, "demo", {}) for name in DEMO_EXPERIMENTS]
     top = requests[0].folder
     requests = [replace(request, folder=top / request.experiment.name) for request in requests]
-    _check_device(workers)
+    check_device(workers.device, on_this_machine=workers.are_local)
     begin(top, Manifest("demo", "demo", settings={"experiments": DEMO_EXPERIMENTS}, command="tbounds demo"))
     return report_demo(_train(requests, workers, progress=True), top)
 
 
 def _train(requests: Sequence[Request], workers: Workers, progress: bool) -> list[Results]:
-    _check_device(workers)
+    check_device(workers.device, on_this_machine=workers.are_local)
     studies = [_study(request) for request in requests]
     manifests = [_manifest(request, study) for request, study in zip(requests, studies, strict=True)]
     for study, manifest in zip(studies, manifests, strict=True):
@@ -148,24 +148,5 @@ def _train_batch(name: str, version: int, runs: list[Run], job: Job) -> list[Met
         raise InputError(
             f"this worker has version {experiment.version} of {name}, not {version}: upgrade both"
         )
-    # The models are too small to gain from threads, and the thread count would change the rounding.
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.enable_grad():
-            return experiment.train(runs, job)
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _check_device(workers: Workers) -> None:
-    chosen = re.fullmatch(r"cpu|cuda(?::(\d{1,4}))?", workers.device)
-    if not chosen:
-        raise InputError(f"device must be cpu, cuda or cuda:INDEX, not {workers.device!r}")
-    if workers.device != "cpu" and workers.are_local:
-        import torch
-
-        if int(chosen[1] or 0) >= (count := torch.cuda.device_count()):
-            raise InputError(
-                f"device {workers.device} is not available: this PyTorch sees {count} CUDA devices"
-            )
+    with one_thread(), torch.enable_grad():
+        return experiment.train(runs, job)
