@@ -47,6 +47,8 @@ class Checks:
             yield problem
         if self.curve.pod:
             yield from self._pod_guards()
+        elif problem := self._ignored_sizes():
+            yield problem
         reached = self.solution.sample.reached
         if reached.mean() < 0.5:
             yield "mostly lower limits", f"only {reached.sum()} of {len(reached)} runs reached their target"
@@ -57,6 +59,9 @@ class Checks:
         curve, parameters = self.curve, self.solution.parameters
         if not self.uncertainty.sources and self.solution.sample.measured.sum() <= curve.free_count:
             return None
+        levels = self.solution.sample.cells.targets
+        if np.ptp(levels) <= 1e-12 * max(np.abs(levels).max(), 1):
+            return "no decay", "the values are the same at every size"
         count = curve.decay_count
         gradients = np.eye(len(parameters))[:count]
         errors = self.uncertainty.standard_errors(gradients)
@@ -92,12 +97,26 @@ class Checks:
         flat = float(sample.weights @ (sample.targets - level) ** 2)
         left = float(np.sum(sample.residuals(self.curve, self.solution.parameters) ** 2))
         degrees = int(sample.reached.sum()) - self.curve.free_count
-        return flat > 1e-20 and p_value(flat - left, left, degrees, self.curve.free_count - 1) < 0.05
+        return p_value(flat - left, left, degrees, self.curve.free_count - 1) < 0.05
 
     def _floor_share(self) -> float:
         parameters = self.solution.parameters
         above = self.curve.terms(parameters, self.solution.sample.sizes).sum(1).min()
         return float(abs(parameters[-1]) / max(abs(parameters[-1] + above), 1e-300))
+
+    def _ignored_sizes(self) -> Problem | None:
+        """Raw and relative residuals hardly notice a curve that passes far below small values."""
+        cells = self.solution.sample.cells.only(self.solution.sample.measured)
+        if cells.log or cells.targets.min() <= 0:
+            return None
+        ratios = self.curve.values(self.solution.parameters, cells.sizes) / self.curve.unit / cells.targets
+        missed = int(np.sum((ratios < 0.5) | (ratios > 2)))
+        if 4 * missed < len(cells):
+            return None
+        return (
+            "poor fit",
+            f"the curve misses {missed} of {len(cells)} sizes by a factor of 2; try log residuals",
+        )
 
     def _pod_guards(self) -> Iterator[Problem]:
         """Signs that something other than the head dimension limits the error."""

@@ -79,7 +79,7 @@ def truths(table: pd.DataFrame, name: Hashable) -> np.ndarray:
 
 
 def labels(column: pd.Series) -> pd.Series:
-    """A column that names groups or seeds. Text that differs only in case or outer spaces is one name."""
+    """A column that names groups or seeds. Text that differs only in case, outer spaces or a stop is one."""
     if column.dtype.kind != "O":
         return column
     texts = column.map(str, na_action="ignore")
@@ -158,4 +158,4 @@ def _meets(table: pd.DataFrame, name: Hashable, operator: str, value: Any) -> np
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()

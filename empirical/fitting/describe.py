@@ -57,7 +57,9 @@ def facts(fit: Fit) -> list[Line]:
         lines.append(("floor", f"{fit.floor:.5g}, as given"))
     counts = f"{fit.rows} rows at {fit.sizes} sizes"
     counts += f", {fit.seeds} seed{'s' * (fit.seeds != 1)}" if fit.seeds else ""
-    lines.append(("data", counts + (f", {fit.lower_limits} lower limit(s)" if fit.lower_limits else "")))
+    counts += f", {fit.lower_limits} lower limit(s)" if fit.lower_limits else ""
+    counts += f"; {sum(fit.left_out.values())} more left out" if fit.left_out else ""
+    lines.append(("data", counts))
     for point in fit.held_out[-1:]:
         place = (
             ""

@@ -33,8 +33,8 @@ class FittedCurve:
                 band = totals, totals / factor, totals * factor
             else:
                 band = totals, totals - half, totals + half
-        least = 0 if curve.pod else min(curve.floor_range[0], 0)
-        return tuple(curve.unit * np.maximum(edge, least) ** curve.power for edge in band)
+            least = 0 if curve.pod else min(curve.floor_range[0], 0)
+            return tuple(curve.unit * np.maximum(edge, least) ** curve.power for edge in band)
 
 
 @dataclass(frozen=True)

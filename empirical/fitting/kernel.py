@@ -109,7 +109,7 @@ def kernel_spectrum(
     """
     matrix = _matrix(kernel, queries, keys)
     values = _singular_values(matrix, centre)
-    # Sampling lowers the tail by about m/n, so a tail that survives halving the sample is sound.
+    # Sampling lowers the tail by about m/n, so a tail that survives halving is sound.
     halves = [_tails(_singular_values(matrix[start::2, start::2], centre)) for start in (0, 1)]
     length = min(map(len, halves))
     of_half, of_all = (halves[0][:length] + halves[1][:length]) / 2, _tails(values)[:length]
@@ -121,7 +121,7 @@ def kernel_spectrum(
     notes = []
     if resolved < rank:
         notes.append(
-            f"a sample of {matrix.shape[0]} by {matrix.shape[1]} resolves the tail only up to rank {resolved}; "
+            f"{matrix.shape[0]} by {matrix.shape[1]} tokens resolve the tail only up to rank {resolved}; "
             "beyond it the tail is understated, so use more tokens"
         )
     else:

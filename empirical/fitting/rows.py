@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 
 from bounds.core.errors import InputError
 from empirical.fitting.columns import labels, numbers, row_name, truths
-from empirical.store.readers.names import find_column
+from empirical.store.readers.names import simplified
 
 _UNFINISHED = ("diverged", "failed", "crashed", "killed", "running", "error")
 _MOST_ROWS_SEARCHED = 20_000
@@ -49,7 +49,7 @@ def usable_rows(table: pd.DataFrame, roles: Roles, *, positive: bool, target_ran
             left_out[reason] = count
             keep[unusable] = False
 
-    if (status := find_column(table, "status")) is not None:
+    for status in (name for name in table if simplified(name) in ("status", "state")):
         codes, values = pd.factorize(table[status].astype(str))
         for code, value in enumerate(values):
             if (word := value.strip().lower()) in _UNFINISHED:

@@ -13,6 +13,7 @@ RESIDUALS = ("log", "relative", "raw")
 MAX_DISTINCT_SIZES = 4096
 _BINS_WITH_SEVERAL_COLUMNS = 256
 _MAX_ROUNDS = 300
+_STEPS_PER_ROUND = 6
 _LEAST_SCATTER = 1e-9
 
 
@@ -116,7 +117,7 @@ def estimate(curve: Curve, sample: Sample, huber: float | None, start: np.ndarra
         else:
             shrunk = sample.weights * huber / np.maximum(np.abs(residuals), huber)
             working, new_scatter = replace(sample, weights=shrunk), scatter
-        previous, parameters = parameters, solve(curve, working.cells, parameters)
+        previous, parameters = parameters, solve(curve, working.cells, parameters, steps=_STEPS_PER_ROUND)
         moved = np.abs(sample.residuals(curve, parameters) - residuals).max()
         converged = moved < 1e-3 * scatter + 1e-12
         if (moved < 1e-7 * scatter + 1e-12 and abs(new_scatter / scatter - 1) < 1e-4) or (

@@ -30,8 +30,9 @@ def wrong_shape(curve: Curve, solution: Solution, names: Sequence[str]) -> Probl
     if tests is None:
         return None
     for column, name in enumerate(names):
-        if problem := tests.break_in_slope(column, name) or tests.drift(column, name):
-            return problem
+        # Either fault can set off both tests. The rival form that fits better names it.
+        if found := [one for one in (tests.break_in_slope(column, name), tests.drift(column, name)) if one]:
+            return min(found)[1]
     return None
 
 
@@ -53,7 +54,10 @@ def _in_stretches(curve: Curve, solution: Solution) -> Solution:
 
 @dataclass(frozen=True)
 class _Tests:
-    """Tests of the fitted form against forms with one or two more parameters."""
+    """Tests of the fitted form against forms with one or two more parameters.
+
+    A test that fails gives its rival's sum of squares with the problem.
+    """
 
     curve: Curve
     solution: Solution
@@ -80,7 +84,7 @@ class _Tests:
         basis = np.linalg.qr(design[:, :count])[0]
         return cls(curve, solution, residuals, basis, design[:, curve.decay_count : -1], within)
 
-    def break_in_slope(self, column: int, name: str) -> Problem | None:
+    def break_in_slope(self, column: int, name: str) -> tuple[float, Problem] | None:
         sample = self.solution.sample
         logs = np.log(sample.sizes[:, column] / self.curve.centres[column])
         distinct = np.unique(logs[sample.measured])
@@ -101,10 +105,8 @@ class _Tests:
         for left, parameter_count in rivals:
             if self._is_beaten(float(left.min()), parameter_count):
                 size = np.exp(knots[left.argmin()]) * self.curve.centres[column]
-                return (
-                    "break in slope",
-                    f"the slope changes near {name!r} = {size:.3g}; fit each side on its own",
-                )
+                reason = f"the slope changes near {name!r} = {size:.3g}; fit each side on its own"
+                return float(left.min()), ("break in slope", reason)
         return None
 
     def _two_lines(self, logs: np.ndarray, hinges: np.ndarray) -> np.ndarray:
@@ -117,7 +119,7 @@ class _Tests:
         slope = abs(basis[:, 1] @ heights / triangle[1, 1])
         return np.where(np.abs(bends) > _LARGEST_SLOPE_CHANGE * slope, left, np.inf)
 
-    def drift(self, column: int, name: str) -> Problem | None:
+    def drift(self, column: int, name: str) -> tuple[float, Problem] | None:
         """Whether the exponent changes steadily, as judged by refitting the two ends of the range."""
         curve, sample = self.curve, self.solution.sample
         logs = np.log(sample.sizes[:, column] / curve.centres[column])
@@ -132,10 +134,9 @@ class _Tests:
         small, large = (solve(curve, sample.cells.only(end), self.solution.parameters)[which] for end in ends)
         if abs(small - large) <= _LARGEST_DRIFT * exponent_scale(curve, self.solution.parameters)[which]:
             return None
-        return "exponent moves with the range", (
-            f"it is {curve.power * small:.3g} on the smaller values of {name!r} "
-            f"and {curve.power * large:.3g} on the larger"
-        )
+        small, large = curve.power * small, curve.power * large
+        reason = f"it is {small:.3g} on the smaller values of {name!r} and {large:.3g} on the larger"
+        return float(left[0]), ("exponent moves with the range", reason)
 
     def _is_beaten(self, left: float, parameter_count: int) -> bool:
         """Whether a rival form that leaves this sum of squares fits better than chance explains."""

@@ -32,10 +32,12 @@ class Cells:
         )
 
 
-def solve(curve: Curve, cells: Cells, start: np.ndarray | None = None) -> np.ndarray:
-    """The parameters with the least weighted sum of squares."""
+def solve(curve: Curve, cells: Cells, start: np.ndarray | None = None, *, steps: int = 150) -> np.ndarray:
+    """The parameters with the least weighted sum of squares, as far as so many steps find them."""
     starts = _scan(curve, cells) if start is None else [start]
-    return min((_polish_within_range(curve, cells, point) for point in starts), key=lambda end: end[1])[0]
+    return min(
+        (_polish_within_range(curve, cells, point, steps) for point in starts), key=lambda end: end[1]
+    )[0]
 
 
 def _scan(curve: Curve, cells: Cells) -> np.ndarray:
@@ -81,17 +83,21 @@ def _linear_fit(designs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -
     return np.linalg.solve(gram, designs.mT @ (targets * weights)[..., None])[..., 0] / scales[:, 0]
 
 
-def _polish_within_range(curve: Curve, cells: Cells, start: np.ndarray) -> tuple[np.ndarray, float]:
+def _polish_within_range(
+    curve: Curve, cells: Cells, start: np.ndarray, steps: int
+) -> tuple[np.ndarray, float]:
     """Polish with the floor free, and again with it held at the end of its range if it left it."""
-    parameters, cost = _polish(curve, cells, start, curve.free_count)
+    parameters, cost = _polish(curve, cells, start, curve.free_count, steps)
     low, high = curve.floor_range
     if not low <= parameters[-1] <= high:
         held = np.append(start[:-1], low if parameters[-1] < low else high)
-        parameters, cost = _polish(curve, cells, held, len(start) - 1)
+        parameters, cost = _polish(curve, cells, held, len(start) - 1, steps)
     return parameters, cost
 
 
-def _polish(curve: Curve, cells: Cells, start: np.ndarray, count: int) -> tuple[np.ndarray, float]:
+def _polish(
+    curve: Curve, cells: Cells, start: np.ndarray, count: int, steps: int
+) -> tuple[np.ndarray, float]:
     """Levenberg–Marquardt on the first ``count`` parameters."""
     roots = np.sqrt(cells.weights / cells.weights.max())
     latest: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
@@ -114,7 +120,7 @@ def _polish(curve: Curve, cells: Cells, start: np.ndarray, count: int) -> tuple[
         full_output=True,
         ftol=1e-13,
         xtol=1e-12,
-        maxfev=60 * count,
+        maxfev=steps,
         diag=np.ones(count),
     )[0]
     if not np.isfinite(free).all():

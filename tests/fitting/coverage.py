@@ -201,10 +201,11 @@ def designs_table(results):
 def summary(grid):
     posed = grid[grid.well_posed]
     return (
-        f"{grid.coverage.count()} of {len(grid)} cells have enough reliable fits. Their coverage is "
-        f"{grid.coverage.min():.1%} at least and {grid.coverage.mean():.1%} on average, and that of a prediction at "
-        f"four times the largest size is {grid.prediction.min():.1%} at least. In the {len(posed)} well-posed cells "
-        f"{posed.reliable.mean():.1%} of the fits are called reliable, and {posed.reliable.min():.1%} in the worst."
+        f"{grid.coverage.count()} of {len(grid)} cells have enough reliable fits.\n"
+        f"Coverage: {grid.coverage.min():.1%} in the worst, {grid.coverage.mean():.1%} on average.\n"
+        f"Coverage of the curve at four times the largest size: {grid.prediction.min():.1%} in the worst.\n"
+        f"Called reliable in the {len(posed)} well-posed cells: {posed.reliable.mean():.1%}, "
+        f"and {posed.reliable.min():.1%} in the worst."
     )
 
 

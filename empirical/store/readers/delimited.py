@@ -17,9 +17,9 @@ from empirical.store.readers.trackers import is_wide_export, lengthen
 # Where two separators explain a file equally well the earlier wins: a comma may be a decimal mark.
 _SEPARATORS = "\t;|, "
 _HEAD_LINES = 200
-_UNIT = re.compile(r"-*|\(.*\)|\[.*\]")
+_UNIT = re.compile(r"-*|\(.*\)|\[.*\]|%|m?s|sec|min|nats|bits|[kMG]B")
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average|avg|median", re.IGNORECASE)
-_NOT_DATA = re.compile(r"^(?:#(?![A-Z/0]+[!?]|N/A).*|```.*|[ \t]+)$", re.MULTILINE)
+_NOT_DATA = re.compile(r"^(?:# .*|```.*|[ \t]+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class _Layout:
     names: list[str]
     body_line: int
     """How many lines lie above the data."""
-    agreement: float
-    """The share of the first data rows that are as wide as the header."""
+    fitting_rows: int
+    """How many of the first data rows are as wide as the header."""
 
 
 def read_delimited(
@@ -44,13 +44,16 @@ def read_delimited(
     body = _NOT_DATA.sub("", parts[-1]) if len(parts) > layout.body_line else ""
     del parts
 
-    # pandas is fast, but reads 1.024 as a decimal whatever the rest of the file says.
-    # It also reads a blank like a NaN, which in a wide export means that the run diverged.
+    # pandas is fast, but reads 1.024 as a decimal whatever the rest of the file says, so its numbers
+    # are taken only where no doubt can arise. Otherwise the cells are read as text and judged together.
     wide = is_wide_export(names)
-    as_text = layout.separator == ";" or decimal == "," or wide
-    table = _read_body(body, names, layout, source, as_text=as_text)
-    if not as_text and _has_numbers_with_commas(table):
-        table = _read_body(body, names, layout, source, as_text=True)
+    sole_mark = _sole_decimal_mark(body, layout.separator, decimal)
+    doubtful = sole_mark is None and (layout.separator == ";" or decimal == ",")
+    # In a wide export a blank was not logged and a NaN diverged, and pandas would make them one.
+    table = _read_body(body, names, layout, source, mark=None if wide or doubtful else sole_mark or ".")
+    if not (wide or doubtful or sole_mark) and _has_numbers_with_commas(table):
+        table = _read_body(body, names, layout, source, mark=None)
+    decimal = sole_mark or decimal
     table, notes = _only_data(table, layout.names)
     if wide:
         table = lengthen(table, metric)
@@ -63,16 +66,15 @@ def _find_layout(text: str, source: str) -> _Layout:
     layouts = [layout for mark in (hint[1] if hint else _SEPARATORS) if (layout := _layout(head, mark))]
     if not layouts:
         raise InputError(
-            f"{source} has no header row of two or more columns in its first {_HEAD_LINES} lines"
+            f"{source} has no table of two or more columns under a header in its first {_HEAD_LINES} lines"
         )
     # Spaces are the last resort, as any title or label has some.
-    marked = [layout for layout in layouts if layout.separator != " " and layout.agreement > 0.5]
-    return max(marked or layouts, key=lambda layout: layout.agreement)
+    return max(layouts, key=lambda layout: layout.fitting_rows / (2 if layout.separator == " " else 1))
 
 
 def _layout(head: list[str], separator: str) -> _Layout | None:
     """Where the header would be if ``separator`` were the separator."""
-    lines = [line.strip() if separator == " " else line for line in head]
+    lines = [" ".join(line.removeprefix("#").split()) if separator == " " else line for line in head]
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
     try:
         rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
@@ -88,7 +90,9 @@ def _layout(head: list[str], separator: str) -> _Layout | None:
     if below and _is_units(below[0]):
         body_line = rows[at + 1][1]
     fitting = [len(row) >= _width(names) >= _width(row) for row in below]
-    return _Layout(separator, names, body_line, sum(fitting) / len(fitting) if fitting else 0.0)
+    if separator == " " and not (fitting and all(fitting)):
+        return None  # spaces cannot mark an empty cell, so a short row would shift its columns
+    return _Layout(separator, names, body_line, sum(fitting))
 
 
 def _header_index(rows: list[list[str]]) -> int:
@@ -128,7 +132,21 @@ def _distinct(names: list[str]) -> list[str]:
     ]
 
 
-def _read_body(body: str, names: list[str], layout: _Layout, source: str, *, as_text: bool) -> pd.DataFrame:
+def _sole_decimal_mark(body: str, separator: str, given: str | None) -> str | None:
+    """The decimal mark, if the first rows settle it and no number has the other one."""
+    first_cells = re.split(rf"[\n{re.escape(separator)}]", body[:20_000])[:-1]
+    for mark, other in (".,", ",."):
+        if separator != "," and given in (None, mark) and not re.search(rf"[{other}][0-9]", body):
+            clear = re.compile(rf"-?(0[{mark}][0-9]+|[0-9]+[{mark}]([0-9]{{1,2}}|[0-9]{{4,}}))")
+            if given or any(map(clear.fullmatch, first_cells)):
+                return mark
+    return None
+
+
+def _read_body(
+    body: str, names: list[str], layout: _Layout, source: str, *, mark: str | None
+) -> pd.DataFrame:
+    """With a decimal ``mark`` pandas converts what it can. Without one every cell stays text."""
     # One spare column takes a trailing separator, and shows a row that has a cell too many.
     spare = len(names)
     try:
@@ -137,11 +155,11 @@ def _read_body(body: str, names: list[str], layout: _Layout, source: str, *, as_
             sep=r"\s+" if layout.separator == " " else layout.separator,
             header=None,
             names=range(spare + 1),
-            dtype=object if as_text else None,
+            dtype=None if mark else object,
+            decimal=mark or ".",
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,
-            float_precision="round_trip",
             low_memory=False,
         )
     except pd.errors.ParserError as error:

@@ -19,13 +19,19 @@ _STEP_NAME = re.compile(r"(.*/)?(global)?step|epoch|iter(ation)?|relativetime.*"
 def is_wide_export(names: Sequence[str]) -> bool:
     """Whether the columns are a step and then ``RUN - METRIC``, as Weights & Biases writes them."""
     others = [name for name in names if " - " not in name and not name.startswith("(column ")]
-    has_bands = any(name.lower().endswith(_BAND) for name in names)
-    return len(others) == 1 and (has_bands or "step" in others[0].lower())
+    if any(" - " in name and name.lower().endswith(_BAND) for name in names):
+        return bool(others)
+    return len(others) == 1 and len(names) > 2 and _is_step(others[0])
+
+
+def _is_step(name: Hashable) -> bool:
+    return _STEP_NAME.fullmatch(simplified(name)) is not None
 
 
 def lengthen(wide: pd.DataFrame, wanted: str | None) -> pd.DataFrame:
     """A wide export of text cells, with a row per run and logged step and a column per metric."""
-    step = next(name for name in wide if " - " not in name)
+    others = [name for name in wide if " - " not in name and not name.startswith("(column ")]
+    step = next(filter(_is_step, others), others[0])
     metrics_of: dict[str, dict[str, str]] = defaultdict(dict)
     for name in wide:
         # MIN and MAX are the edges of a band over grouped runs. They are not further runs.
@@ -69,7 +75,7 @@ def runs_of_one_tag(
 
 def step_column(table: pd.DataFrame) -> Hashable | None:
     """The column that counts a run's progress, in a table of runs."""
-    steps = [name for name in table if _STEP_NAME.fullmatch(simplified(name))]
+    steps = [name for name in table if _is_step(name)]
     return min(steps, key=lambda name: "step" not in simplified(name)) if steps and RUN in table else None
 
 
