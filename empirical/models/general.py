@@ -4,6 +4,7 @@ With one head and one layer it is the model of the POD rate: feed-forward, atten
 residual path from a token to its own output. Further layers are residual blocks in front of that one.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from empirical.models.sinusoids import frequency_ladder, whitening
-from empirical.models.stacked import StackedLinear, normal
+from empirical.models.stacked import StackedLinear, normal, uniform
 
 _SMALL_START = 0.15
 """The gain on starting weights that should begin near zero: queries, keys and every nonlinear branch."""
@@ -33,55 +34,55 @@ class Shape:
 
 
 class _FixedFeatures(nn.Module):
-    """The token's coordinates and a ladder of sinusoids in each, whitened on a sample of the data."""
+    """The token's coordinates and a ladder of sinusoids in each, centred on a sample of the data."""
 
-    low: Tensor
-    span: Tensor
-    waves: Tensor
+    weights: Tensor
+    phases: Tensor
     centre: Tensor
     whitening: Tensor
 
-    def __init__(self, sample: Tensor, sinusoids: int) -> None:
+    def __init__(self, sample: Tensor, most_sinusoids: int) -> None:
         super().__init__()
+        self.d = sample.shape[1]
         low, high = sample.aminmax(dim=0)
         # Every function of a coordinate with two values is linear already.
         graded = ((sample > low) & (sample < high)).any(0)
-        rungs = sinusoids // 2 // max(1, int(graded.sum()))
-        self.register_buffer("low", low)
-        self.register_buffer("span", torch.where(high > low, high - low, 1))
-        self.register_buffer(
-            "waves", torch.kron(torch.eye(len(low))[:, graded].contiguous(), frequency_ladder(rungs)[None])
-        )
-        raw = self._raw(sample)
-        self.register_buffer("centre", raw.mean(0))
-        self.register_buffer("whitening", whitening((raw - self.centre).T))
-        self.sinusoids, self.width = raw.shape[1] - len(low), raw.shape[1]
-
-    def _raw(self, tokens: Tensor) -> Tensor:
-        phases = ((tokens - self.low) / self.span) @ self.waves
-        return torch.cat([tokens, phases.sin(), phases.cos()], -1)
+        ladder = frequency_ladder(most_sinusoids // 2 // max(1, int(graded.sum())))
+        waves = (torch.eye(self.d)[:, graded, None] / (high - low)[graded, None] * ladder).flatten(1)
+        starts = -low @ waves
+        self.sinusoids = 2 * len(starts)
+        self.register_buffer("weights", torch.cat([torch.eye(self.d), waves, waves], 1))
+        self.register_buffer("phases", torch.cat([torch.zeros(self.d), starts, starts + math.pi / 2]))
+        self.register_buffer("centre", torch.zeros_like(self.phases))
+        self.centre += self(sample).mean(0)
+        self.register_buffer("whitening", whitening(self(sample).T))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return (self._raw(tokens) - self.centre) @ self.whitening
+        features = nn.functional.linear(tokens, self.weights.T, self.phases)
+        features[..., self.d :].sin_()
+        return features.sub_(self.centre)
 
 
 class _Layer(nn.Module):
-    """Attention, then a feed-forward network with a linear skip."""
+    """Attention on the fixed and the learnt features, then a feed-forward network with a linear skip."""
 
     def __init__(
-        self, generators: Sequence[Generator], inputs: int, outputs: int, m_h: int, shape: Shape
+        self, generators: Sequence[Generator], fixed: int, learnt: int, outputs: int, m_h: int, shape: Shape
     ) -> None:
         super().__init__()
         self.H, self.sizes = shape.H, [m_h, m_h, shape.channels]
-        self.project = StackedLinear(generators, inputs, shape.H * sum(self.sizes), gain=_SMALL_START)
-        mixed, hidden = shape.H * shape.channels, max(1, shape.m_FF // 3)
+        projected = shape.H * sum(self.sizes)
+        self.from_fixed = nn.Parameter(uniform(generators, fixed, projected, bound=_SMALL_START / fixed**0.5))
+        self.from_learnt = StackedLinear(generators, learnt, projected, gain=_SMALL_START)
+        mixed, hidden = shape.H * shape.channels, max(1, shape.m_FF // 6)
         self.skip = StackedLinear(generators, mixed, outputs)
         self.expand = StackedLinear(generators, mixed, hidden)
         self.contract = StackedLinear(generators, hidden, outputs, bias=False, gain=_SMALL_START)
 
-    def forward(self, stream: Tensor) -> Tensor:
-        heads = self.project(stream).unflatten(-1, (self.H, -1)).transpose(2, 3)
-        query, key, value = heads.split(self.sizes, -1)
+    def forward(self, fixed: Tensor, whitening: Tensor, learnt: Tensor) -> Tensor:
+        projected = self.from_learnt(learnt)
+        projected = projected + (fixed.flatten(1, 2) @ (whitening @ self.from_fixed)).view_as(projected)
+        query, key, value = projected.unflatten(-1, (self.H, -1)).transpose(2, 3).split(self.sizes, -1)
         mixed = ((query @ key.mT).softmax(-1) @ value).transpose(2, 3).flatten(3)
         return self.skip(mixed) + self.contract(nn.functional.gelu(self.expand(mixed)))
 
@@ -105,18 +106,20 @@ class GeneralStack(nn.Module):
         self.position_codes = (
             nn.Parameter(normal(generators, 1, N, units, std=_POSITION_SCALE)) if shape.positions else None
         )
-        width = self.fixed.width + units
-        self.blocks = nn.ModuleList(_Layer(generators, width, width, m_h, shape) for _ in range(shape.L - 1))
-        self.last = _Layer(generators, width, outputs, m_h, shape)
+        fixed = d + self.fixed.sinusoids
+        self.blocks = nn.ModuleList(
+            _Layer(generators, fixed, units, units, m_h, shape) for _ in range(shape.L - 1)
+        )
+        self.last = _Layer(generators, fixed, units, outputs, m_h, shape)
 
     def forward(self, tokens: Tensor) -> Tensor:
         units = self.units(tokens)
         if self.position_codes is not None:
             units = units + self.position_codes
-        stream = torch.cat([self.fixed(tokens), nn.functional.gelu(units)], -1)
+        fixed, learnt = self.fixed(tokens), nn.functional.gelu(units)
         for block in self.blocks:
-            stream = stream + block(stream)
-        return self.last(stream)
+            learnt = learnt + block(fixed, self.fixed.whitening, learnt)
+        return self.last(fixed, self.fixed.whitening, learnt)
 
 
 def member_bytes(shape: Shape, *, m_h: int, batch: int, N: int, d: int) -> int:

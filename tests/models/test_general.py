@@ -31,14 +31,13 @@ def test_a_member_does_not_depend_on_its_neighbours(changes):
 
 def test_heads_are_torch_attention_without_its_scaling():
     model, _ = outputs([0], H=2)
-    layer, stream_in = (
-        model.last,
-        10 * torch.randn(1, 4, 5, model.last.project.weight.shape[-1], generator=stream(1)),
-    )
-    heads = [head.split([3, 3, 2], -1) for head in layer.project(stream_in).chunk(2, -1)]
+    layer, fixed, whitening = model.last, model.fixed(TOKENS[None]), model.fixed.whitening
+    learnt = 10 * torch.randn(1, 40, 5, layer.from_learnt.weight.shape[-1], generator=stream(1))
+    projected = fixed @ whitening @ layer.from_fixed[0] + layer.from_learnt(learnt)
+    heads = [head.split([3, 3, 2], -1) for head in projected.chunk(2, -1)]
     mixed = torch.cat([nn.functional.scaled_dot_product_attention(*head, scale=1) for head in heads], -1)
     expected = layer.skip(mixed) + layer.contract(nn.functional.gelu(layer.expand(mixed)))
-    torch.testing.assert_close(layer(stream_in), expected)
+    torch.testing.assert_close(layer(fixed, whitening, learnt), expected)
 
 
 @pytest.mark.parametrize("positions", [False, True])
@@ -50,5 +49,5 @@ def test_only_position_codes_tell_the_order(positions):
 def test_coordinates_with_one_or_two_values_get_no_sinusoids():
     tokens = torch.stack([TOKENS[..., 0], TOKENS[..., 1].sign(), torch.zeros(40, 5)], -1)
     model, result = outputs([0], tokens)
-    assert model.fixed.waves.count_nonzero(1).tolist() == [8, 0, 0]
+    assert model.fixed.weights.count_nonzero(1).tolist() == [1 + 16, 1, 1]
     assert result.isfinite().all()
