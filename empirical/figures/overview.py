@@ -24,7 +24,9 @@ def summarise(table: pd.DataFrame, grid: Mapping[str, Any]) -> dict[str, Any]:
     if metrics:
         varied = _varied(table, grid)
         groups = good[metrics].astype(float).groupby(_labels(good, varied), sort=False)
-        mean, deviation = groups.mean().to_dict("index"), groups.std().to_dict("index")
+        # A seed whose metric blew up must not drop out of the mean unseen.
+        whole = groups.count().eq(groups.size(), axis=0)
+        mean, deviation = (each.where(whole).to_dict("index") for each in (groups.mean(), groups.std()))
         settings = good[["seed", *varied]].to_dict("index")
         for label, rows in groups.groups.items():
             row = {name: settings[rows[0]][name] for name in varied} | {"seeds": len(rows)}

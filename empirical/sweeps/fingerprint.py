@@ -15,9 +15,12 @@ from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from empirical.sweeps.packing import is_users_own
 
 _MAX_DEPTH = 40
+_MAX_ARRAY_BYTES = 2**26
 _ADDING_METHODS = {"append", "extend", "add", "setdefault", "put"}
 
 
@@ -115,13 +118,14 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _array_bytes(value: Any) -> bytes | None:
-    """The content of a numeric array, tensor or table."""
-    if not hasattr(type(value), "__array__"):
+    """The content of a numeric array, tensor or table. Of a large one, evenly spaced rows."""
+    # Other libraries' arrays may stand for more data than memory holds.
+    library = str(type(value).__module__).partition(".")[0]
+    if library not in ("numpy", "torch", "pandas") or not hasattr(type(value), "__array__"):
         return None
-    import numpy as np
-
     try:
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        array = np.atleast_1d(value.detach().cpu() if library == "torch" else value)
     except (TypeError, ValueError, RuntimeError):
         return None
-    return None if array.dtype.hasobject else repr(array.shape).encode() + array.tobytes()
+    rows = array[:: 1 + array.nbytes // _MAX_ARRAY_BYTES]
+    return None if array.dtype.hasobject else repr(array.shape).encode() + rows.tobytes()

@@ -109,6 +109,13 @@ def test_a_report_on_a_users_own_sweep():
     assert done.figures["overview"].exists() and "<i>" not in done.report.read_text()
 
 
+def test_a_seed_without_a_number_blanks_the_mean():
+    empirical.sweep(lambda seed: {"a": seed, "b": seed or np.inf}, grid={}, seeds=3, out="own", jobs=1)
+    assert empirical.report("own").summary["means"] == [
+        {"seeds": 3, "a": 1, "a sd": 1, "b": None, "b sd": None}
+    ]
+
+
 def test_the_demo_gathers_its_experiments_and_ends_with_the_findings(monkeypatch, capsys):
     monkeypatch.setattr("empirical.experiments.runner.running.DEMO_EXPERIMENTS", ["toy-decay"])
     status, out, _ = tbounds(capsys, "demo --jobs 1")

@@ -15,7 +15,7 @@ DEMO_INTRODUCTION = (
     "Three small experiments, each of which trains models and holds them against a theorem. Every measured "
     "point comes from a run stored in the experiment's subfolder."
 )
-_OVERVIEW_CAPTION = "Points are means over seeds. Bars run from the lowest seed to the highest."
+_OVERVIEW_CAPTION = "Points are means over the seeds that gave a number. Bars show their range."
 _FAILURES_SHOWN = 10
 
 
@@ -43,7 +43,7 @@ def sweep_page(results: Results, summary: Summary, figures: Mapping[str, Path]) 
     blocks += _cautions(results)
     blocks += [Picture(path, _OVERVIEW_CAPTION) for path in figures.values()]
     if summary["means"]:
-        caption = "Mean and standard deviation over the seeds whose status is ok."
+        caption = "Mean and standard deviation over the seeds whose status is ok, if each gave a number."
         blocks.append(Section("Results", [Table.of(summary["means"], caption)]))
     return [*blocks, _provenance(results)]
 

@@ -49,7 +49,9 @@ def make_request(
 def _read_toml(path: Path) -> tuple[dict[str, str], dict[str, Any]]:
     """The file's experiment, preset and folder, and its settings."""
     data = _parse(path)
-    header = {name: data.pop(name) for name in ("experiment", "preset", "out") if name in data}
+    header: dict[str, str] = {
+        name: data.pop(name) for name in ("experiment", "preset", "out") if name in data
+    }
     if "experiment" not in header:
         raise InputError(f'{path} must name its experiment at the top, as in: experiment = "pod-rate"')
     for name, value in header.items():
