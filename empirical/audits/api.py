@@ -80,7 +80,8 @@ def audit(
     if out is not None and os.path.exists(out) and not os.path.isdir(out):
         raise InputError(f"out must be a folder, but {os.fspath(out)} is a file")
     opened = open_model(model, layout, {**(settings or {}), **({} if H is None else {"H": H})}, member)
-    network, notes = opened.network, []
+    network = opened.network
+    notes: list[str] = []
     if text is not None:
         inputs, notes = token_sequences(text, opened)
     sequences = [] if inputs is None else samples.as_sequences(inputs, network)

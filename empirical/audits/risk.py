@@ -19,7 +19,7 @@ _GRID_BASE = 2.0**-10
 # A loss in [0, 1], less 1/2, is itself a scalar prediction in [−1/2, 1/2] that the network's cover serves.
 _UNIT_LOSS = {"B_f": 0.5, "kappa": 1, "b": 1}
 # Labels and predictions in [−1, 1].
-_UNIT_REGRESSION = {"sigma": 1, "D": 2, "train_excess": 0}
+_UNIT_REGRESSION: dict[str, Any] = {"sigma": 1, "D": 2, "train_excess": 0}
 _IN_EXPECTATION = (
     "it holds in expectation for a class fixed before training, and these norms were read afterwards"
 )

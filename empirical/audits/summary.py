@@ -27,7 +27,7 @@ def overview(audit: Audit) -> list[Block]:
     reasons = Counter(row["reason"] for row in audit.unused)
     unused = "".join(f"; {count} unused ({reason})" for reason, count in reasons.items())
     return [
-        f"Layout {audit.family}: {setting['L']} layers, {len(audit.heads)} heads. {checked}",
+        f"Layout {audit.family}: layers {setting['L']}, heads in all {len(audit.heads)}. {checked}",
         f"Tensors: {len(audit.used)} used{unused}.",
         *map(Caution, audit.notes),
     ]
@@ -44,7 +44,8 @@ def heads_section(audit: Audit) -> list[Block]:
             f"On {sample['tokens']:,} tokens in {sample['sequences']:,} sequences, the median head needs "
             f"{heads['least_m'].median():g} of its {heads['m_h'].median():g} dimensions to keep its "
             f"output within {100 * sample['tolerance']:g}%; the truncation bound asks for "
-            f"{heads['least_m_by_bound'].median():g}. Heads that beat the bound at some query: {sample['beat']}.",
+            f"{heads['least_m_by_bound'].median():g}. "
+            f"Heads that beat the bound at some query: {sample['beat']}.",
         ]
     else:
         words.append("Pass sample inputs to measure how much of each head's dimension is used.")

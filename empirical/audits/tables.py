@@ -68,13 +68,25 @@ def _decay(spectrum: np.ndarray, rank: int) -> Row:
     """α in σ_k ≈ C·k^−α. Singular values past the numerical rank are rounding, and are left out."""
     kept = spectrum[:rank][spectrum[:rank] > 1e-12 * spectrum[0]]
     if not len(kept):
-        return {"alpha": np.nan, "alpha_interval": [np.nan] * 2, "reliable": False, "flags": ["zero kernel"]}
-    fitted = fit(x=np.arange(1, len(kept) + 1), y=kept, form="power", holdout=0)
+        return {
+            "alpha": np.nan,
+            "alpha_interval": [np.nan] * 2,
+            "reliable": False,
+            "flags": ["zero kernel"],
+            "misfit": np.nan,
+        }
+    modes = np.arange(1, len(kept) + 1)
+    fitted = fit(x=modes, y=kept, form="power", holdout=0)
+    # The fitter takes scatter for noise, but a spectrum has none: how far the law is off is given beside it.
+    misfit = (
+        np.exp(np.abs(np.log(fitted.predict(modes) / kept)).max()) if np.isfinite(fitted.exponent) else np.nan
+    )
     return {
         "alpha": fitted.exponent,
         "alpha_interval": list(fitted.exponent_interval),
         "reliable": fitted.reliable,
         "flags": list(fitted.flags),
+        "misfit": misfit,
     }
 
 

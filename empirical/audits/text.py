@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -40,9 +41,10 @@ def token_sequences(path: str | os.PathLike[str], model: Model) -> tuple[list[li
     tokenizer.enable_truncation(min(WINDOW, embedding.longest or WINDOW))
 
     shortened = [f"Only the start of the text was used: at most {MAX_TOKENS:,} tokens."]
-    sequences, tokens = [], 0
+    sequences: list[list[int]] = []
+    tokens = 0
     for paragraph in filter(str.strip, re.split(r"\n\s*\n", text[:_MAX_CHARACTERS])):
-        encoded = tokenizer.encode(" ".join(paragraph.split()))
+        encoded = tokenizer.encode(unicodedata.normalize("NFC", " ".join(paragraph.split())))
         for window in (encoded, *encoded.overflowing):
             tokens += len(window.ids)
             if tokens > MAX_TOKENS:

@@ -38,6 +38,8 @@ class Blocks:
                 kind = covering.LayerNorm if step.centred else covering.RMSNorm
                 normalise = kind(step.gain.shape[0], epsilon=step.epsilon)
                 return [normalise, covering.Multiply(self._diagonal(step.gain)), *self._shifts(step.bias)]
+            case steps.Activation(name="sin"):
+                return [covering.Activation(lipschitz=1)]
             case steps.Activation():
                 return [covering.Activation(step.name.removesuffix("_tanh"))]
             case steps.Projection():

@@ -170,7 +170,7 @@ class Builder:
     def _unfused(self, fused: Linear, split: str) -> list[Linear]:
         """Rows run q, k, v in three blocks, or q, k, v within each head in turn."""
         runs = self.settings.need("H") if split == "heads" else 1
-        if fused.weight.shape[0] % (3 * runs) or fused.weight.shape[0] <= fused.weight.shape[1] // 2:
+        if fused.weight.shape[0] % (3 * runs):
             raise Mismatch(f"{fused.weight.tensor!r} does not split into q, k and v")
 
         def third(whole: Weight, place: int, role: str) -> Weight:
@@ -179,7 +179,6 @@ class Builder:
                 role=role,
                 shape=(whole.shape[0] // 3, *whole.shape[1:]),
                 read=lambda: whole.read().unflatten(0, (runs, 3, -1))[:, place].flatten(0, 1),
-                whole=False,
             )
 
         return [

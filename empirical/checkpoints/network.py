@@ -113,7 +113,9 @@ def _built(
     if max(layers) >= MAX_LAYERS:
         raise Mismatch(f"it has more than the limit of {MAX_LAYERS} layers")
     # A language model's file leaves out an output matrix that is tied to the embedding.
-    may_tie = bool(re.search("LM|PreTraining", str(checkpoint.config.get("architectures"))))
+    config = checkpoint.config
+    predicts_tokens = re.search("LMHead|CausalLM|MaskedLM|PreTraining", str(config.get("architectures")))
+    may_tie = bool(predicts_tokens and config.get("tie_word_embeddings", True))
     builder = Builder(checkpoint, settings, layout.get("stored", "out,in"), may_tie=may_tie)
     builder.scopes = [root]
     body = builder.build(layout.get("input", []))

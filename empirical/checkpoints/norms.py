@@ -63,7 +63,7 @@ def matrix_norms(matrix: Tensor) -> Norms:
         band = stored.double().numpy()
         row_norms.append(np.sqrt(np.einsum("ij,ij->i", band, band)))
         entrywise += float(np.abs(band).sum())
-        small = small + band.T @ band if by_gram else np.linalg.qr(np.vstack([small, band]), mode="r")
+        small = small + band.T @ band if by_gram else _triangle(np.vstack([small, band]))
     if by_gram:
         spectrum, columns = np.sqrt(np.linalg.eigvalsh(small)[::-1].clip(min=0)), np.sqrt(small.diagonal())
     else:
@@ -75,8 +75,8 @@ def matrix_norms(matrix: Tensor) -> Norms:
 def product_norms(left: Tensor, right: Tensor, precision: torch.dtype) -> Norms:
     """Of ``left @ right``, for a tall and a wide float64 factor that were stored in ``precision``."""
     factors = left.numpy(), right.numpy().T
-    first, second = (np.linalg.qr(factor, mode="r") for factor in factors)
-    sizes = [np.linalg.norm(triangle, 2) for triangle in (first, second)]
+    first, second = map(_triangle, factors)
+    sizes = [float(np.linalg.norm(triangle, 2)) for triangle in (first, second)]
     errors = [
         _tolerance(size, np.linalg.norm(factor, axis=1), np.linalg.norm(factor, axis=0), precision)
         for size, factor in zip(sizes, factors, strict=True)
@@ -88,6 +88,11 @@ def product_norms(left: Tensor, right: Tensor, precision: torch.dtype) -> Norms:
         entrywise=sum(float((band @ right).abs_().sum()) for band in left.split(_ROWS_AT_ONCE)),
         tolerance=errors[0] * sizes[1] + sizes[0] * errors[1],
     )
+
+
+def _triangle(tall: np.ndarray) -> np.ndarray:
+    """R of the QR decomposition. It has the matrix's singular values and column norms."""
+    return np.asarray(np.linalg.qr(tall, mode="r"))
 
 
 def _tolerance(

@@ -38,11 +38,10 @@ def from_module(module: nn.Module) -> Checkpoint:
         if any(layer != layers[0] for layer in layers):
             raise InputError("the encoder layers differ in their heads, activation or order of normalisation")
         config = layers[0]
-    epsilons = {part.eps for part in parts if isinstance(part, nn.LayerNorm | nn.RMSNorm)}
-    if len(epsilons) > 1:
-        raise InputError(f"the model's normalisation layers must share one epsilon, but have {epsilons}")
-    if epsilons:
-        config["norm_eps"] = epsilons.pop()
+    norms = [part for part in parts if isinstance(part, nn.LayerNorm | nn.RMSNorm)]
+    if epsilons := [norm.eps for norm in norms if norm.eps]:
+        # The smallest errs on the safe side of every bound, and the forward check shows if it matters.
+        config["norm_eps"] = min(epsilons)
     return Checkpoint(type(module).__name__, config, partial(in_memory, module.state_dict()))
 
 

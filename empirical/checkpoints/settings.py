@@ -14,6 +14,7 @@ from bounds.core import InputError, unknown
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "tanh": torch.tanh,
+    "sin": torch.sin,
     "silu": functional.silu,
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
@@ -134,6 +135,9 @@ def _from_config(config: Mapping[str, Any]) -> dict[str, Any]:
         # In a Hugging Face configuration, `prefix` is text for prompts.
         if config.get(alias) is not None and alias != "prefix"
     }
+    if config.get("model_type") == "distilbert":
+        # Its code fixes this, so its configuration leaves it out.
+        found["norm_eps"] = 1e-12
     if config.get("is_decoder"):
         found["causal"] = True
     if isinstance(found.get("rope_scaling"), dict) and "rope_theta" in found["rope_scaling"]:

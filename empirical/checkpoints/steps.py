@@ -32,8 +32,6 @@ class Weight:
     shape: tuple[int, ...]
     read: Callable[[], Tensor]
     """Gives it in the stored precision."""
-    whole: bool = True
-    """Whether it is all of its tensor, and not one part of a fused one."""
 
     @property
     def label(self) -> str:

@@ -73,6 +73,7 @@ def test_a_planted_spectrum_and_a_planted_rank_are_found():
     real.layers[0].self_attn.in_proj_bias.data.zero_()
     decaying, low_rank = empirical.audit(real, inputs=tokens, tolerance=0.01).heads.itertuples()
     assert (decaying.alpha, decaying.reliable) == (pytest.approx(1.25, abs=1e-5), True)
+    assert decaying.misfit == pytest.approx(1, abs=1e-5)
     assert decaying.pod_alpha == pytest.approx(1.25, abs=0.08)
     assert (low_rank.Q_rank, low_rank.least_m, low_rank.least_m_by_bound) == (3, 3, 3)
 
@@ -222,6 +223,11 @@ def test_text_is_read_by_paragraph_however_it_was_saved(folder, encoding):
         [[1, 2, 3, 5], [4] * 20, [4] * 5],
         [],
     )
+
+
+def test_an_accent_saved_as_two_characters_is_one(folder):
+    (folder / "sample.txt").write_text("a e\u0301", encoding="utf-8")
+    assert text.token_sequences(folder / "sample.txt", opened(folder))[0] == [[1, 5]]
 
 
 def test_a_long_text_is_cut_and_the_audit_says_so(folder):

@@ -8,12 +8,14 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+import empirical
 from bounds import InputError
 from empirical.checkpoints.families import LAYOUTS
 from empirical.checkpoints.layout import chosen_layouts
 from empirical.checkpoints.network import UNEXPLAINED
 from empirical.models.classes import TransformerClass
 from empirical.models.constrained import ConstrainedTransformer
+from empirical.models.pod import PodStack
 from empirical.models.qstr_attention import PaperTransformer, TheoryTransformer
 from tests.checkpoints.support import check_error, encoder, nano, opened, scrambled
 
@@ -80,12 +82,23 @@ def test_an_encoder_inside_a_larger_model_is_checked_alone_and_the_rest_is_liste
     assert model.network.unused == {"embed.weight": UNEXPLAINED}
 
 
-def test_one_member_of_a_stack_is_chosen():
-    stack = scrambled(TheoryTransformer(generators(3), token_size=5, H=1, width=6))
+@pytest.mark.parametrize("kind", [TheoryTransformer, PaperTransformer])
+def test_one_member_of_a_stack_is_chosen(kind):
+    stack = scrambled(kind(generators(3), token_size=5, H=2, width=6))
     with pytest.raises(InputError, match="member=0 to 2"):
         opened(stack)
     assert check_error(opened(stack, member=2)) < 1e-9
     assert check_error(opened(stack, member=2), opened(stack, member=1).real) > 1e-3
+
+
+def test_a_member_of_the_pod_stack_is_rebuilt_with_its_own_head_dimension():
+    stack = scrambled(PodStack(generators(3), m_h=[2, 2, 5], m_FF=8), spread=0.2)
+    for member, m_h in (1, 2), (2, 5):
+        model = opened(stack, member=member)
+        assert model.network.attentions[0].q.weight.shape[0] == m_h
+        assert check_error(model) < 1e-9
+        assert check_error(model, opened(stack, member=0).real) > 1e-3
+    assert empirical.audit(stack, member=2, B_x=2).heads["Q_rank"].item() == 5
 
 
 class Parallel(nn.Module):
