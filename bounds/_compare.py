@@ -32,9 +32,7 @@ class Row:
     def cells(self) -> tuple[str, ...]:
         value = "-"
         if self.result is not None:
-            vacuous = np.asarray(
-                bool(self.result.vacuous) if self.result.vacuous is None else self.result.vacuous
-            )
+            vacuous = np.asarray(self.result.vacuous, dtype=bool)
             mark = " (vacuous)" if vacuous.all() else " (partly vacuous)" if vacuous.any() else ""
             value = listed(self.result._value) + mark
         start = self.useful_from or ("never" if _can_stop_being_vacuous(self.bound) else "-")

@@ -156,6 +156,9 @@ class Architecture:
                     yield Assumption(size >= 1, "a size")
             if matrix.norm.free_symbols and not matrix.norm.is_Symbol:
                 yield Assumption(sympy.GreaterThan(matrix.norm, 0, evaluate=False), "a norm")
+        for copies in dict.fromkeys(sympy.S(piece.copies) for piece in self._pieces):
+            if copies.free_symbols and not _is_keyword(copies):
+                yield Assumption(copies >= 1, "a number of heads")
         for symbol in sorted(defining | (used & self._open_symbols), key=str):
             if symbol not in used or not (symbol.is_nonnegative or _is_keyword(symbol)):
                 yield Assumption(sympy.GreaterThan(symbol, 0, evaluate=False))

@@ -102,6 +102,8 @@ class Embedding(Multiply):
     5
     """
 
+    comes_first = True
+
     def __init__(
         self,
         vocabulary: Quantity,

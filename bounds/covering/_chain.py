@@ -4,8 +4,9 @@ The size of a sequence, and the distance between two, is the largest ℓ2 norm o
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import sympy
 
@@ -70,6 +71,8 @@ class Block(ABC):
     """The token dimension that it takes, or None for any."""
     width_out: Quantity = None
     """The token dimension that it gives, or None for the one that it took."""
+    comes_first: bool = False
+    """Whether it reads the raw input, so that no block may stand before it."""
 
     @abstractmethod
     def act(self, radius: Quantity, define: Define) -> Effect:
@@ -78,6 +81,12 @@ class Block(ABC):
     def on(self, *, radius: Quantity) -> Effect:
         """The effect on sequences of this radius, with every formula written out."""
         return self.act(sympy.S.One * radius, lambda letter, expr: expr)
+
+    def __repr__(self) -> str:
+        widths = (
+            "" if self.width_in is None else f" from {self.width_in} to {self.width_out or self.width_in}"
+        )
+        return f"<{type(self).__name__}{widths}>"
 
 
 class Chain(Block):
@@ -89,9 +98,14 @@ class Chain(Block):
     [(1, 3), (2, 1)]
     """
 
-    def __init__(self, *blocks: Block) -> None:
+    def __init__(self, *blocks: Block | Sequence[Block]) -> None:
         self.blocks = _checked(blocks)
+        self.comes_first = any(block.comes_first for block in self.blocks)
         for place, block in enumerate(self.blocks, start=1):
+            if block.comes_first and place > 1:
+                raise InputError(
+                    f"block {place} ({type(block).__name__}) reads token ids, so it must come first"
+                )
             if _differ(self.width_out, block.width_in):
                 raise InputError(
                     f"block {place} ({type(block).__name__}) takes tokens of dimension {block.width_in}, "
@@ -128,8 +142,9 @@ class Sum(Block):
     5
     """
 
-    def __init__(self, *branches: Block) -> None:
+    def __init__(self, *branches: Block | Sequence[Block]) -> None:
         self.branches = _checked(branches)
+        self.comes_first = any(branch.comes_first for branch in self.branches)
         self.width_in = _shared_width("take", [branch.width_in for branch in self.branches])
         self.width_out = _shared_width(
             "give", [_first_known([branch.width_out, self.width_in]) for branch in self.branches]
@@ -153,13 +168,13 @@ class Residual(Sum):
     7
     """
 
-    def __init__(self, *blocks: Block) -> None:
+    def __init__(self, *blocks: Block | Sequence[Block]) -> None:
         super().__init__(Chain(), Chain(*blocks))
 
 
-def _checked(blocks: Iterable[Block]) -> tuple[Block, ...]:
+def _checked(given: Iterable[Any]) -> tuple[Block, ...]:
     """The blocks, given one by one or as a single list."""
-    blocks = tuple(blocks)
+    blocks = tuple(given)
     if len(blocks) == 1 and isinstance(blocks[0], list | tuple):
         blocks = tuple(blocks[0])
     for block in blocks:

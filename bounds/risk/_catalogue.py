@@ -92,7 +92,7 @@ class minority(Special):
     """P(Binomial(n, p) < n/2), for odd n."""
 
     @staticmethod
-    def numeric(n: Any, p: Any) -> Any:  # type: ignore[override]
+    def numeric(n: Any, p: Any) -> Any:
         from scipy.special import betaincc  # slow to import, and most bounds never need it
 
         return betaincc((n + 1) / 2, (n + 1) / 2, p)

@@ -50,7 +50,10 @@ def points(rows: pd.DataFrame, x: str, y: str, bound_at: Callable[..., Result]) 
 def slope(series: list[dict[str, Any]], y: str = "measured") -> float | None:
     """The least-squares slope of ln y on ln n. None without two sizes at which y is positive."""
     usable = [(point["n"], point[y]) for point in series if point[y] > 0]
-    return float(np.polyfit(*np.log(usable).T, 1)[0]) if len(usable) > 1 else None
+    if len(usable) < 2:
+        return None
+    log_n, log_y = np.log(usable).T
+    return float(np.polyfit(log_n, log_y, 1)[0])
 
 
 def ratio_range(series: list[dict[str, Any]]) -> str:

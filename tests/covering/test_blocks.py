@@ -192,6 +192,7 @@ def test_only_pieces_before_the_last_attention_meet_every_position():
             "block 3",
         ),
         (lambda: Residual(Linear(4, 8, norm=1)), InputError, "dimensions 4 and 8"),
+        (lambda: Chain(Linear(4, 8, norm=9), Sum(Embedding(8, 2, norm=1))), InputError, "must come first"),
         (lambda: Chain(nn.ReLU()), InputError, "expected a block"),
     ],
 )
