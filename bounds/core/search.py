@@ -1,22 +1,18 @@
 """The best values of a bound's free parameters.
 
 Every value in a free parameter's range gives a valid bound, so a search that misses the optimum errs on
-the safe side. The search is on the logarithm: a scan, then finer and finer grids around the best point.
-All settings are searched at once, and none affects another.
+the safe side. The search is on the logarithm, and one parameter is nested inside the next.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bounds.core import wide
+from bounds.core.line_search import least
 from bounds.core.program import Slot, State
 from bounds.core.wide import Array, Wide
-
-_NEAR = 48.0  # the first scan covers e^±48
-_FAR = _NEAR * 2.0 ** np.arange(1, 35)
-_TOLERANCE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -36,6 +32,7 @@ def optimise(state: State, ranges: Sequence[Range], objective: Slot, *, maximise
     free, *inner = ranges
     state.prepare(objective)
     low, high = state[free.low], state[free.high]
+    unlimited = np.all((low.sign == 0) & (high.log == np.inf))
 
     def settle(value: Wide) -> State:
         return optimise(
@@ -43,7 +40,8 @@ def optimise(state: State, ranges: Sequence[Range], objective: Slot, *, maximise
         )
 
     def inside(logs: Array) -> Wide:
-        return wide.minimum(wide.maximum(Wide.from_log(logs), low), high)
+        value = Wide.from_log(logs)
+        return value if unlimited else wide.minimum(wide.maximum(value, low), high)
 
     def cost(value: Wide) -> Array:
         settled = settle(value)
@@ -63,42 +61,3 @@ def cost_of(value: Wide, maximise: bool = False) -> Array:
     """A float that orders values, lowest for the best. What failed to evaluate is worst."""
     log = np.where(value.sign < 0, -np.inf, value.log)
     return np.where(np.isnan(log), np.inf, -log if maximise else log)
-
-
-def least(
-    cost: Callable[[Array], Array], low: Array, high: Array, shape: tuple[int, ...], points: int
-) -> Array:
-    """Where in [low, high] ``cost`` is least. It is called on arrays of shape (candidates, *shape)."""
-
-    def leading(offsets: Array) -> Array:
-        return offsets.reshape((-1,) + (1,) * len(shape))
-
-    centre = np.broadcast_to(np.clip(0.0, low, high), shape)
-    tried = np.clip(centre + leading(np.linspace(-_NEAR, _NEAR, 8 * points + 1)), low, high)
-    costs = cost(tried)
-    lowest = costs.min(axis=0)
-    at_edge = ((costs[0] == lowest) & (tried[0] > low)) | ((costs[-1] == lowest) & (tried[-1] < high))
-    if at_edge.any():
-        far = np.clip(centre + leading(np.concatenate([-_FAR, _FAR])), low, high)
-        tried = np.concatenate([tried, far])
-        costs = np.concatenate([costs, np.where(at_edge, cost(far), np.inf)])
-    left, best, right, lowest = _bracket(tried, costs)
-
-    steps = leading(np.arange(1, points + 1) / (points + 1))
-    while (unfinished := right - left > _TOLERANCE + 2e-15 * np.abs(best)).any():
-        tried = np.concatenate([best + steps * (left - best), best + steps * (right - best)])
-        costs = np.where(unfinished, cost(tried), np.inf)
-        ends = np.full((2, *shape), np.inf)
-        left, best, right, lowest = _bracket(
-            np.concatenate([[best, left, right], tried]), np.concatenate([[lowest], ends, costs])
-        )
-    return best
-
-
-def _bracket(tried: Array, costs: Array) -> tuple[Array, Array, Array, Array]:
-    """The best point, its nearest neighbour on each side, and its cost. The first of equals wins."""
-    lowest = costs.min(axis=0)
-    best = np.take_along_axis(tried, costs.argmin(axis=0)[None], axis=0)[0]
-    left = np.where(tried < best, tried, -np.inf).max(axis=0)
-    right = np.where(tried > best, tried, np.inf).min(axis=0)
-    return np.where(np.isinf(left), best, left), best, np.where(np.isinf(right), best, right), lowest
