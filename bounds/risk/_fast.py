@@ -40,7 +40,7 @@ class _Case:
 
     terms: dict[str, sympy.Expr] = field(default_factory=dict)
     assumptions: tuple[Assumption | str, ...] = ()
-    definitions: tuple[tuple[sympy.Symbol, sympy.Expr], ...] = ()
+    uses: dict[sympy.Symbol, Bound] = field(default_factory=dict)
     free: tuple[Free, ...] = ()
     trivial: sympy.Expr | None = None
 
@@ -82,7 +82,7 @@ def _truncated(one_token: sympy.Expr, assumption: str, low: sympy.Expr | None = 
     return _Case(
         {"tail": (D**2 + 4 * sigma**2) * N * one_token},
         (assumption,),
-        definitions=((B_x, threshold),),
+        uses={B_x: Bound("threshold", threshold, quantity="size", side="exact")},
         free=(Free(threshold, low=low),),
     )
 
@@ -141,8 +141,7 @@ def excess_risk(entropy: Any, /, *, loss: str = "squared", tokens: str = "bounde
     bound = Bound(
         named_after("_".join(["offset", *unusual]).replace("-", "_"), entropy),
         of_loss.terms | of_tokens.terms,
-        uses={Lambda: entropy},
-        definitions=of_tokens.definitions,
+        uses={**of_tokens.uses, Lambda: entropy},
         free=[*of_tokens.free, Free(eps)],
         title=f"Excess risk under {loss} loss, with {tokens} tokens",
         lhs=r"\mathbb{E}\,\|\hat f - f^*\|^2" if loss == "squared" else r"\mathbb{E}\,[R(\hat f) - R(f^*)]",

@@ -22,9 +22,8 @@ from bounds.risk._symbols import (
 _rademacher = Symbol("Rad", nonnegative=True)
 _DUDLEY = Min(B_f, 4 * cutoff + 12 / sqrt(n) * Integral(sqrt(Lambda), (eps, cutoff, B_f)), evaluate=False)
 # A norm cover first beats Rad ≤ B_f with its cutoff near B_f/15. The search always tries the end of its
-# range, so ending there keeps that narrow dip from hiding in the flat part of the minimum. Going below the
-# lower end would gain less than 0.004·B_f/n.
-_CUTOFF = Free(cutoff, low=B_f / (1000 * n), high=B_f / 15)
+# range, so ending there keeps that narrow dip from hiding in the flat part of the minimum.
+_CUTOFF = Free(cutoff, high=B_f / 15)
 _LIPSCHITZ = "predictions lie in [−B_f, B_f], and the loss is κ-Lipschitz in them"
 
 
