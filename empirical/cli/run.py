@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import shlex
+import shutil
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,6 +20,8 @@ from empirical.cli.output import JsonFlag, columns, emit
 
 if TYPE_CHECKING:
     from empirical.experiments import Report
+
+_WIDTH_OF_A_LOG = 120
 
 JobsOption = Annotated[
     int | None, typer.Option(metavar="K", help="Worker processes. By default one per core, or one on a GPU.")
@@ -85,14 +90,10 @@ def plain_warnings() -> Iterator[None]:
 
 def print_report(done: Report, as_json: bool, *, failures_are_errors: bool = True) -> None:
     """The findings, and then the report's path."""
-    from empirical.figures.report import Table, cell_text
-
-    findings = Table.of(done.summary.get("findings", []))
-    lines = (
-        [columns(findings.header, [[*map(cell_text, row)] for row in findings.rows]), ""]
-        if findings.rows
-        else []
-    )
+    lines = []
+    for name, rows in groupby(done.summary.get("findings", []), key=lambda row: row.get("experiment")):
+        findings = [{key: value for key, value in row.items() if key != "experiment"} for row in rows]
+        lines += [*([name] if name else []), _wrapped_table(findings), ""]
     statuses = done.table["status"].value_counts().to_dict()
     if statuses.keys() != {"ok"}:
         lines.append("Runs: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))
@@ -100,6 +101,26 @@ def print_report(done: Report, as_json: bool, *, failures_are_errors: bool = Tru
     emit(as_json, data, "\n".join([*lines, f"Report: {done.report}"]))
     if failures_are_errors and "failed" in statuses:
         raise typer.Exit(1)
+
+
+def _wrapped_table(rows: list[dict[str, Any]]) -> str:
+    """A table that fits the terminal. Cells are printed as they are, never read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from empirical.figures import report
+
+    cells = report.Table.of(rows)
+    header = [Column(Text(name), overflow="fold") for name in cells.header]
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in cells.rows:
+        table.add_row(*(Text(report.cell_text(value)) for value in row))
+    text = io.StringIO()
+    width = shutil.get_terminal_size(fallback=(_WIDTH_OF_A_LOG, 0)).columns
+    Console(file=text, width=width, color_system=None, force_jupyter=False).print(table)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
 def _pairs(changes: list[str]) -> dict[str, str]:
@@ -124,7 +145,7 @@ def _list_experiments(as_json: bool) -> None:
         {"name": name, "question": experiment.question, "presets": preset_names(experiment)}
         for name, experiment in all_experiments().items()
     ]
-    table = columns(["experiment", "question"], [(row["name"], row["question"]) for row in rows])
+    table = _wrapped_table([{"experiment": row["name"], "question": row["question"]} for row in rows])
     emit(as_json, rows, f"{table}\n\n`tbounds run NAME --list` shows an experiment's settings.")
 
 

@@ -15,6 +15,7 @@ from tests.benchmarks.timing import Ratio, cpu_seconds
 
 TRAINING_SECONDS = 65
 TARGET = 1.7
+PRESET = "quick"
 _COMMAND = "import sys; from empirical.cli import main; sys.exit(main())"
 
 
@@ -33,13 +34,24 @@ def _own_sweep(seeds, jobs, folder):
 
 def _whole_command(seeds, jobs, folder):
     """From starting Python to the finished report."""
-    arguments = ["run", "pod-rate", "--set", f"seeds={seeds}", "--jobs", str(jobs), "--out", folder]
+    arguments = [
+        "run",
+        "pod-rate",
+        "--preset",
+        PRESET,
+        "--set",
+        f"seeds={seeds}",
+        "--jobs",
+        str(jobs),
+        "--out",
+        folder,
+    ]
     subprocess.run([sys.executable, "-c", _COMMAND, *arguments], check=True, capture_output=True)
 
 
 def _seeds_that_fill_the_time():
     with tempfile.TemporaryDirectory() as folder:
-        done = empirical.run("pod-rate", seeds=1, out=folder, jobs=1, progress=False)
+        done = empirical.run("pod-rate", preset=PRESET, seeds=1, out=folder, jobs=1, progress=False)
         # Larger stacks are cheaper for each model, so aim high.
         return math.ceil(1.3 * TRAINING_SECONDS / read_manifest(done.report.parent).cpu_seconds)
 

@@ -157,7 +157,9 @@ def _save(figures: dict[str, Figure | None], folder: Path) -> dict[str, Path]:
 
     for name, figure in figures.items():
         if figure is not None:
-            style.save(figure, folder / name)
+            style.save(figure, folder / name, formats=("png",))
+            figure.set_layout_engine("none")  # laying it out again would double the time of the PDF
+            style.save(figure, folder / name, formats=("pdf",))
             continue
         for suffix in ("png", "pdf"):  # left by other settings, and no longer true of this folder
             (folder / f"{name}.{suffix}").unlink(missing_ok=True)
