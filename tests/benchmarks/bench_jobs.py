@@ -1,5 +1,6 @@
 """Two jobs against one, by the wall clock, on sweeps of over a minute. It needs two idle cores."""
 
+import json
 import math
 import subprocess
 import sys
@@ -10,7 +11,6 @@ from functools import partial
 import numpy as np
 
 import empirical
-from empirical.store.folder import read_manifest
 from tests.benchmarks.timing import Ratio, cpu_seconds
 
 TRAINING_SECONDS = 65
@@ -53,7 +53,8 @@ def _seeds_that_fill_the_time():
     with tempfile.TemporaryDirectory() as folder:
         done = empirical.run("pod-rate", preset=PRESET, seeds=1, out=folder, jobs=1, progress=False)
         # Larger stacks are cheaper for each model, so aim high.
-        return math.ceil(1.3 * TRAINING_SECONDS / read_manifest(done.report.parent).cpu_seconds)
+        manifest = json.loads(done.report.with_name("experiment.json").read_text())
+        return math.ceil(1.3 * TRAINING_SECONDS / manifest["cpu_seconds"])
 
 
 def _two_against_one(name, work):

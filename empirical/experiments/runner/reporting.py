@@ -157,9 +157,7 @@ def _save(figures: dict[str, Figure | None], folder: Path) -> dict[str, Path]:
 
     for name, figure in figures.items():
         if figure is not None:
-            style.save(figure, folder / name, formats=("png",))
-            figure.set_layout_engine("none")  # laying it out again would double the time of the PDF
-            style.save(figure, folder / name, formats=("pdf",))
+            style.save(figure, folder / name)
             continue
         for suffix in ("png", "pdf"):  # left by other settings, and no longer true of this folder
             (folder / f"{name}.{suffix}").unlink(missing_ok=True)
