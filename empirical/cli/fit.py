@@ -126,7 +126,7 @@ def _answers(
     """A fit with what was asked of it, as JSON values and as lines of text."""
     from empirical.fitting.describe import size_name, with_interval
 
-    data = one.to_dict() | {"predictions": [], "needed": None, "theory": None}
+    data: dict[str, Any] = one.to_dict() | {"predictions": [], "needed": None, "theory": None}
     lines = []
     for size in sizes:
         value, interval = one.predict(*size), one.predict_interval(*size)

@@ -136,7 +136,7 @@ def draw_fit(ax: Axes, fit: Fit, *, colour: str, column: int = 0, beyond: Sequen
     values, (low, high) = fit.predict(*sizes), fit.predict_interval(*sizes)
     name, value, interval = (
         ("exponent", np.ravel(fit.exponent)[column], np.reshape(fit.exponent_interval, (-1, 2))[column])
-        if fit.alpha is None
+        if fit.alpha is None or fit.alpha_interval is None
         else ("α", fit.alpha, fit.alpha_interval)
     )
     text = f"fit: {name} {value:.3g}"

@@ -45,7 +45,7 @@ def fit_one(
             if mixed := hidden_setting(
                 table, roles, rows, sample.cell, sample.residuals(curve, fitted.parameters)
             ):
-                problems.append(("mixed settings", mixed))
+                problems.insert(0, ("mixed settings", mixed))  # the likely cause of the others
         estimates = _estimates(fitted, several=len(names) > 1)
 
     return Fit(

@@ -93,8 +93,11 @@ def hidden_setting(
     """Why rows of equal size are not repeats, if another column explains how they differ."""
     if len(cell) < 2 * (cell.max() + 1):
         return None
-    if rows.seeds is not None and len(np.unique(rows.seeds * (cell.max() + 1) + cell)) == len(cell):
-        return None
+    # Seeds that recur, once at each size, account for every row. A seed per run accounts for nothing.
+    if rows.seeds is not None and 2 * rows.seeds.max() < len(cell):
+        pairs = np.unique(rows.seeds * (cell.max() + 1) + cell)
+        if len(pairs) == len(cell):
+            return None
     chosen = np.arange(len(cell))
     if len(chosen) > _MOST_ROWS_SEARCHED:
         chosen = np.random.default_rng(0).choice(chosen, _MOST_ROWS_SEARCHED, replace=False)

@@ -126,4 +126,4 @@ def _repeat_sources(
     if degrees < 1:
         return []
     centred = (scores - scores.mean(0)) * np.sqrt(len(scores) / (len(scores) - 1))
-    return [Source(back @ np.linalg.qr(centred, mode="r").T, degrees)]
+    return [Source(back @ np.transpose(np.linalg.qr(centred, mode="r")), degrees)]

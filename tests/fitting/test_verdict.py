@@ -73,6 +73,7 @@ def test_an_error_that_stalls_gives_no_reliable_alpha(stall):
 def test_rows_of_different_settings_are_not_taken_for_repeats():
     table = pd.concat([runs(lambda n, p=p: n**-p, seeds=2, noise=0.02).assign(depth=p) for p in (0.5, 0.7)])
     assert "'depth'" in next(text for text in fit(table).warnings if text.startswith("mixed settings"))
+    assert "mixed settings" in fit(table.assign(seed=range(len(table)))).flags
     assert all(one.reliable for one in fit(table, by="depth").values())
 
 

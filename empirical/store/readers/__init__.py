@@ -109,10 +109,11 @@ def _read_one(path: Path, decimal: str | None, y: str | None) -> tuple[pd.DataFr
 
         return load(path), []
     text = read_text(path)
+    notes: list[str] = []
     start = text[:1000].lstrip()
     is_json = start.startswith("{") or start[:1] + start[1:].lstrip()[:1] in ("[{", "[]")
     if is_json or path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
-        table, notes = read_json(text, str(path), decimal=decimal), []
+        table = read_json(text, str(path), decimal=decimal)
     else:
         table, notes = read_delimited(text, str(path), decimal=decimal, metric=y)
     if table.empty:
