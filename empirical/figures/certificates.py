@@ -1,8 +1,10 @@
 """The figures of the ``certificate`` experiment."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
@@ -16,6 +18,7 @@ def ladder(runs: DataFrame, *, in_expectation: bounds.Bound, delta: float) -> Fi
     figure, (ax,) = new_figure(panel=(5.4, 5.2))
     sizes = np.geomspace(runs["n"].min() / 1.2, runs["n"].max() * 1.2, 60)
     marks.theory(ax, in_expectation, x="n", values=sizes, label="offset bound on the mean, exact minimiser")
+    ceiling = in_expectation.values["D"] ** 2
     confidence = f"δ = {delta:g}"
     for column, label, colour in [
         ("cover", f"certificate with a cover, {confidence}", COLOURS[1]),
@@ -26,6 +29,7 @@ def ladder(runs: DataFrame, *, in_expectation: bounds.Bound, delta: float) -> Fi
         marks.measured(
             ax, runs, x="n", y=column, label=label, colour=colour, joined=column in ("cover", "bound")
         )
+    ax.axhline(ceiling, color=GREY, linewidth=0.9, linestyle=":", label="$D^2$: a bound above it is vacuous")
     marks.level(ax, runs["trivial"].mean(), "best constant predictor")
     marks.finish(
         ax,
@@ -41,32 +45,17 @@ def ladder(runs: DataFrame, *, in_expectation: bounds.Bound, delta: float) -> Fi
 def against_floor(runs: DataFrame, *, delta: float) -> Figure:
     """Certificates on 1STR and the FFN's floor, in one colour per size of prompt."""
     figure, (ax,) = new_figure(panel=(5.8, 5.4))
-    sizes = np.geomspace(min(runs["n"].min(), (runs["N"] * runs["d"]).min()) / 2, runs["n"].max() * 1.3, 400)
+    hollow: dict[str, Any] = {"markerfacecolor": "white", "markersize": 4.5}
+    fewest = max(1, min(runs["n"].min(), (runs["N"] * runs["d"]).min()) / 3)
     for ((N, d), rows), colour in zip(runs.groupby(["N", "d"]), cycle(COLOURS), strict=False):
-        floor = bounds.separation.ffn_floor(n=sizes.clip(min=1), N=N, d=d).value
-        ax.plot(sizes, np.where(np.roll(floor, 1) + floor > 0, floor, np.nan), color=colour, linewidth=1.5)
+        _floor(ax, N=N, d=d, fewest=fewest, colour=colour)
         marks.measured(
             ax, rows, x="n", y="bound", label=f"certificate, $N$ = {N}, $d$ = {d:g}", colour=colour
         )
-        ax.plot(
-            rows["n"],
-            rows["decoded"],
-            marker_of(colour),
-            color=colour,
-            markerfacecolor="none",
-            markersize=4.5,
-        )
+        ax.plot(rows["n"], rows["decoded"], marker_of(colour), color=colour, **hollow)
         ax.plot(rows["n"], rows["measured"], "+", color=colour, markersize=5)
     ax.plot([], [], color=GREY, linewidth=1.5, label="FFN's floor, $1 - n/(Nd)$")
-    ax.plot(
-        [],
-        [],
-        "o",
-        color=GREY,
-        markerfacecolor="none",
-        markersize=4.5,
-        label="measured: decoded, clipped model",
-    )
+    ax.plot([], [], "o", color=GREY, label="measured: decoded, clipped model", **hollow)
     ax.plot([], [], "+", color=GREY, markersize=5, label="measured: trained model")
     marks.level(ax, 1, "predicting zero: a certificate above it is vacuous")
     marks.finish(
@@ -78,3 +67,14 @@ def against_floor(runs: DataFrame, *, delta: float) -> Figure:
         legend="below",
     )
     return figure
+
+
+def _floor(ax: Axes, *, N: int, d: float, fewest: float, colour: str) -> None:
+    """The floor up to where it reaches zero. It is named on the line: only its own points compare with it."""
+    sizes = np.geomspace(fewest, N * d, 200)
+    floor = bounds.separation.ffn_floor(n=sizes, N=N, d=d).value
+    ax.plot(sizes, floor, color=colour, linewidth=1.5)
+    at = int(np.argmin(np.abs(floor - 0.3)))
+    ax.annotate(
+        f"$N$ = {N}", (sizes[at], floor[at]), (5, 0), textcoords="offset points", color=colour, size=8
+    )
