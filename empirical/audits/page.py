@@ -17,7 +17,7 @@ def write_folder(audit: Audit, folder: Path) -> Audit:
     tolerance = audit.sample["tolerance"] if audit.sample else None
     spectra, _ = style.save(figures.spectra_figure(audit.heads, tolerance), folder / "spectra")
     maps, _ = style.save(figures.maps_figure(audit.heads), folder / "heads")
-    caption = "One line per head."
+    caption = "One line per head. Values below 1e-5 are drawn at 1e-5."
     if audit.sample:
         caption += (
             " On the right, each head is cut alone; lines are medians over heads, and bands run from the "

@@ -69,7 +69,7 @@ def draw_truncation(ax: Axes, heads: pd.DataFrame, tolerance: float, title: str)
     """The median over rows, in a band from the least to the greatest."""
     heads = heads[heads["change"].map(len) == heads["change"].map(len).max()]
     curves = [
-        ("change_iid_bound", "bound for i.i.d. tokens (an indication)", style.COLOURS[2], ":"),
+        ("change_iid_bound", "i.i.d. bound (an indication)", style.COLOURS[2], ":"),
         ("change_bound", "bound for these inputs", style.COLOURS[1], "-"),
         ("change", "measured", style.COLOURS[0], "-"),
     ]
@@ -81,7 +81,7 @@ def draw_truncation(ax: Axes, heads: pd.DataFrame, tolerance: float, title: str)
         ax.plot(m, np.median(values, 0), color=colour, linestyle=line, label=label, marker="o" * (len(m) < 9))
     marks.level(ax, tolerance, f"tolerance {tolerance:g}")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ylabel = "relative RMS change in the head's output"
+    ylabel = "relative change in the output"
     marks.finish(ax, xlabel="modes kept, m", ylabel=ylabel, title=title, xscale="linear", legend="lower left")
 
 
