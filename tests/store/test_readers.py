@@ -160,3 +160,12 @@ def test_tensorboard_files_do_not_mix_their_metrics(tmp_path):
 def test_bad_patterns(tmp_path, pattern, message):
     with pytest.raises(bounds.InputError, match=message):
         empirical.read_table(saved(tmp_path, WIDE), name_pattern=pattern)
+
+
+def test_columns_of_numbers_below_pages_of_prose(tmp_path):
+    path = tmp_path / "lamp.dat"
+    path.write_text(
+        "A lamp, measured twice, in a dark room\nSee chapter 4, table 2\nIt was cold, and late, and dry\n"
+        "Both columns are scaled\nby 1000 each\n\nData:  y     x\n  2.5E0  1.5E0\n  3.5E0  2.0E0\n"
+    )
+    assert empirical.read_table(path).to_dict("list") == {"y": [2.5, 3.5], "x": [1.5, 2.0]}

@@ -19,6 +19,7 @@ _SEPARATORS = "\t;|, "
 _HEAD_LINES = 200
 _UNIT = re.compile(r"-*|\(.*\)|\[.*\]|%|m?s|sec|min|nats|bits|[kMG]B")
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average|avg|median", re.IGNORECASE)
+_LEAD_IN = re.compile(r"^(#|[A-Za-z]+:(?= ))")  # as in "# x y" or "Data:  x  y"
 _NOT_DATA = re.compile(r"^(?:# .*|```.*|[ \t]+)$", re.MULTILINE)
 
 
@@ -30,6 +31,8 @@ class _Layout:
     """How many lines lie above the data."""
     fitting_rows: int
     """How many of the first data rows are as wide as the header."""
+    numeric_rows: int
+    """How many of those hold a number."""
 
 
 def read_delimited(
@@ -68,13 +71,18 @@ def _find_layout(text: str, source: str) -> _Layout:
         raise InputError(
             f"{source} has no table of two or more columns under a header in its first {_HEAD_LINES} lines"
         )
+    return max(layouts, key=_evidence)
+
+
+def _evidence(layout: _Layout) -> tuple[float, float]:
     # Spaces are the last resort, as any title or label has some.
-    return max(layouts, key=lambda layout: layout.fitting_rows / (2 if layout.separator == " " else 1))
+    weight = 0.5 if layout.separator == " " else 1
+    return weight * layout.numeric_rows, weight * layout.fitting_rows
 
 
 def _layout(head: list[str], separator: str) -> _Layout | None:
     """Where the header would be if ``separator`` were the separator."""
-    lines = [" ".join(line.removeprefix("#").split()) if separator == " " else line for line in head]
+    lines = [" ".join(_LEAD_IN.sub("", line).split()) if separator == " " else line for line in head]
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
     try:
         rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
@@ -83,7 +91,8 @@ def _layout(head: list[str], separator: str) -> _Layout | None:
     rows = [(row, end) for row, end in rows if _filled(row) > 1]
     if not rows:
         return None
-    at = _header_index([row for row, _ in rows])
+    cells = [row for row, _ in rows]
+    at = (_above_closing_numbers(cells) if separator == " " else None) or _header_index(cells)
     names, body_line = rows[at]
     names = [names[0].removeprefix("#").strip() if names[0].startswith("# ") else names[0], *names[1:]]
     below = [row for row, _ in rows[at + 1 :] if not row[0].startswith(("# ", "```"))]
@@ -92,7 +101,8 @@ def _layout(head: list[str], separator: str) -> _Layout | None:
     fitting = [len(row) >= _width(names) >= _width(row) for row in below]
     if separator == " " and not (fitting and all(fitting)):
         return None  # spaces cannot mark an empty cell, so a short row would shift its columns
-    return _Layout(separator, names, body_line, sum(fitting))
+    numeric = sum(fits and not _is_words(row) for fits, row in zip(fitting, below, strict=True))
+    return _Layout(separator, names, body_line, sum(fitting), numeric)
 
 
 def _header_index(rows: list[list[str]]) -> int:
@@ -105,6 +115,16 @@ def _header_index(rows: list[list[str]]) -> int:
     if candidates:
         return max(candidates, key=lambda index: (len(rows[index]) == usual_length, _filled(rows[index])))
     return next(index for index, row in enumerate(rows) if len(row) == usual_length)
+
+
+def _above_closing_numbers(rows: list[list[str]]) -> int | None:
+    """The row of words right above the numbers that end the text. Spaces split prose into rows too."""
+    for index in reversed(range(len(rows) - 1)):
+        if len(rows[index]) != len(rows[-1]) or not all(map(is_number, rows[index + 1])):
+            return None
+        if _is_words(rows[index]) and not _is_units(rows[index]):
+            return index
+    return None
 
 
 def _is_words(row: list[str]) -> bool:
