@@ -59,7 +59,8 @@ def test_it_moves_the_right_way(bound):
     value = bound(**bound.example).value
     for name in (HARDER | EASIER) & set(bound.keywords) if bound.side == "upper" else ():
         for doubled in _allowed(bound, name, [2 * bound.example[name]], {}):
-            assert (doubled - value) * (1 if name in HARDER else -1) >= -1e-9 * value, name
+            grows = name in HARDER or (name, bound.quantity) == ("n", "entropy")  # more points to match
+            assert (doubled - value) * (1 if grows else -1) >= -1e-9 * value, name
 
 
 @every_bound

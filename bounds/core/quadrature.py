@@ -31,7 +31,10 @@ def integrate(integrand: Callable[[Wide], Wide], low: Wide, high: Wide, shape: t
         def leading(values: Array) -> Array:
             return np.reshape(values, (-1,) + (1,) * len(shape))
 
-        depths = np.expm1(leading(np.linspace(0, 1, _PANELS + 1)) * np.log1p((stop - start) / 2))
+        half = (stop - start) / 2
+        # Past a depth of 1000 the panels stay put, so that their error does not drift and pass for a rate.
+        depths = np.expm1(leading(np.linspace(0, 1, _PANELS + 1)) * np.log1p(np.minimum(half, 1000)))
+        depths[-1] = half
         edges = np.concatenate([start + depths, (stop - depths)[-2::-1]])
         widths = np.abs(np.diff(edges, axis=0))
         nodes = edges[:-1, None] + widths[:, None] * leading(_POSITIONS)
