@@ -152,8 +152,16 @@ def results():
 
 
 def _ratio(row):
-    numbers = all(isinstance(row[side], int | float) for side in ("predicted", "measured"))
-    return cell(row["measured"] / row["predicted"], 3) if numbers and row["predicted"] else "-"
+    predicted, measured = _number(row["predicted"]), _number(row["measured"])
+    return cell(measured / predicted, 3) if predicted and measured is not None else "-"
+
+
+def _number(finding):
+    """A number, also where an interval follows it or it is the limit of "at most 3"."""
+    found = re.fullmatch(
+        r"(?:at most |at least |below |above )?(-?[\d.]+(?:e[+-]?\d+)?)( \(.*)?", str(finding)
+    )
+    return float(found[1]) if found else None
 
 
 def _table(header, rows):
