@@ -192,7 +192,10 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platfor
 
 @pytest.mark.verify
 @pytest.mark.parametrize("name", ["model.safetensors", "weights.pt"])
-def test_memory_follows_the_largest_layer(tmp_path, name):
+def test_memory_follows_the_largest_layer(tmp_path, name, monkeypatch):
+    # Left alone, glibc keeps some 100 MB of freed arrays, which would hide what the audit itself holds.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", str(2**20))
+
     def peak_megabytes(layers):
         real = nano(n_layer=layers, n_embd=512)
         torch.save(real.state_dict(), saved(real, tmp_path) / "weights.pt")
@@ -201,5 +204,5 @@ def test_memory_follows_the_largest_layer(tmp_path, name):
         between = [sys.executable, "-c", f"import subprocess; subprocess.run({child!r}, check=True)"]
         return float(subprocess.run(between, capture_output=True, check=True).stdout)
 
-    # The 28 further layers hold 350 MB.
-    assert peak_megabytes(32) - peak_megabytes(4) < 120
+    # The 16 further layers hold 200 MB.
+    assert peak_megabytes(20) - peak_megabytes(4) < 50
