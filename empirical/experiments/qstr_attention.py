@@ -163,7 +163,8 @@ EXPERIMENT = Experiment(
         Plot(
             "qstr-attention",
             "The query-key matrix of a Transformer trained on 1STR from random weights, beside the "
-            "construction's. Both match the query's target code with the key's own code.",
+            "construction's. Both match the query's target code with the key's own code. The trained one "
+            "also has entries off that diagonal, since it is fitted to one draw of the codes.",
             _draw_matrices,
         ),
         Plot(

@@ -96,7 +96,7 @@ def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure | No
 EXPERIMENT = Experiment(
     name="qstr-heads",
     question="Does a Transformer need as many heads as there are tokens to retrieve?",
-    version=1,
+    version=2,
     settings=Settings,
     presets={
         "tiny": {"q": (2,), "H": (1, 2), "N": 6, "d": 2, "steps": 10, "test_prompts": 500, "seeds": 1},

@@ -157,7 +157,7 @@ EXPERIMENT = Experiment(
     settings=Settings,
     presets={
         "tiny": {"N": (2, 3), "simple_N": (2, 3), "budget": 1280, "simple_budget": 640, "seeds": 1},
-        "demo": {"tasks": ("1str",), "N": (4, 6, 8, 12, 16)},
+        "demo": {"tasks": ("1str",), "N": (4, 6, 8, 16)},
         "paper": {
             "models": ("transformer", "gru", "ffn"),
             "simple_models": ("transformer", "gru", "ffn"),

@@ -25,8 +25,9 @@ class Settings:
     N: int = 7
     d: int = 10
     link: LinkName = "hermite"
-    threshold: float = 0.88
-    budget: int = 192_000
+    threshold: float = 0.7
+    """Keep it below 1 − 1/N, which a model reaches by averaging over all tokens and retrieving none."""
+    budget: int = 96_000
     transformer_width: int = 100
     rnn_width: int = 64
     ffn_width: int = 256
@@ -85,6 +86,7 @@ EXPERIMENT = Experiment(
         "demo": {"q": (1, 2, 3), "models": ("transformer", "ffn")},
         "paper": {
             "models": ("transformer", "gru", "ffn"),
+            "threshold": 0.88,
             "budget": 5_000_000,
             "rnn_width": 500,
             "ffn_width": 1000,

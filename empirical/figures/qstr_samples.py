@@ -76,7 +76,13 @@ def _drawable(table: pd.DataFrame) -> pd.DataFrame:
 def _draw_models(ax: Axes, runs: pd.DataFrame, x: str) -> None:
     for model, (label, colour) in _MODELS.items():
         own = runs[runs["model"] == model]
-        marks.measured(ax, own, x=x, y="samples", label=label, colour=colour, reached="reached", joined=True)
+        if own.empty:
+            continue
+        marks.measured(ax, own, x=x, y="samples", label=label, colour=colour, reached="reached")
+        # A line between two lower limits would suggest that the growth stops there.
+        by_size = own.groupby(x).agg({"samples": "mean", "reached": "all"})
+        joined = by_size["reached"] | by_size["reached"].shift(fill_value=False)
+        ax.plot(by_size["samples"].where(joined), color=colour, linewidth=0.9, alpha=0.7)
 
 
 def _draw_published(ax: Axes, task: str, published: Published) -> None:

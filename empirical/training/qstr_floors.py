@@ -44,6 +44,8 @@ def train_heads(
     allowed = (is_data[:, None] == is_data) | coupled
     model.attention.data = start / ATTENTION_PACE
     model.readout.weight.data.zero_()
+    # Units that start well on can carry the label's offset. Without them only its positive part is fitted.
+    model.hidden.get_parameter("bias").data[:, ::8] = 4
     register_parametrization(model, "attention", _Times(allowed * ATTENTION_PACE))
     register_parametrization(
         model.hidden, "weight", _Times(torch.where(is_data, DATA_PACE, CODE_PACE).repeat(H))

@@ -118,4 +118,6 @@ def test_the_construction_matches_its_formula_and_training_finds_it(quick):
     table = quick("qstr-attention")
     built = table.query("model == 'construction' and exact_risk > 1e-10")
     assert ((built["risk"] - built["exact_risk"]).abs() < 4 * built["standard_error"]).all()
-    assert table["cosine"].max() > 0.8
+    trained = table.query("model == 'trained'").iloc[0]
+    rows, columns = np.array(trained["ideal_entries"]).T
+    assert (np.abs(trained["form"])[rows].argmax(1) == columns).all()
