@@ -24,7 +24,7 @@ def alpha(
     ] = "y",
     m_h: Annotated[
         str, typer.Option("--m-h", "--m_h", metavar="LIST", help="Head dimensions.")
-    ] = "1,2,4,8,16,32",
+    ] = "1,2,4,8,16,24",
     m_FF: Annotated[int, typer.Option("--m-ff", "--m_FF", help="Feed-forward units.")] = 96,
     heads: Annotated[int, typer.Option(help="Heads, each of dimension m_h.")] = 1,
     layers: Annotated[int, typer.Option(help="Attention layers.")] = 1,

@@ -54,7 +54,7 @@ def estimate_alpha(
     X: Any,
     y: Any,
     *,
-    m_h: Iterable[int] = (1, 2, 4, 8, 16, 32),
+    m_h: Iterable[int] = (1, 2, 4, 8, 16, 24),
     m_FF: int = 96,
     H: int = 1,
     L: int = 1,

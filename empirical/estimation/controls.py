@@ -1,9 +1,10 @@
 """Whether it is the head dimension that limits the errors, and not training, feed-forward width or data.
 
-Each check has one yardstick: what the last doubling of m_h gained. That needs no fitted curve, and noise in
-the labels cancels from it.
+Each check has one yardstick: what the last doubling of m_h gained, as near as the widths allow. That needs
+no fitted curve, and noise in the labels cancels from it.
 """
 
+import math
 from collections.abc import Iterator
 
 from pandas import DataFrame
@@ -32,7 +33,7 @@ def problems(table: DataFrame) -> Iterator[Problem]:
     if len(errors) < 2:
         return
     widest = errors.index[-1]
-    half = min(errors.index[:-1], key=lambda width: abs(width - widest / 2))
+    half = min(errors.index[:-1], key=lambda width: abs(math.log(2 * width / widest)))
     error = errors.loc[widest, "mse"]
     gain = errors.loc[half, "mse"] - error
     step = f"going from m_h = {half} to {widest}"

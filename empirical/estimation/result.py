@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 METHOD_ERROR = 0.1
 """The least half-width of the interval. Seeds cannot reveal the method's own bias, which on targets of known
-α reaches most of this."""
+α reaches about this."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)

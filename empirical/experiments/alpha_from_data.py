@@ -32,7 +32,7 @@ class Settings:
     alpha: tuple[float, ...] = (0.75, 1.0, 1.5)
     C: float = 0.25
     n: int = 20_000
-    m_h: tuple[int, ...] = (1, 2, 4, 8, 16, 32)
+    m_h: tuple[int, ...] = (1, 2, 4, 8, 16, 24)
     steps: int = 1000
     seeds: int = 3
     other_seeds: int = 1

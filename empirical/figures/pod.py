@@ -143,7 +143,7 @@ def _draw_vanishing(ax: Axes, sweep: Sweep, colour: str) -> None:
     _draw_runs(ax, sweep, colour)
     ax.axvline(sweep.rank, color=style.GREY, linewidth=0.9, linestyle="-.", zorder=1)
     ax.annotate(
-        "Theory gives 0.\nWhat is left is\nthe floor of training.",
+        "Theory gives 0.\nWhat is left is\ntraining's floor.",
         (sweep.rank, 0.95),
         (6, 0),
         xycoords=("data", "axes fraction"),
@@ -171,7 +171,7 @@ def feed_forward_figure(alphas: Sequence[float], runs: DataFrame, fits: Sequence
     for index, (m_FF, own) in enumerate(first.groupby("m_FF")):
         colour, label = style.COLOURS[index % len(style.COLOURS)], f"$m_{{FF}}$ = {m_FF}"
         marks.measured(curves, own, x="m_h", y="mse", colour=colour, label=label, joined=True)
-    title = f"A narrow feed-forward network sets a floor (α = {alphas[0]:g})"
+    title = f"The feed-forward width sets a floor (α = {alphas[0]:g})"
     marks.finish(curves, xlabel=WIDTH, ylabel=ERROR, title=title, xticks=first["m_h"], legend="lower left")
 
     widest = runs[runs["m_h"] == runs["m_h"].max()]
@@ -188,9 +188,9 @@ def feed_forward_figure(alphas: Sequence[float], runs: DataFrame, fits: Sequence
     marks.finish(
         floors,
         xlabel=r"feed-forward width $m_{FF}$",
-        ylabel=f"error at $m_h$ = {runs['m_h'].max()}",
+        ylabel=f"held-out MSE at $m_h$ = {runs['m_h'].max()}",
         title=r"The floor falls as $m_{FF}^{-2\beta}$",
         xticks=narrow["m_FF"],
-        legend="lower left",
+        legend="best",
     )
     return figure

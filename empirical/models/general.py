@@ -17,6 +17,10 @@ from empirical.models.stacked import StackedLinear, normal, uniform
 _SMALL_START = 0.15
 """The gain on starting weights that should begin near zero: queries, keys and every nonlinear branch."""
 
+_VALUE_GAIN = 0.1
+"""Values take this much of their weights on nonlinear features. At full gain a narrow head learns to make
+up for its rank with its values, which bends the curve of error against m_h."""
+
 _SAMPLE_TOKENS = 2**15
 _POSITION_SCALE = 0.1
 
@@ -66,12 +70,25 @@ class _FixedFeatures(nn.Module):
 class _Layer(nn.Module):
     """Attention on the fixed and the learnt features, then a feed-forward network with a linear skip."""
 
+    gains: Tensor
+    """A row for each fixed feature, and a last one for the learnt features."""
+
     def __init__(
-        self, generators: Sequence[Generator], fixed: int, learnt: int, outputs: int, m_h: int, shape: Shape
+        self,
+        generators: Sequence[Generator],
+        inputs: tuple[int, int, int],
+        outputs: int,
+        m_h: int,
+        shape: Shape,
     ) -> None:
         super().__init__()
         self.H, self.sizes = shape.H, [m_h, m_h, shape.channels]
-        projected = shape.H * sum(self.sizes)
+        coordinates, sinusoids, learnt = inputs
+        fixed, projected = coordinates + sinusoids, shape.H * sum(self.sizes)
+        gains = torch.tensor([1.0] * 2 * m_h + [_VALUE_GAIN] * shape.channels).repeat(shape.H)
+        self.register_buffer(
+            "gains", torch.cat([torch.ones(coordinates, projected), gains.expand(sinusoids + 1, -1)])
+        )
         self.from_fixed = nn.Parameter(uniform(generators, fixed, projected, bound=_SMALL_START / fixed**0.5))
         self.from_learnt = StackedLinear(generators, learnt, projected, gain=_SMALL_START)
         mixed, hidden = shape.H * shape.channels, max(1, shape.m_FF // 6)
@@ -80,8 +97,9 @@ class _Layer(nn.Module):
         self.contract = StackedLinear(generators, hidden, outputs, bias=False, gain=_SMALL_START)
 
     def forward(self, fixed: Tensor, whitening: Tensor, learnt: Tensor) -> Tensor:
-        projected = self.from_learnt(learnt)
-        projected = projected + (fixed.flatten(1, 2) @ (whitening @ self.from_fixed)).view_as(projected)
+        projected = self.from_learnt(learnt) * self.gains[-1]
+        weights = whitening @ (self.from_fixed * self.gains[:-1])
+        projected = projected + (fixed.flatten(1, 2) @ weights).view_as(projected)
         query, key, value = projected.unflatten(-1, (self.H, -1)).transpose(2, 3).split(self.sizes, -1)
         mixed = ((query @ key.mT).softmax(-1) @ value).transpose(2, 3).flatten(3)
         return self.skip(mixed) + self.contract(nn.functional.gelu(self.expand(mixed)))
@@ -106,11 +124,9 @@ class GeneralStack(nn.Module):
         self.position_codes = (
             nn.Parameter(normal(generators, 1, N, units, std=_POSITION_SCALE)) if shape.positions else None
         )
-        fixed = d + self.fixed.sinusoids
-        self.blocks = nn.ModuleList(
-            _Layer(generators, fixed, units, units, m_h, shape) for _ in range(shape.L - 1)
-        )
-        self.last = _Layer(generators, fixed, units, outputs, m_h, shape)
+        inputs = (d, self.fixed.sinusoids, units)
+        self.blocks = nn.ModuleList(_Layer(generators, inputs, units, m_h, shape) for _ in range(shape.L - 1))
+        self.last = _Layer(generators, inputs, outputs, m_h, shape)
 
     def forward(self, tokens: Tensor) -> Tensor:
         units = self.units(tokens)

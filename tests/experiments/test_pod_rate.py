@@ -59,7 +59,8 @@ def test_settings_that_leave_too_little_to_fit_say_so(changes):
     table = ideal_table(settings)
     summary = EXPERIMENT.summarise(table, settings)
     assert not summary["fits"][0]["reliable_without_cutoff"]
-    assert style.render(EXPERIMENT.plots[0].draw(table, settings, summary), "svg")
+    title = EXPERIMENT.plots[0].draw(table, settings, summary).axes[0].get_title("left")
+    assert title.endswith(("no estimate", "unreliable"))
 
 
 def test_an_alpha_whose_runs_all_diverged_has_no_estimate():

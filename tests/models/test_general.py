@@ -33,7 +33,8 @@ def test_heads_are_torch_attention_without_its_scaling():
     model, _ = outputs([0], H=2)
     layer, fixed, whitening = model.last, model.fixed(TOKENS[None]), model.fixed.whitening
     learnt = 10 * torch.randn(1, 40, 5, layer.from_learnt.weight.shape[-1], generator=stream(1))
-    projected = fixed @ whitening @ layer.from_fixed[0] + layer.from_learnt(learnt)
+    projected = fixed @ whitening @ (layer.from_fixed[0] * layer.gains[:-1])
+    projected += layer.from_learnt(learnt) * layer.gains[-1]
     heads = [head.split([3, 3, 2], -1) for head in projected.chunk(2, -1)]
     mixed = torch.cat([nn.functional.scaled_dot_product_attention(*head, scale=1) for head in heads], -1)
     expected = layer.skip(mixed) + layer.contract(nn.functional.gelu(layer.expand(mixed)))
