@@ -44,7 +44,7 @@ class Settings:
     lengths: tuple[int, ...] = (4, 16, 64)
     panel_n: int = 2048
     panel_starts: int = 3
-    panel_seeds: int = 3
+    panel_seeds: int = 2
 
     def __post_init__(self) -> None:
         if not self.n:
@@ -55,6 +55,7 @@ class Settings:
         require_ranges(self, ranks=(1, 2 * self.d), B_QK=norms, B_V=norms, B_w=norms, sigma=norms, b=norms)
         require_ranges(self, starts=counts, panel_starts=counts, seeds=counts, panel_seeds=counts)
         require_ranges(self, delta=(1e-12, 0.5))
+        shared.require_fits(_runs(self))
 
     def spec(self, panel: str = "n", value: int = 0) -> TransformerClass:
         """The class in one panel. Rank needs wider tokens to show, and depth uses the L-layer class."""
@@ -153,7 +154,9 @@ def _draw_rates(table: pd.DataFrame, settings: Settings, summary: Summary) -> Fi
     marks.measured(left, rows, x="n", y="excess_risk", label=shared.measured_label(summary["slope"]))
     marks.finish(left, xlabel=shared.N_LABEL, ylabel=shared.EXCESS_LABEL, title="Fast rate", legend="below")
     label = f"entropy-integral bound, δ = {settings.delta:g}"
-    marks.theory(right, _slow_bound(settings), x="n", values=sizes, label=label)
+    # This bound is vacuous at the sizes that are quick to train, so follow it further.
+    further = shared.sizes_around(rows, beyond=100)
+    marks.theory(right, _slow_bound(settings), x="n", values=further, label=label)
     label = shared.measured_label(summary["gap_slope"])
     marks.measured(right, rows, x="n", y="gap_size", label=label, colour=style.COLOURS[1])
     ylabel = f"|risk − training loss|, loss capped at {settings.b:g}"
@@ -193,10 +196,8 @@ EXPERIMENT = Experiment(
     version=1,
     settings=Settings,
     presets={
-        "tiny": _NO_PANELS
-        | {"n": (32, 64), "d": 2, "rank": 1, "N": 3, "starts": 1, "seeds": 1}
-        | {"layers": (2,), "panel_n": 32, "panel_starts": 1, "panel_seeds": 1},
-        "demo": _NO_PANELS | {"n": (256, 1024, 4096, 16384), "seeds": 3},
+        "tiny": _NO_PANELS | {"n": (32, 64), "d": 2, "rank": 1, "N": 3, "starts": 1, "seeds": 1},
+        "demo": _NO_PANELS | {"n": (256, 1024, 4096, 16384), "starts": 3, "seeds": 3},
         "paper": {
             "n": tuple(2**k for k in range(8, 19)),
             "seeds": 20,
@@ -217,13 +218,16 @@ EXPERIMENT = Experiment(
             "excess-risk",
             "A student is fitted by constrained least squares to noisy labels from a teacher of its own "
             "class. Left: its excess risk, under the offset bound. Right: the size of its train-test gap, "
-            "under the classical bound. Points are means over seeds, and bars their range.",
+            "under the classical bound. The measured gap is an overfitting term of order 1/n plus sampling "
+            "noise of order 1/√n, so its slope lies between the two. Points are means over seeds, and bars "
+            "their range.",
             _draw_rates,
         ),
         Plot(
             "excess-risk-sizes",
             "Excess risk at one n as the class grows, with a new teacher for each class. The bound grows "
-            "with rank, heads and depth, and does not depend on the sequence length.",
+            "with rank, heads and depth, and does not depend on the sequence length. These students get "
+            "fewer random starts, so some of the measured growth may come from poorer local minima.",
             _draw_sizes,
         ),
     ],

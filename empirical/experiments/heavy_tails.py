@@ -45,6 +45,7 @@ class Settings:
             raise bounds.InputError(
                 f"moment must lie between 0 and degrees = {self.degrees}, not {self.moment}"
             )
+        shared.require_fits(_runs(self))
 
 
 def student_moment(*, d: int, degrees: int, moment: float) -> float:

@@ -34,6 +34,7 @@ class Settings:
             raise bounds.InputError("n needs at least one value")
         require_ranges(self, n=(2, shared.LARGEST_N), N=(1, 1024), offset=(1e-3, 1e3))
         require_ranges(self, starts=(1, 1000), steps=(1, 100_000), seeds=(1, 1000))
+        shared.require_fits(_runs(self))
 
 
 def _runs(settings: Settings) -> Iterator[Run]:
@@ -71,16 +72,17 @@ def _summarise(table: pd.DataFrame, settings: Settings) -> Summary:
 
 
 def _draw(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure:
-    figure, (ax,) = style.new_figure(panel=(4.8, 4.6))
-    for (metric, bound), colour in zip(_bounds(settings).items(), style.COLOURS, strict=False):
+    figure, axes = style.new_figure(columns=2, panel=(4.4, 4.2))
+    axes[1].sharey(axes[0])
+    for ax, (metric, bound), colour in zip(axes, _bounds(settings).items(), style.COLOURS, strict=False):
         name = _NAMES[metric]
-        marks.theory(
-            ax, bound, x="n", values=shared.sizes_around(table), label=f"{name}: bound", colour=colour
-        )
-        label = shared.measured_label(summary["slopes"][name], f"{name}: lower estimate by search")
+        marks.theory(ax, bound, x="n", values=shared.sizes_around(table), label="bound")
+        label = shared.measured_label(summary["slopes"][name], "lower estimate by search")
         marks.measured(ax, table, x="n", y=metric, label=label, colour=colour)
-    title = f"Offset weight β = {settings.offset:g}"
-    marks.finish(ax, xlabel="sequences $n$", ylabel="Rademacher complexity", title=title, legend="below")
+        weight = f", β = {settings.offset:g}" if name == "offset" else ""
+        marks.finish(
+            ax, xlabel="sequences $n$", ylabel=f"{name} Rademacher complexity{weight}", legend="below"
+        )
     return figure
 
 

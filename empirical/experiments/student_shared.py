@@ -1,23 +1,34 @@
 """What the teacher-student experiments share: training, and measured points beside their bound."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bounds import Result
+from bounds import InputError, Result
 from empirical.sweeps.job import Job, Metrics, Run
 
 EXCESS_LABEL = r"excess risk $\mathbb{E}\,(\hat f - f^*)^2$"
 N_LABEL = "training sequences $n$"
+TEST_SEQUENCES = 20_000
 LARGEST_N = 2**22
+_MOST_NUMBERS = 2**28
+
+
+def require_fits(runs: Iterable[Run]) -> None:
+    """Refuse runs whose tokens, or attention weights between all positions, would take over 2 GB at once."""
+    for run in runs:
+        per_token = run["d"] if run["L"] == 1 else max(run["d"], run["N"])
+        if max(run["n"], TEST_SEQUENCES) * run["N"] * per_token > _MOST_NUMBERS:
+            sizes = ", ".join(f"{key} = {run[key]:,}" for key in ("n", "N", "d", "L"))
+            raise InputError(f"a run with {sizes} would hold over 2 GB in one array: lower n or N")
 
 
 def train(runs: list[Run], job: Job) -> list[Metrics]:
     from empirical.training.student import train_student
 
-    return [train_student(run, job.device) for run in runs]
+    return [train_student(run, test_sequences=TEST_SEQUENCES, device=job.device) for run in runs]
 
 
 def cost(run: Run) -> float:
@@ -62,9 +73,9 @@ def ratio_range(series: list[dict[str, Any]]) -> str:
     return f"{min(ratios):,.0f} to {max(ratios):,.0f}" if ratios else "-"
 
 
-def sizes_around(rows: pd.DataFrame) -> np.ndarray:
+def sizes_around(rows: pd.DataFrame, *, beyond: float = 1.3) -> np.ndarray:
     """A fine grid of n for drawing a bound across the measured sizes."""
-    return np.geomspace(max(1, rows["n"].min() / 1.3), rows["n"].max() * 1.3, 40)
+    return np.geomspace(max(1, rows["n"].min() / 1.3), rows["n"].max() * beyond, 40)
 
 
 def measured_label(slope: float | None, name: str = "measured") -> str:

@@ -13,8 +13,6 @@ from empirical.tasks.streams import stream
 from empirical.tasks.teacher import TeacherTask
 from empirical.training.constrained import least_squares
 
-_TEST_SEQUENCES = 20_000
-
 
 def capped_risk(errors: Tensor, *, sigma: float, b: float) -> Tensor:
     """E min((h − ξ)², b) for each error h = f − f*, with the Gaussian noise ξ integrated exactly.
@@ -31,7 +29,7 @@ def capped_risk(errors: Tensor, *, sigma: float, b: float) -> Tensor:
 
 
 @torch.no_grad()
-def train_student(run: Mapping[str, Any], device: str) -> dict[str, float]:
+def train_student(run: Mapping[str, Any], *, test_sequences: int, device: str) -> dict[str, float]:
     """Fit a student to n labels from a teacher of its own class, and measure it on fresh tokens."""
     spec, n, seed = TransformerClass.of(run), run["n"], run["seed"]
     teacher = ConstrainedTransformer(spec, stream(run["teacher_seed"], "teacher")).to(device)
@@ -41,7 +39,7 @@ def train_student(run: Mapping[str, Any], device: str) -> dict[str, float]:
         device=device,
         **{key: run[key] for key in ("N", "sigma", "tokens", "degrees") if key in run},
     )
-    train, test = task.sample(n, stream(seed, "train", n)), task.sample(_TEST_SEQUENCES, stream(seed, "test"))
+    train, test = task.sample(n, stream(seed, "train", n)), task.sample(test_sequences, stream(seed, "test"))
     student = least_squares(spec, train.tokens, train.labels, stream(seed, "student"), starts=run["starts"])
     errors = student(test.tokens) - test.truth
     metrics = {

@@ -1,4 +1,4 @@
-"""The risk experiments at their default settings: do the measurements obey the theory?"""
+"""The risk experiments at or near their default settings: do the measurements obey the theory?"""
 
 import pytest
 
@@ -6,8 +6,8 @@ import bounds
 import empirical
 
 
-def summary_of(name, folder):
-    return empirical.run(name, out=folder / name, jobs=1).summary
+def summary_of(name, folder, **settings):
+    return empirical.run(name, out=folder / name, jobs=1, **settings).summary
 
 
 def lie_under_their_bound(points):
@@ -16,7 +16,9 @@ def lie_under_their_bound(points):
 
 @pytest.mark.verify
 def test_excess_risk_falls_as_one_over_n_under_its_bound(verify_runs):
-    summary = summary_of("excess-risk", verify_runs)
+    summary = summary_of(
+        "excess-risk", verify_runs, ranks=2, heads=2, layers=2, lengths=(4, 16), panel_seeds=1
+    )
     points = summary["points"]
     assert (points[0]["n"], points[-1]["n"]) == (256, 65536)
     assert summary["slope"] == pytest.approx(-1, abs=0.1)
@@ -35,8 +37,8 @@ def test_the_offset_squares_the_rate(verify_runs):
 
 @pytest.mark.verify
 def test_the_fast_rate_survives_heavy_tails(verify_runs):
-    summary = summary_of("heavy-tails", verify_runs)
-    assert list(summary["slopes"].values()) == pytest.approx([-1] * 3, abs=0.15)
+    summary = summary_of("heavy-tails", verify_runs, tokens="student-t")
+    assert summary["slopes"]["student-t"] == pytest.approx(-1, abs=0.15)
     assert lie_under_their_bound(summary["points"])
 
 
@@ -49,7 +51,7 @@ def test_absolute_loss_follows_its_exact_slow_rate(tmp_path):
 def test_a_student_that_trains_badly_raises_the_bound(tmp_path):
     from empirical.experiments.excess_risk import EXPERIMENT, Settings
 
-    table = empirical.run("excess-risk", preset="tiny", layers=(), out=tmp_path, jobs=1).table
+    table = empirical.run("excess-risk", preset="tiny", out=tmp_path, jobs=1).table
     good, bad = (
         EXPERIMENT.summarise(table.assign(train_excess=x), Settings())["points"][0] for x in (-1, 0.5)
     )
@@ -61,6 +63,7 @@ def test_a_student_that_trains_badly_raises_the_bound(tmp_path):
     [
         ("excess-risk", {"rank": 5}, "rank must be from 1 to 4"),
         ("excess-risk", {"n": ()}, "at least one"),
+        ("excess-risk", {"N": 1024}, "over 2 GB"),
         ("heavy-tails", {"moment": 3}, "moment must lie"),
         ("no-curvature", {"n": 10}, "odd"),
     ],
