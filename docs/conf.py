@@ -1,5 +1,6 @@
 """The Sphinx site: `make docs`."""
 
+import logging
 import os
 import sys
 from importlib.metadata import version as installed_version
@@ -9,6 +10,7 @@ from sphinx_gallery.sorting import ExplicitOrder
 
 sys.path.insert(0, str(Path(__file__).parent))
 os.environ.setdefault("MPLBACKEND", "Agg")
+logging.getLogger("fontTools").setLevel(logging.WARNING)
 
 project = "transformer-bounds"
 release = installed_version(project)
@@ -18,6 +20,7 @@ extensions = [
     "myst_parser",
     "sphinx.ext.autodoc",
     "sphinx.ext.mathjax",
+    "sphinx.ext.napoleon",
     "sphinx-mathjax-offline",
     "sphinx_gallery.gen_gallery",
     "sphinxcontrib.bibtex",

@@ -147,7 +147,7 @@ def results():
         ]
         if rows:
             yield _table(("Quantity", "Prediction", "Measurement", "Ratio"), rows)
-        cost = f"{kept.runs} runs in {kept.cpu_seconds:.0f} processor seconds on {kept.hardware}"
+        cost = f"{kept.runs} runs in {max(kept.cpu_seconds, 1):.0f} processor seconds on {kept.hardware}"
         yield f"`{kept.command}`: {cost}."
 
 

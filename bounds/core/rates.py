@@ -13,7 +13,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 import numpy as np
+import sympy
 
+from bounds.core.display import typeset
 from bounds.core.wide import Array
 
 _FAR = 1e8 * 4.0 ** np.arange(4)
@@ -31,6 +33,8 @@ class Rate:
     Rate(power=-2, log_power=0)
     >>> print(rate)
     m_h^-2
+    >>> print(rate.latex())
+    m_{h}^{-2}
     """
 
     power: float
@@ -43,6 +47,16 @@ class Rate:
     """False if a slower factor, such as ln ln x, is left over. The exponents are then approximate."""
     floor: tuple[str, ...] = field(default=(), compare=False, repr=False)
     """Non-zero terms that do not move with the keyword, which the rate leaves out."""
+
+    def latex(self) -> str:
+        """The rate as LaTeX, which matplotlib can also set. A floor is not shown."""
+        x = typeset(sympy.Symbol(self.variable))
+        x = f"{{{x}}}" if "^" in x else x
+        if math.isinf(self.power):
+            return x + (r"^{\infty}" if self.power > 0 else r"^{-\infty}")
+        logarithm = rf"\ln(1/{x})" if self.toward_zero else rf"\ln({x})"
+        factors = [_raised(x, self.power, latex=True), _raised(logarithm, self.log_power, latex=True)]
+        return ("" if self.exact else r"\approx ") + (r"\,".join(filter(None, factors)) or "1")
 
     def __str__(self) -> str:
         x = self.variable
@@ -93,9 +107,12 @@ def _simple(x: float, tolerance: float, denominator: int) -> float:
     return int(fraction) if fraction.denominator == 1 else float(fraction)
 
 
-def _raised(base: str, exponent: float) -> str:
+def _raised(base: str, exponent: float, *, latex: bool = False) -> str:
     if exponent in (0, 1):
         return base if exponent else ""
-    fraction = Fraction(exponent).limit_denominator(24)
+    fraction = Fraction(exponent).limit_denominator(48)
     is_fraction = fraction.denominator > 1 and float(fraction) == exponent
-    return f"{base}^({fraction})" if is_fraction else f"{base}^{exponent:g}"
+    shown = str(fraction) if is_fraction else f"{exponent:g}"
+    if latex:
+        return f"{base}^{{{shown}}}"
+    return f"{base}^({shown})" if is_fraction else f"{base}^{shown}"

@@ -59,5 +59,9 @@ def optimise(state: State, ranges: Sequence[Range], objective: Slot, *, maximise
 
 def cost_of(value: Wide, maximise: bool = False) -> Array:
     """A float that orders values, lowest for the best. What failed to evaluate is worst."""
-    log = np.where(value.sign < 0, -np.inf, value.log)
-    return np.where(np.isnan(log), np.inf, -log if maximise else log)
+    if value.fits is True:
+        with np.errstate(divide="ignore"):
+            log = np.log(np.maximum(value.value, 0))
+    else:
+        log = np.where(value.sign < 0, -np.inf, value.log)
+    return np.fmin(-log if maximise else log, np.inf)

@@ -36,8 +36,8 @@ class Wide:
 
     @classmethod
     def _from_parts(cls, value: Array, sign: Array, log: Array) -> Wide:
-        fits = (np.abs(log) < LOG_RANGE) | ~np.isfinite(log)
-        if fits.all():
+        fits = np.abs(log) < LOG_RANGE
+        if fits.all() or (fits := fits | ~np.isfinite(log)).all():
             return cls(value)
         return cls(value, (np.where(log == -np.inf, 0.0, sign), log), fits)
 

@@ -166,7 +166,7 @@ OFFSET_LHS = r"\mathbb{E}\sup_f \frac1n \sum_i \left[ t_i f(X_i) - \beta f(X_i)^
 
 
 def offset_complexity(entropy: Any, /, **values: Any) -> Bound:
-    """A bound on E sup (1/n) Σ [t_i f(X_i) − offset · f(X_i)²], with random signs t_i and |f| ≤ ``B_f``.
+    """A bound on E sup (1/n) Σ [t_i f(X_i) − offset · f(X_i)²], with random signs t_i and ``|f| ≤ B_f``.
 
     >>> import bounds, math
     >>> round(bounds.offset_complexity(math.log(1000), offset=1, B_f=1)(n=100).value, 4)

@@ -48,7 +48,7 @@ def _from_dudley(kind: str, entropy: Any, terms: Any, values: dict[str, Any], **
 
 
 def rademacher_complexity(entropy: Any, /, **values: Any) -> Bound:
-    """A bound on E sup (1/n) Σ t_i f(X_i), with random signs t_i and |f| ≤ ``B_f``.
+    """A bound on E sup (1/n) Σ t_i f(X_i), with random signs t_i and ``|f| ≤ B_f``.
 
     >>> import bounds
     >>> from bounds.symbols import eps

@@ -237,7 +237,7 @@ EXPERIMENT = Experiment(
     summarise=_summarise,
     plots=[
         Plot(
-            "certificate_ladder",
+            "certificate-ladder",
             "Teacher and student in one class of Transformers: the bounds on the excess risk from loosest "
             "to tightest, above the measured values. The code's certificate is about the decoded model, "
             "which at small n is the constant zero, and the other bounds are about the trained one. "
@@ -245,7 +245,7 @@ EXPERIMENT = Experiment(
             _draw_teacher,
         ),
         Plot(
-            "certificate_retrieval",
+            "certificate-retrieval",
             "1STR: the certified risk of a Transformer trained from random weights on n prompts, against "
             "the floor under the expected risk of any feed-forward network that is trained on as many to a "
             "stationary point with weight decay. A certificate below the floor of its own colour separates "

@@ -107,7 +107,7 @@ def _draw(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure:
         label = shared.measured_label(summary["slopes"][tokens], f"measured, {name}")
         marks.measured(left, rows, x="n", y="excess_risk", label=label, colour=colour)
         by_norm = _bound(rows, settings, tokens, "entrywise").given(train_excess=0)
-        label = f"{name}: {by_norm.rate('n')}"
+        label = f"{name}: ${by_norm.rate('n').latex()}$"
         marks.theory(right, by_norm, x="n", values=np.logspace(2, 30, 57), label=label, colour=colour)
     marks.finish(
         left,

@@ -226,7 +226,7 @@ EXPERIMENT = Experiment(
     summarise=summarise,
     plots=[
         Plot(
-            "order_and_mixing",
+            "order-and-mixing",
             "Held-out error on a convolution with e^−s, and on the same after reordering or mixing its "
             "inputs. Each point is one seed, with its own filter, and each bar a geometric mean. Reordering "
             "holds the RNN above the floor of causal convolutions. What mixing costs the Transformer depends "
@@ -235,7 +235,7 @@ EXPERIMENT = Experiment(
             _draw_order,
         ),
         Plot(
-            "error_against_width",
+            "error-against-width",
             "Distance from a memory kernel to that of a linear RNN and of a dilated linear CNN. The weights "
             "are constructed, by balanced truncation and by a tensor train, and not trained. On the smooth "
             "kernel the CNN stops at what lies past its receptive field, and the RNN slows near 1e-8, where "
@@ -245,7 +245,7 @@ EXPERIMENT = Experiment(
             _draw_widths,
         ),
         Plot(
-            "spectrum_after_mixing",
+            "spectrum-after-mixing",
             "POD singular values of ρ(u, v) = 1 + 2·sin(2πu)·sin(2πv). Exchanging the first and last of four "
             "positions changes none. Mixing, v → u + v, raises the rank from 2 to 3.",
             _draw_spectra,

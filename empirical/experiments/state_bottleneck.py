@@ -99,7 +99,7 @@ EXPERIMENT = Experiment(
     summarise=summarise,
     plots=[
         Plot(
-            "state_bottleneck",
+            "state-bottleneck",
             "A tanh RNN and a diagonal state-space model read a string of bits. Their last state is cut to a "
             "few sign bits, from which an MLP recalls the string. Accuracy is exact, over all strings. "
             "Points are means over seeds and bars their range; the two models are drawn slightly apart. No "

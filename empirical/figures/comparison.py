@@ -41,7 +41,7 @@ def plot_comparison(comparison: Comparison, *, n: ArrayLike | None = None, ax: A
     sizes = _sizes(comparison) if n is None else np.sort(np.ravel(n))
     for row, colour in zip(comparison, cycle(style.COLOURS)):
         result = row.bound(n=sizes) if "n" in row.bound.accepted else row.bound()
-        label = style.literal(row.name) + (f": {row.rate}" if row.rate else "")
+        label = style.literal(row.name) + (f": ${row.rate.latex()}$" if row.rate else "")
         marks.curve(axes[quantities.index(row.bound.quantity)], result, sizes, label=label, colour=colour)
     for panel, quantity in zip(axes, quantities, strict=True):
         marks.finish(
