@@ -47,6 +47,11 @@ def problems(table: DataFrame) -> Iterator[Problem]:
         other_gain = error - finished.loc[finished["run"] == control, "mse"].mean()
         if other_gain > LARGEST_SHARE * gain:
             yield name, f"{control} lowers the error by {other_gain:.2g}, and {step} by {gain:.2g}; {remedy}"
+        elif other_gain < -gain:
+            yield (
+                "control failed",
+                f"{control} does worse than m_h = {half}, so it checks nothing; lower the rate",
+            )
     # Two finite samples differ by chance too, but by much the same factor at both widths.
     gaps = errors["mse"] - errors["train_mse"]
     if (growth := gaps[widest] - gaps[half]) > LARGEST_SHARE * gain:

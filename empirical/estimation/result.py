@@ -20,6 +20,10 @@ METHOD_ERROR = 0.1
 """The least half-width of the interval. Seeds cannot reveal the method's own bias, which on targets of known
 α reaches about this."""
 
+_BENDS = ("break in slope", "exponent moves with the range")
+_HARMLESS_MISFIT = 0.05
+"""The softmax bends even a good curve by a few percent. Within this, a bend is a warning and no more."""
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AlphaEstimate:
@@ -95,7 +99,9 @@ def judge(
         sweep, x="m_h", y="mse", form="pod", error="mse", target_rank=target_rank, floor=floor, holdout=0
     )
     alpha, interval = curve.alpha, with_method_error(curve.alpha, curve.alpha_interval)
-    flags += curve.flags
+    means = sweep.groupby("m_h")["mse"].mean()
+    is_close = (abs(curve.predict(means.index) / means - 1) < _HARMLESS_MISFIT).all()
+    flags += [flag for flag in curve.flags if not (is_close and flag in _BENDS)]
     return AlphaEstimate(
         alpha, interval, not flags, flags, [*warnings, *curve.warnings, *notes], curve, table
     )

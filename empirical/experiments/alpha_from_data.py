@@ -96,7 +96,11 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
     for case, alpha, estimate in _estimates(table):
         truth = None if case == _NOISE else alpha
         findings.append(
-            {"quantity": f"α, {case}", "predicted": truth, "measured": repr(estimate).splitlines()[0]}
+            {
+                "quantity": f"α, {case}",
+                "predicted": truth,
+                "measured": repr(estimate).splitlines()[0].removeprefix("α = "),
+            }
         )
         verdict = {
             name: getattr(estimate, name) for name in ("alpha", "alpha_interval", "reliable", "warnings")
@@ -112,7 +116,8 @@ def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure:
     rows = -(-(len(estimates) + 1) // 4)
     figure, axes = style.new_figure(columns=4, rows=rows, panel=(3.3, 3.3))
     for ax, (case, alpha, estimate) in zip(axes, estimates, strict=False):
-        estimate.plot(ax).get_legend().remove()
+        if legend := estimate.plot(ax).get_legend():
+            legend.remove()
         truth = "" if case == _NOISE else f", true α = {alpha:g}"
         ax.set_title(f"{case}{truth}\n{ax.get_title('left')}", loc="left", fontsize=9)
     for unused in axes[len(estimates) :]:

@@ -10,7 +10,7 @@ from empirical.figures import marks, style
 from empirical.figures.pod import ERROR, WIDTH
 from empirical.fitting import Fit
 
-_TITLE_COLUMNS = 56
+_TITLE_COLUMNS = 40
 
 
 def draw_estimate(
@@ -32,4 +32,7 @@ def draw_estimate(
     title = "\n".join(textwrap.fill(line, _TITLE_COLUMNS) for line in title.splitlines())
     scale = "log" if (sweep["mse"] > 0).any() else "linear"
     marks.finish(ax, xlabel=WIDTH, ylabel=ERROR, title=title, xticks=sweep["m_h"], yscale=scale)
+    low, high = ax.get_ylim()
+    if 0 < high < 2 * low:  # a flat curve should look flat
+        ax.set_ylim(low / 1.5, high * 1.5)
     return ax

@@ -39,7 +39,7 @@ def rate_figure(sweeps: Sequence[Sweep], fits: Sequence[Fit | None], finite: Swe
     columns = min(len(sweeps), _PANELS_PER_ROW)
     rows = -(-len(sweeps) // columns)
     figure = Figure(figsize=(max(9.6, 2.7 * columns), 3.6 * rows + 3.3), layout="constrained")
-    above, below = figure.subfigures(2, 1, height_ratios=[3.9 * rows, 3.0])
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[3.9 * rows, 3.0]).flat
     panels = list(above.subplots(rows, columns, sharey=True, squeeze=False).flat)
     ratios, vanishing = below.subplots(1, 2)
     for index, (sweep, fit) in enumerate(zip(sweeps, fits, strict=True)):

@@ -9,9 +9,12 @@ from torch import nn
 
 import empirical
 from bounds import InputError
+from empirical.estimation.arrays import checked
 from empirical.estimation.controls import MORE_STEPS, SWEEP, WIDER_FF
 from empirical.estimation.result import judge
 from empirical.figures import style
+from empirical.models.general import Shape
+from empirical.training.dataset import Dataset, Training, train_general
 
 WIDTHS = np.array([1, 2, 4, 8, 16, 32])
 IDEAL = 0.02 * zeta(2 * 1.2, WIDTHS + 1)
@@ -46,6 +49,7 @@ def test_known_label_noise_is_taken_off():
         ({"longer": 0.1}, "limited by training"),
         ({"wider": 0.1}, "limited by the feed-forward width"),
         ({"overfit": 2.0}, "limited by the data"),
+        ({"wider": 10.0}, "control failed"),
         ({"wider": np.nan}, "diverged"),
     ],
 )
@@ -54,6 +58,22 @@ def test_each_control_overrules_a_perfect_fit(changes, flag):
     assert estimate.fit.reliable and not estimate.reliable
     assert estimate.flags == [flag]
     assert f"UNRELIABLE: {flag}" in repr(estimate)
+
+
+@pytest.mark.parametrize(("size", "reliable"), [(1, True), (2, False)])
+def test_a_bend_counts_only_beyond_what_the_softmax_causes(size, reliable):
+    widths = np.array([1, 2, 4, 8, 16, 24])
+    errors = zeta(2, widths + 1) * (1 + size * np.array([0, 0, 0.012, -0.036, 0.037, -0.015]))
+    rows = [
+        (m_h, seed, error * (1 + seed / 1000))
+        for m_h, error in zip(widths, errors, strict=True)
+        for seed in range(3)
+    ]
+    table = pd.DataFrame(rows, columns=["m_h", "seed", "mse"]).eval("train_mse = mse").assign(run=SWEEP)
+    estimate = judge(table, target_rank=None, floor=None, notes=[])
+    assert estimate.fit.flags == ["break in slope"]
+    assert estimate.warnings[0].startswith("break in slope")
+    assert estimate.reliable == reliable
 
 
 def test_a_stalled_curve_is_not_limited_by_the_head_dimension():
@@ -81,8 +101,12 @@ def test_when_every_run_diverges_there_is_still_an_answer_and_a_figure():
     ids=["vector per position", "number per position", "vector", "number", "booleans"],
 )
 def test_every_shape_of_label_is_learnt(tokens, labels):
-    estimate = empirical.estimate_alpha(tokens, labels, **QUICK | {"steps": 50, "rate": 0.05})
-    assert estimate.table.set_index("run").loc[MORE_STEPS, "mse"] < 0.05 * labels.var()
+    data = Dataset(*checked(tokens, labels), seed=0, device="cpu")
+    shape = Shape(m_FF=12, H=1, L=1, channels=4, positions=True, sinusoids=True)
+    training = Training(steps=200, batch=32, rate=0.02, progress=lambda fraction: None)
+    ((seen, held_out),) = train_general(data, [0], 2, shape, training)
+    assert seen < 0.05 * labels.var()
+    assert held_out < 0.25 * labels.var()  # 160 sequences are few enough to overfit
 
 
 def test_errors_are_in_the_units_of_y_and_blind_to_those_of_x():

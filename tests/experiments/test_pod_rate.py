@@ -60,7 +60,7 @@ def test_settings_that_leave_too_little_to_fit_say_so(changes):
     summary = EXPERIMENT.summarise(table, settings)
     assert not summary["fits"][0]["reliable_without_cutoff"]
     title = EXPERIMENT.plots[0].draw(table, settings, summary).axes[0].get_title("left")
-    assert title.endswith(("no estimate", "unreliable"))
+    assert title.endswith(("no estimate", "unreliable")) != summary["fits"][0]["reliable"]
 
 
 def test_an_alpha_whose_runs_all_diverged_has_no_estimate():
