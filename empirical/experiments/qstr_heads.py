@@ -110,8 +110,9 @@ EXPERIMENT = Experiment(
         Plot(
             "qstr-heads",
             "Test risk over all positions against the number of heads, as the mean and range over seeds, "
-            "with the floors as lines. Each title says whether attention was restricted, and whether the "
-            "heads started from random weights or leaning towards distinct tokens.",
+            "with the floors as lines, pale where they reach zero. Each title says whether attention "
+            "was restricted, and whether the heads started from random weights or leaning towards "
+            "distinct tokens.",
             _draw,
         )
     ],

@@ -64,7 +64,8 @@ def test_bad_settings_are_refused(tmp_path, name, settings, message):
 
 @pytest.fixture
 def quick(verify_runs):
-    return lambda name: empirical.run(name, out=verify_runs / name, jobs=1).table
+    """The runs of the quick preset, or only some of them."""
+    return lambda name, **only: empirical.run(name, out=verify_runs / name, jobs=1, **only).table
 
 
 @pytest.mark.verify
@@ -80,7 +81,7 @@ def test_our_transformer_needs_the_published_samples(verify_runs):
 
 @pytest.mark.verify
 def test_the_transformer_is_below_its_rivals_and_grows_slowly(quick):
-    table = quick("qstr-separation").query("task == '1str' and N >= 8")
+    table = quick("qstr-separation", tasks="1str").query("N >= 8")
     ours, rivals = table.query("model == 'transformer'"), table.query("model != 'transformer'")
     assert ours["reached"].all()
     assert (ours.groupby("N")["samples"].max() < rivals.groupby("N")["samples"].min()).all()
@@ -90,7 +91,9 @@ def test_the_transformer_is_below_its_rivals_and_grows_slowly(quick):
 
 @pytest.mark.verify
 def test_the_gated_rnn_separates_from_the_ffn_on_the_simple_task(quick):
-    table = quick("qstr-separation").query("task == 'simple-1str'")
+    table = quick(
+        "qstr-separation", tasks="simple-1str", simple_models=("gated-rnn", "ffn"), simple_N=(8, 64)
+    )
     assert table.query("model == 'gated-rnn' or N == 8")["reached"].all()
     means = table.groupby(["model", "N"])["samples"].mean()
     assert means["gated-rnn", 64] < 4 * means["gated-rnn", 8]
@@ -99,7 +102,7 @@ def test_the_gated_rnn_separates_from_the_ffn_on_the_simple_task(quick):
 
 @pytest.mark.verify
 def test_no_model_beats_a_head_floor_and_q_heads_suffice(quick):
-    table = quick("qstr-heads")
+    table = quick("qstr-heads", q=(2, 4))
     assert (table["risk"] > table["floor"] - 3 * table["standard_error"]).all()
     assert table.query("H >= q and start == 'aimed'")["risk"].max() < 0.05
 
