@@ -78,7 +78,11 @@ pod_tail_finite = Bound(
     side="upper",
     origin="derived",
     source=sources.JIANG_LI,
-    assumptions=[_SUMMABLE, _DECAY],
+    assumptions=[
+        _SUMMABLE,
+        Assumption(alpha >= 0.500001, "nearer to 1/2, rounding swamps the difference"),
+        _DECAY,
+    ],
     example={"alpha": 1, "m_h": 8, "C": 0.5, "target_rank": 256},
 )
 

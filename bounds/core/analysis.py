@@ -68,7 +68,7 @@ def solve(bound: Bound, name: str, target: Any) -> Any:
         with wide.watching_range():  # rounding error must not rule out a value that meets the target exactly
             targets = wide.multiply(targets, Wide(np.float64(1 + 1e-14)))
     caveats = ["necessary, not sufficient: this is a lower bound"] if necessary else []
-    if bound.constants == "order-only" or bound.side == "approximate" or bound.indication:
+    if not bound._guarantees:
         caveats.append(bound.status)
 
     values = {key: x for key, x in bound._numbers.items() if key != name}
@@ -140,15 +140,16 @@ def _require(bound: Bound, but: str | None = None) -> None:
 
 
 def _trial_settings(bound: Bound, missing: list[str], name: str) -> tuple[list[str], dict[str, Wide]]:
-    """A typical value for each missing keyword, and then each of them moved up and down in turn."""
-    changed = [name, *(key for key in missing for _ in range(2))]
+    """A typical value for each missing keyword, and then each of them moved a little and a lot, in turn."""
+    changed = [name, *(key for key in missing for _ in range(4))]
     settings = {}
     for position, key in enumerate(missing):
         domain = bound._formula.domain(key)
         typical = float(bound.example.get(key, 0.5 if domain.high == 1 else 2))
         column = np.full(len(changed), typical)
         moved = (typical + 1, typical - 1) if domain.counts else (typical * 1.2 or 0.1, typical / 1.2)
-        column[1 + 2 * position : 3 + 2 * position] = moved
+        far = (typical * 1000 or 1000, max(typical / 1000, 1 if domain.counts else 0))
+        column[1 + 4 * position : 5 + 4 * position] = (*moved, *far)
         settings[key] = Wide(column)
     return changed, settings
 

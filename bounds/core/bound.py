@@ -146,11 +146,12 @@ class Bound:
         numbers = {name: as_wide(name, value) for name, value in values.items() if not _is_symbolic(value)}
         bound._numbers = {name: x for name, x in self._numbers.items() if name not in values} | numbers
         if bound._ties != self._ties:
+            composition.refuse_defined(self, (s for tie in bound._ties.values() for s in tie.free_symbols))
             del bound._formula
         if "constant" in values:
             bound.anchor = None
         for name, value in values.items():
-            if isinstance(value, Result) and (value.indication or value.bound.constants == "order-only"):
+            if isinstance(value, Result) and not value.bound._guarantees:
                 bound.indication = bound.indication or f"{name} is itself no guarantee"
         bound._formula.check(self.name, bound._numbers, common_shape(bound._numbers))
         return bound
@@ -236,6 +237,10 @@ class Bound:
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in self.__dict__.items() if key != "_formula"}
+
+    @property
+    def _guarantees(self) -> bool:
+        return self.constants == "explicit" and self.side != "approximate" and not self.indication
 
     @property
     def _ties(self) -> dict[str, sympy.Expr]:

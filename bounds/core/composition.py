@@ -9,6 +9,7 @@ import numpy as np
 import sympy
 
 from bounds.core.errors import InputError
+from bounds.core.notation import KEYWORDS
 from bounds.core.parts import Definition
 from bounds.core.program import name_of
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 def inline(bound: Bound, uses: Mapping[sympy.Symbol, Bound]) -> None:
     """Make each used bound a definition of ``bound``, which inherits its conditions, values and caveats."""
     for symbol, part in reversed(list(uses.items())):
+        _refuse_capture(part, bound, also_defined=uses)
+        _refuse_capture(bound, part)
         bound.definitions = (*part.definitions, Definition(symbol, part.expr), *bound.definitions)
         bound.assumptions = (*bound.assumptions, *part.assumptions)
         bound.free = (*bound.free, *part.free)
@@ -43,6 +46,29 @@ def inline(bound: Bound, uses: Mapping[sympy.Symbol, Bound]) -> None:
         if name_of(symbol) in seen:
             raise InputError(f"{bound.name} has two different definitions of {symbol}")
         seen.add(name_of(symbol))
+
+
+def refuse_defined(bound: Bound, symbols: Iterable[sympy.Symbol]) -> None:
+    """A user's symbol must not silently become one of the bound's own definitions."""
+    _refuse_shared(bound.name, map(name_of, symbols), _defined(bound))
+
+
+def _refuse_capture(user: Bound, definer: Bound, also_defined: Iterable[sympy.Symbol] = ()) -> None:
+    defined = _defined(definer) | set(map(name_of, also_defined))
+    formulas = [*user.terms.values(), *(expr for _, expr in user.definitions), *user._ties.values()]
+    mentioned = {name_of(symbol) for formula in formulas for symbol in formula.free_symbols}
+    # Defining an open keyword of the notation table is deliberate: that is how B_x becomes a threshold.
+    deliberate = KEYWORDS.keys() - user._given.keys()
+    _refuse_shared(definer.name, mentioned - _defined(user) - deliberate, defined)
+
+
+def _defined(bound: Bound) -> set[str]:
+    return {name_of(symbol) for symbol, _ in bound.definitions}
+
+
+def _refuse_shared(definer: str, names: Iterable[str], defined: set[str]) -> None:
+    if shared := sorted(defined.intersection(names)):
+        raise InputError(f"{definer} has its own definition of {shared[0]}: give your symbol another name")
 
 
 def _unique(items: Iterable[Any]) -> tuple[Any, ...]:

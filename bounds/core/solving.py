@@ -82,16 +82,19 @@ def edge(probe: Probe, target: Wide, domain: Domain, *, bound: str, name: str) -
     Where the bound ends up meeting the target, the edge is the point from which it keeps meeting it.
     """
 
-    def meets(points: Wide) -> Array:
+    def judge(points: Wide) -> tuple[Array, Array]:
         values, allowed = probe(points)
-        return allowed & wide.at_most(values, target)
+        met = wide.at_most(values, target)
+        return allowed & met, allowed & ~met
 
     for reach in (_NEAR, np.concatenate([_NEAR, _FAR])):
         grid = _grid(reach, domain)
         values, allowed = probe(grid)
         allowed = allowed & ~np.isnan(values.value)
         met = allowed & wide.at_most(values, target)
-        if met.any() and (allowed & ~met).any():
+        # A real keyword's edge may lie between zero and the smallest positive point.
+        telling = allowed & (domain.counts | (grid.sign > 0))
+        if (telling & met).any() and (telling & ~met).any():
             break
     if not allowed.any():
         raise InputError(f"{bound}: no value of {name} satisfies the assumptions at this setting")
@@ -107,7 +110,7 @@ def edge(probe: Probe, target: Wide, domain: Domain, *, bound: str, name: str) -
                 f"its floor is {wide.show(floor)}"
             )
         below = np.flatnonzero(wide.less(grid, inside))
-        return (_narrow(meets, inside, grid[below[-1]], domain) if below.size else inside), True
+        return (_narrow(judge, inside, grid[below[-1]], domain) if below.size else inside), True
 
     if not failed.size:
         least = bool(wide.at_most(values[last], values[first]))
@@ -118,9 +121,10 @@ def edge(probe: Probe, target: Wide, domain: Domain, *, bound: str, name: str) -
         least, index = False, np.flatnonzero(met[: failed[0]])[-1]
     else:
         least, index = True, np.argmax(met)
-    outside = index + (-1 if least else 1)
+    beyond = failed[failed < index][::-1] if least else failed[failed > index]
+    outside = beyond[0] if beyond.size else index + (-1 if least else 1)
     if 0 <= outside < len(met):
-        return _narrow(meets, grid[index], grid[outside], domain), least
+        return _narrow(judge, grid[index], grid[outside], domain), least
     if abs(grid[index].log) == _FAR[-1]:
         raise InputError(f"{bound} meets {wide.show(target)} at every {name}, so there is no edge to find")
     return grid[index], least
@@ -151,11 +155,22 @@ def _between(a: Wide, b: Wide, domain: Domain) -> Wide | None:
     return wide.concatenate([a.broadcast_to((1,)), inner, b.broadcast_to((1,))])
 
 
-def _narrow(meets: Callable[[Wide], Array], inside: Wide, outside: Wide, domain: Domain) -> Wide:
-    """Close in on the edge. The point returned has itself been seen to meet the target."""
+def _narrow(
+    judge: Callable[[Wide], tuple[Array, Array]], inside: Wide, outside: Wide, domain: Domain
+) -> Wide:
+    """Close in on the edge. The point returned has itself been seen to meet the target.
+
+    ``judge`` says which points meet it and which miss it. The rest break an assumption: between a hit and a
+    miss they are a gap, as the even numbers are where n must be odd, and otherwise they are the edge.
+    """
     while (points := _between(inside, outside, domain)) is not None:
-        first_miss = 1 + int(np.argmin(np.append(meets(points[1:-1]), False)))
-        inside, outside = points[first_miss - 1], points[first_miss]
+        hits, misses = judge(points)
+        miss = int(np.argmax(misses[1:])) + 1 if misses[1:].any() else None
+        hit = int(np.flatnonzero(np.append(True, hits[1 : miss or -1]))[-1])
+        before = inside.log, outside.log
+        inside, outside = points[hit], points[miss or hit + 1]
+        if (inside.log, outside.log) == before:
+            break
     return inside
 
 

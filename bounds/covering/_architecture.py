@@ -36,6 +36,12 @@ class _Entropy:
     bound: Bound
 
 
+class _OnTokens(Bound):
+    """An entropy that remembers the dimension of its input tokens, which a bound on their tail needs."""
+
+    token_dimension: Quantity = None
+
+
 class Architecture:
     """A class of networks: blocks in turn, on tokens of ℓ2 norm at most ``B_x``.
 
@@ -124,7 +130,7 @@ class Architecture:
 
     def _bound(self, cover: str, formula: sympy.Expr, definitions: list[Any], notes: list[Note]) -> Bound:
         used = formula.free_symbols.union(*(expr.free_symbols for _, expr in definitions))
-        return Bound(
+        entropy = _OnTokens(
             f"covering.{cover}",
             formula,
             definitions=definitions,
@@ -140,6 +146,8 @@ class Architecture:
             notes=notes,
             source=sources.BARTLETT_FOSTER_TELGARSKY,
         )
+        entropy.token_dimension = Chain(self.blocks).width_in
+        return entropy
 
     def _conditions(self, used: set[sympy.Symbol]) -> Iterator[Assumption]:
         """What must hold of the symbols. One that the formula lacks still gets a keyword, and is checked."""

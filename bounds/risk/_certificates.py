@@ -11,6 +11,7 @@ from sympy import Min, Symbol, exp, log, pi, sqrt
 from bounds.core import Assumption, Bound, Free, InputError, Note, keyword, sources
 from bounds.core.symbols import D, N, b, delta, eps, n, sigma
 from bounds.risk._kl import kl_inverse
+from bounds.risk._symbols import INDEPENDENT, as_entropy
 
 __all__ = [
     "RoundedNorms",
@@ -48,10 +49,9 @@ rank_limit = keyword(
 )
 
 _CONFIDENT = "with probability 1 − δ"
-_INDEPENDENT = "the n training sequences are independent draws from the population"
 _FIXED_CODE = "the code is prefix-free and was fixed before the data were seen"
 _REGRESSION = [
-    _INDEPENDENT,
+    INDEPENDENT,
     "labels are f*(X) plus centred σ-sub-Gaussian noise, and predictions lie within D of f*",
     Assumption(sigma > 0, "without noise, use risk.occam with b = D²"),
 ]
@@ -74,7 +74,7 @@ occam = Bound(
     side="upper",
     holds=_CONFIDENT,
     origin="standard",
-    assumptions=[_IN_RANGE, _INDEPENDENT, _FIXED_CODE],
+    assumptions=[_IN_RANGE, INDEPENDENT, _FIXED_CODE],
     trivial=b,
     source=sources.LOTFI,
     example={"train_loss": 0.05, "bits": 2000, "n": 1e5, "delta": 0.05, "b": 1},
@@ -111,7 +111,7 @@ occam_gaussian = Bound(
         _IN_RANGE,
         Assumption(b > (1 + output_clip) ** 2, "the cap must exceed the loss of a typical wrong prediction"),
         Assumption(queries <= N, "the scored positions are distinct"),
-        _INDEPENDENT,
+        INDEPENDENT,
         _FIXED_CODE,
         "each label is an independent uniform pick among its sequence's N independent standard normals",
     ],
@@ -205,7 +205,7 @@ def excess_certificate(entropy: Bound, **values: float) -> Bound:
         raise InputError(
             f"{entropy.name} may cover the sample only; this bound needs a cover fixed before it"
         )
-    return _with_cover("risk.excess_certificate", entropy).given(**values)
+    return _with_cover("risk.excess_certificate", as_entropy(entropy)).given(**values)
 
 
 selection_cost = Bound(

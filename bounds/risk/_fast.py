@@ -102,8 +102,9 @@ _TOKENS = {
 def excess_risk(entropy: Any, /, *, loss: str = "squared", tokens: str = "bounded", **values: Any) -> Bound:
     """The fast-rate bound on the mean excess risk of any estimator in a class with this entropy.
 
-    ``entropy`` is a Bound, a sympy expression in ``eps``, or a number of nats. ``values`` fix keywords of the
-    result, which always has ``n`` and ``train_excess``. The rest depend on the two choices:
+    ``entropy`` is a Bound, a sympy expression in ``eps``, or the logarithm of a finite class's size.
+    ``values`` fix keywords of the result, which always has ``n`` and ``train_excess``. The rest depend on
+    the two choices:
 
     - ``loss``: ``"squared"`` (``sigma``, ``D``), ``"logistic"`` (``B_f``), ``"strongly-convex"`` (``B_f``,
       ``kappa``, ``curvature``) or ``"bernstein"`` (``kappa``, ``bernstein``).
@@ -137,6 +138,10 @@ def excess_risk(entropy: Any, /, *, loss: str = "squared", tokens: str = "bounde
                 f"{tokens} tokens need an entropy with B_x left open, and {entropy.name} has none"
             )
     of_loss, of_tokens = _LOSSES[loss], _TOKENS[tokens]
+    width = getattr(entropy, "token_dimension", None) if tokens == "sub-gaussian" else None
+    all_directions = (
+        [] if width in (None, d) else [Assumption(d >= width, "the dimension of the input tokens")]
+    )
     unusual = [choice for choice in (loss, tokens) if choice not in ("squared", "bounded")]
     bound = Bound(
         named_after("_".join(["offset", *unusual]).replace("-", "_"), entropy),
@@ -149,7 +154,7 @@ def excess_risk(entropy: Any, /, *, loss: str = "squared", tokens: str = "bounde
         side="upper",
         holds="in expectation",
         origin="derived",
-        assumptions=[INDEPENDENT, SCALAR, *of_loss.assumptions, *of_tokens.assumptions],
+        assumptions=[INDEPENDENT, SCALAR, *of_loss.assumptions, *of_tokens.assumptions, *all_directions],
         notes=[_EXACT_MINIMISER],
         trivial=of_loss.trivial,
         source=sources.LIANG_RAKHLIN_SRIDHARAN,

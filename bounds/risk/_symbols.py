@@ -28,6 +28,22 @@ label_bias = keyword("label_bias", "how far P(Y = 1) is above 1/2", latex="g", d
 Lambda = sympy.Symbol("Lambda", nonnegative=True)
 INDEPENDENT = "the n training sequences are independent draws from the population"
 SCALAR = "each sequence gets one scalar prediction"
+_EVERY_SCALE = "this entropy has no eps, so it must hold at every scale, as ln(size) does for a finite class"
+_RISK_KEYWORDS = {"D", "sigma", "b", "delta", "noise_level", "sample_excess"} | {
+    symbol.name
+    for symbol in (
+        train_excess,
+        kappa,
+        curvature,
+        bernstein,
+        offset,
+        cutoff,
+        threshold,
+        nu,
+        moment,
+        moment_bound,
+    )
+}
 
 
 def as_entropy(entropy: Any) -> Bound:
@@ -42,7 +58,25 @@ def as_entropy(entropy: Any) -> Bound:
         raise InputError(f"{entropy.name} must leave eps open, since a risk bound chooses the scale")
     if entropy.expr.is_number and not entropy.expr >= 0:
         raise InputError(f"an entropy cannot be negative, but it is {entropy.expr}")
-    return entropy
+    if taken := sorted(_RISK_KEYWORDS & {symbol.name for symbol in _symbols_of(entropy)}):
+        raise InputError(
+            f"{taken[0]} is a keyword of the risk bounds: give the entropy's symbol another name"
+        )
+    return _made_safe(entropy) if entropy.origin == "user" else entropy
+
+
+def _made_safe(entropy: Bound) -> Bound:
+    """A user's formula, such as ln(1/eps), may turn negative, and the search over eps would find that."""
+    stated = sympy.Dummy("Lambda_0")
+    steady = "eps" not in entropy.accepted
+    return Bound(
+        entropy.name,
+        sympy.Max(stated, 0, evaluate=False),
+        uses={stated: entropy},
+        notes=[_EVERY_SCALE] if steady else [],
+        quantity="entropy",
+        side="upper",
+    )
 
 
 def named_after(kind: str, entropy: Bound) -> str:
@@ -53,3 +87,9 @@ def named_after(kind: str, entropy: Bound) -> str:
 def filled(bound: Bound, values: dict[str, Any]) -> Bound:
     """The bound with ``values`` given. Without any it stays uncompiled, which keeps the import fast."""
     return bound.given(**values) if values else bound
+
+
+def _symbols_of(bound: Bound) -> set[sympy.Symbol]:
+    tied = [value for value in bound.values.values() if isinstance(value, sympy.Expr)]
+    formulas = [*bound.terms.values(), *(expr for _, expr in bound.definitions), *tied]
+    return set().union(*(formula.free_symbols for formula in formulas))

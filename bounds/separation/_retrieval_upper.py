@@ -7,6 +7,7 @@ from bounds.core import Assumption, Bound, Free, keyword, sources
 from bounds.core.symbols import B_w, B_x, H, N, b, constant, d, delta, eps, m_FF, n, q
 from bounds.risk._certificates import train_loss
 from bounds.risk._kl import kl_inverse
+from bounds.risk._symbols import INDEPENDENT
 
 __all__ = [
     "code_length",
@@ -234,7 +235,7 @@ transformer_risk = Bound(
     holds="with probability 1 − δ",
     origin="derived",
     source=PAPER,
-    assumptions=[_FIXED_CLASS],
+    assumptions=[INDEPENDENT, _FIXED_CLASS],
     trivial=b,
     example={name: value for name, value in transformer_entropy.example.items() if name != "eps"} | _SAMPLE,
 )
@@ -255,7 +256,7 @@ transformer_risk_kl = Bound(
     holds="with probability 1 − δ",
     origin="derived",
     source=PAPER,
-    assumptions=[_FIXED_CLASS, "eps was fixed before the prompts were seen"],
+    assumptions=[INDEPENDENT, _FIXED_CLASS, "eps was fixed before the prompts were seen"],
     trivial=b,
     example=_SAMPLE,
 )

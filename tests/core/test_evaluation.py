@@ -15,7 +15,7 @@ from sympy import Integral, Max, Min, exp, log
 import bounds
 from bounds.core import formula
 from bounds.symbols import B_x, L, N, d, eps, m_h, n, rank
-from tests.core.formulas import NORM_BASED, PARAMETRIC, K, Lambda, by_mpmath, risk_from, upper
+from tests.core.formulas import NORM_BASED, PARAMETRIC, K, Lambda, by_mpmath, upper
 
 x, y = sympy.symbols("x y", positive=True)
 
@@ -238,7 +238,7 @@ def test_bad_definitions_are_refused():
     with pytest.raises(bounds.InputError, match="besselj cannot be evaluated"):
         upper(sympy.besselj(1, L))(L=1)
     with pytest.raises(bounds.InputError, match="two different definitions"):
-        upper(Lambda, uses={Lambda: risk_from(d)})
+        upper(Lambda, definitions=[(Lambda, 1), (Lambda, 2)])
 
 
 def test_text_stays_text():
@@ -247,3 +247,19 @@ def test_text_stays_text():
     page = odd(**{"$x_{": 1})._repr_html_()
     assert "&lt;b&gt;" in page
     assert "<i>" not in page
+
+
+def test_a_definition_never_captures_a_users_symbol():
+    inner = upper(x * y, definitions={y: 2 * n})
+    for compose in (
+        lambda: upper(Lambda + y, uses={Lambda: inner}),
+        lambda: upper(Lambda * x, definitions={x: 3}, uses={Lambda: inner}),
+        lambda: inner.given(x=y),
+    ):
+        with pytest.raises(bounds.InputError, match="its own definition of"):
+            compose()
+
+
+def test_a_prediction_as_an_input_makes_an_indication():
+    assert upper(x)(x=upper(y, side="approximate")(y=1)).indication
+    assert not upper(x)(x=upper(y)(y=1)).indication

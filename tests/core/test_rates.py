@@ -69,3 +69,8 @@ def test_a_slower_factor_is_admitted():
 def test_a_limit_that_cannot_be_reached_is_an_error(bound, name):
     with pytest.raises(bounds.InputError, match=r"no rate|lost to rounding"):
         bound.rate(name)
+
+
+def test_a_keyword_that_matters_only_far_from_its_typical_value_is_asked_for():
+    with pytest.raises(bounds.InputError, match="depends on d"):
+        upper(1 + (d / 100) ** L).rate("L")

@@ -81,3 +81,14 @@ def test_bad_questions(name, target, message):
 def test_no_edge_is_an_error():
     with pytest.raises(bounds.InputError, match="at every d"):
         upper(sympy.tanh(d)).solve("d", 2)
+
+
+def test_gaps_in_the_allowed_values_are_stepped_over():
+    odd = upper(1 / n, assumptions=[sympy.Eq(2 * sympy.floor(n / 2) + 1, n)])
+    assert odd.solve("n", [1 / 9602, 1 / 9603, 1 / 4, 1e-7]).tolist() == [9603, 9603, 5, 10_000_001]
+
+
+def test_an_edge_just_above_zero_is_not_zero():
+    assert upper(sympy.tanh(bounds.symbols.sigma)).solve("sigma", 1e-30) == pytest.approx(
+        1e-30, rel=1e-9, abs=0
+    )
