@@ -25,6 +25,10 @@ FAMILIES = {
     "risk": "Risk",
     "separation": "Separations",
 }
+RESULTS_ORDER = (
+    *("pod-rate", "alpha", "excess-risk", "offset", "heavy-tails", "no-curvature", "certificate"),
+    *("qstr-separation", "qstr", "order", "succinctness", "state"),
+)
 
 
 def catalogue():
@@ -133,14 +137,28 @@ def results():
         "Every experiment's figure, drawn from the table of runs kept in `docs/results`. Points are means or "
         "medians over seeds, as each caption says, with bars over their range. Explicit bounds are solid and "
         "drawn where they are, order-only curves dashed, and predictions dotted. A ratio is the measurement "
-        "over the prediction."
+        "over the prediction. Processor seconds are summed over workers, so two cores take about half "
+        "as long."
     )
-    for kept in kept_results():
+    everything = sorted(kept_results(), key=_place)
+    questions = {kept.question: kept.name for kept in reversed(everything)}
+    yield _table(
+        ("Experiment", "Question"),
+        [(f"[`{name}`](#{name})", _text(question)) for question, name in reversed(questions.items())],
+    )
+    said = set()  # a second table of one experiment repeats its question and captions
+    for kept in everything:
         yield f"## `{kept.name}`"
-        yield _text(kept.question)
+        yield (
+            _text(kept.question)
+            if questions[kept.question] == kept.name
+            else f"`{questions[kept.question]}` at other settings."
+        )
         for file, caption in kept.captions.items():
             yield f"![{Path(file).stem}](figures/{file})"
-            yield _text(caption)
+            if caption not in said:
+                said.add(caption)
+                yield _text(caption)
         rows = [
             (_text(row["quantity"]), _text(cell(row["predicted"])), _text(cell(row["measured"])), _ratio(row))
             for row in kept.findings
@@ -149,6 +167,13 @@ def results():
             yield _table(("Quantity", "Prediction", "Measurement", "Ratio"), rows)
         cost = f"{kept.runs} runs in {max(kept.cpu_seconds, 1):.0f} processor seconds on {kept.hardware}"
         yield f"`{kept.command}`: {cost}."
+
+
+def _place(kept):
+    """In the order of the theory pages. New experiments come last."""
+    return next(
+        (i for i, start in enumerate(RESULTS_ORDER) if kept.name.startswith(start)), len(RESULTS_ORDER)
+    )
 
 
 def _ratio(row):

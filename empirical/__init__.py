@@ -7,10 +7,13 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "PaperTransformer": "models.qstr_attention",
+    "QSTR": "tasks.qstr",
     "audit": "audits",
     "certify": "certificates",
     "estimate_alpha": "estimation",
     "fit": "fitting",
+    "hand_built_transformer": "models.qstr_construction",
     "kernel_spectrum": "fitting.kernel",
     "load": "store",
     "overlay": "figures.overlay",
@@ -20,6 +23,7 @@ _HOMES = {
     "rearranged_spectra": "fitting.rearranged",
     "report": "experiments",
     "run": "experiments",
+    "samples_to_threshold": "training.threshold",
     "sweep": "sweeps",
 }
 

@@ -90,11 +90,11 @@ def _trained(task: QSTR, run: Run, job: Job) -> Metrics:
 
 
 def _constructed(task: QSTR, run: Run) -> Metrics:
-    from empirical.models.qstr_construction import construct
+    from empirical.models.qstr_construction import hand_built_transformer
     from empirical.training.qstr_risk import measure_risk
 
     logit_scale = run["logit_scale"]
-    model = construct(task, logit_scale=logit_scale)
+    model = hand_built_transformer(task, logit_scale=logit_scale)
     (risk,) = measure_risk(lambda prompts: model(prompts.tokens), task, run["test_prompts"])
     codes = task.codes[0].cpu().double()
     return {

@@ -7,8 +7,6 @@ from collections.abc import Hashable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-
 from bounds.core import InputError
 from empirical.experiments.ranges import require_ranges
 from empirical.sweeps.job import Job, Metrics, Run
@@ -165,11 +163,13 @@ def growth(runs: DataFrame, x: str) -> dict[str, Any]:
 
 
 def describe_growth(runs: DataFrame, x: str, fitted: dict[str, Any]) -> str:
-    """The fitted power in words, with the number of lower limits behind it."""
-    limits = int((~runs["reached"].astype(bool)).sum())
-    behind = f"{limits} of {len(runs)} runs are lower limits" if limits else ""
-    if fitted["power"] is None or not np.isfinite(fitted["power"]):
-        return "; ".join(filter(None, ["too few points to fit", behind]))
-    interval = f"95%: {fitted['power_low']:.2f} to {fitted['power_high']:.2f}"
-    doubt = "" if fitted["fit"] == "reliable" else f"unreliable: {fitted['fit']}"
-    return f"{x}^{fitted['power']:.2f} ({'; '.join(filter(None, [interval, behind, doubt]))})"
+    """The growth over the whole range, then the fitted power if it can be quoted."""
+    smallest, largest = (runs[runs[x] == end] for end in (runs[x].min(), runs[x].max()))
+    if runs[x].nunique() < 2 or not smallest["reached"].all() or not smallest["samples"].any():
+        return f"not measured: {(~runs['reached'].astype(bool)).sum()} of {len(runs)} runs are lower limits"
+    times = f"{largest['samples'].mean() / smallest['samples'].mean():.1f} times"
+    limit = "" if largest["reached"].all() else "at least "
+    words = f"{limit}{times} from {x} = {runs[x].min()} to {runs[x].max()}"
+    if fitted["fit"] != "reliable":
+        return f"{words}; no reliable power"
+    return f"{words}; {x}^{fitted['power']:.2f} ({fitted['power_low']:.2f} to {fitted['power_high']:.2f})"

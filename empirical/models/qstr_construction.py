@@ -13,14 +13,14 @@ SQUARE_REACH, SQUARE_STEP = 6.0, 0.25
 """z² is interpolated between knots this far apart, which errs by at most 1/64 while |z| ≤ 6."""
 
 
-def construct(task: QSTR, *, logit_scale: float) -> TheoryTransformer:
+def hand_built_transformer(task: QSTR, *, logit_scale: float) -> TheoryTransformer:
     """q heads, each of which scores key j by ``logit_scale``·⟨code of its target, code of j⟩.
 
     The ReLU layer computes the linear link exactly, and the two quadratic links piecewise linearly.
 
     >>> task = QSTR(N=16, q=2)
     >>> prompts = task.sample(100, task.streams("test"))
-    >>> errors = construct(task, logit_scale=200)(prompts.tokens) - prompts.labels
+    >>> errors = hand_built_transformer(task, logit_scale=200)(prompts.tokens) - prompts.labels
     >>> bool(errors.abs().max() < 1e-4)
     True
     """

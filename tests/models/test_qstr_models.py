@@ -8,7 +8,7 @@ from torch import nn
 from bounds import InputError
 from empirical.models.qstr_attention import PaperTransformer, TheoryTransformer
 from empirical.models.qstr_baselines import BidirectionalRNN, FeedForward, GatedRNN
-from empirical.models.qstr_construction import construct
+from empirical.models.qstr_construction import hand_built_transformer
 from empirical.tasks.qstr import QSTR
 from tests.models.plain_transformer import plain_copy
 
@@ -100,11 +100,13 @@ def test_the_ffn_sees_the_whole_prompt_through_n_times_d_units():
 def test_the_construction_solves_the_task_untrained(link, tolerance, scaled_codes):
     task = QSTR(N=9, d=3, q=3, link=link, seeds=[0, 1], scaled_codes=scaled_codes)
     prompts = task.sample(30, task.streams("test"))
-    assert (construct(task, logit_scale=150)(prompts.tokens) - prompts.labels).abs().max() < tolerance
+    assert (
+        hand_built_transformer(task, logit_scale=150)(prompts.tokens) - prompts.labels
+    ).abs().max() < tolerance
 
 
 def test_what_cannot_be_built_is_refused():
     with pytest.raises(InputError, match="named link"):
-        construct(QSTR(N=4, link=torch.sum), logit_scale=1)
+        hand_built_transformer(QSTR(N=4, link=torch.sum), logit_scale=1)
     with pytest.raises(InputError, match="did you mean 'lstm'"):
         make(BidirectionalRNN, cell="lsmt", width=2)

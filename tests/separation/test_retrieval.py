@@ -11,7 +11,7 @@ from scipy.stats import binom, chi2
 from bounds import AssumptionError, InputError
 from bounds import separation as s
 from empirical.models.qstr_attention import TheoryTransformer
-from empirical.models.qstr_construction import construct
+from empirical.models.qstr_construction import hand_built_transformer
 from empirical.tasks.qstr import QSTR
 from empirical.training.qstr_risk import measure_risk
 
@@ -158,7 +158,7 @@ def test_the_exact_ffn_floor_is_the_best_linear_risk_and_averages_to_the_floor()
 @pytest.mark.parametrize("logit_scale", [0, 3, 10])
 def test_the_constructions_risk_is_its_exact_formula_and_within_its_bounds(logit_scale):
     task = QSTR(N=12, d=4)
-    model, codes = construct(task, logit_scale=logit_scale), task.codes[0].double().numpy()
+    model, codes = hand_built_transformer(task, logit_scale=logit_scale), task.codes[0].double().numpy()
     (risk,) = measure_risk(lambda prompts: model(prompts.tokens), task, 4000)
     exact = s.exact_construction_risk(codes=codes, logit_scale=logit_scale)
     assert risk.risk == pytest.approx(exact, abs=4 * risk.standard_error)

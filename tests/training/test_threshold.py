@@ -6,7 +6,7 @@ from torch import nn
 
 from bounds import InputError
 from empirical.models.qstr_attention import PaperTransformer
-from empirical.models.qstr_construction import construct
+from empirical.models.qstr_construction import hand_built_transformer
 from empirical.tasks.qstr import QSTR
 from empirical.training.threshold import Crossing, samples_to_threshold
 
@@ -40,7 +40,7 @@ class Scripted(nn.Module):
 
     def __init__(self, task, share):
         super().__init__()
-        self.solver, self.share, self.step = construct(task, logit_scale=200), share, -1
+        self.solver, self.share, self.step = hand_built_transformer(task, logit_scale=200), share, -1
         self.unused = nn.Parameter(torch.zeros(len(task.seeds), 1, 1))
 
     def forward(self, tokens):
