@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter
 from numpy.typing import ArrayLike
 
 from bounds import Bound, InputError, Result
@@ -110,11 +109,14 @@ def finish(
     """Scales, labels and the legend. ``legend`` is a matplotlib location, "below", or None."""
     for axis, scale in (("x", xscale), ("y", yscale)):
         ax.set(**{f"{axis}scale": scale})
+    for along in (ax.xaxis, ax.yaxis):
+        low, high = sorted(along.get_view_interval())
+        if along.get_scale() == "log" and high > 1e4 * low:
+            along.minorticks_off()  # a smear at this range, and most of the time that drawing takes
     if xticks is not None:
         ticks = np.unique(np.asarray(xticks, float))
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-        ax.xaxis.set_minor_formatter(NullFormatter())
-        ax.tick_params(axis="x", which="minor", bottom=False)
+        ax.xaxis.minorticks_off()
     ax.set_xlabel(xlabel, fontsize=10)
     ax.set_ylabel(ylabel, fontsize=10)
     if title:

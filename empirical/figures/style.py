@@ -51,6 +51,14 @@ def render(figure: Figure, file_format: str) -> bytes:
 def save(figure: Figure, stem: Path | str, formats: tuple[str, ...] = ("png", "pdf")) -> list[Path]:
     """Write STEM.png and STEM.pdf, and return their paths."""
     paths = [Path(f"{stem}.{file_format}") for file_format in formats]
-    for path, file_format in zip(paths, formats, strict=True):
-        write_atomically(path, render(figure, file_format))
+    engine = figure.get_layout_engine()
+    try:
+        if engine:
+            # Laying out is half the cost of saving, and once serves every format.
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        for path, file_format in zip(paths, formats, strict=True):
+            write_atomically(path, render(figure, file_format))
+    finally:
+        figure.set_layout_engine(engine)
     return paths

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from queue import Empty, SimpleQueue
@@ -33,14 +33,19 @@ def finished_records(study: Study) -> dict[str, Record]:
     return {key: record for key, record in found.records.items() if record.status != "failed"}
 
 
-def complete(studies: Sequence[Study], workers: Workers, *, progress: bool) -> list[list[Record]]:
-    """Train whatever is missing, on one set of workers. Returns each study's records in its own order."""
+def complete(
+    studies: Sequence[Study], workers: Workers, *, progress: bool, when_idle: Callable[[], None] | None = None
+) -> list[list[Record]]:
+    """Train whatever is missing, on one set of workers. Returns each study's records in its own order.
+
+    ``when_idle`` is called once if the last batches leave a core free.
+    """
     records = {}
     for study in studies:
         records[study] = finished_records(study)
         _warn_of_changed_source(study, records[study])
     try:
-        _train_missing(records, workers, progress)
+        _train_missing(records, workers, progress, when_idle)
     except KeyboardInterrupt:
         print(f"\nStopped. {_how_to_resume(records)}.", file=sys.stderr)
         raise
@@ -53,7 +58,9 @@ def complete(studies: Sequence[Study], workers: Workers, *, progress: bool) -> l
     return [[records[study][key] for key in study.runs] for study in studies]
 
 
-def _train_missing(records: Records, workers: Workers, progress: bool) -> None:
+def _train_missing(
+    records: Records, workers: Workers, progress: bool, when_idle: Callable[[], None] | None
+) -> None:
     missing = [(study, [key for key in study.runs if key not in found]) for study, found in records.items()]
     to_do = sum(len(keys) for _, keys in missing)
     title = ", ".join(study.name for study in records)
@@ -70,7 +77,7 @@ def _train_missing(records: Records, workers: Workers, progress: bool) -> None:
         queue = batches(missing, pool.width)
         meter = Meter("training", runs=to_do, cost=sum(batch.cost for batch in queue), shown=progress)
         with meter:
-            _Dispatcher(records, claims, pool, meter).work_through(queue)
+            _Dispatcher(records, claims, pool, meter).work_through(queue, when_idle)
 
 
 class _Dispatcher:
@@ -84,11 +91,14 @@ class _Dispatcher:
         self._done: SimpleQueue[Future[Outcome]] = SimpleQueue()
         self._failures = 0
 
-    def work_through(self, queue: Sequence[Batch]) -> None:
+    def work_through(self, queue: Sequence[Batch], when_idle: Callable[[], None] | None) -> None:
         self._waiting.extend(queue)
         while self._waiting or self._running or self._claimed_elsewhere:
             while self._waiting and len(self._running) < self._pool.capacity:
                 self._start(self._waiting.popleft())
+            if when_idle and 0 < len(self._running) < self._pool.width:
+                when_idle()
+                when_idle = None
             try:
                 self._collect(self._done.get(timeout=_POLL_SECONDS))
             except Empty:

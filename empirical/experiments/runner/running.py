@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from bounds.core import InputError
@@ -101,11 +102,21 @@ def _train(requests: Sequence[Request], workers: Workers, progress: bool) -> lis
     manifests = [_manifest(request, study) for request, study in zip(requests, studies, strict=True)]
     for study, manifest in zip(studies, manifests, strict=True):
         begin(study.folder, manifest)
-    records = complete(studies, workers, progress=progress)
+    records = complete(studies, workers, progress=progress, when_idle=_load_report_code)
     all_results = [Results.of(manifest, found) for manifest, found in zip(manifests, records, strict=True)]
     for study, results in zip(studies, all_results, strict=True):
         results.write(study.folder)
     return all_results
+
+
+def _load_report_code() -> None:
+    """Seconds of imports, which would otherwise follow the training with every other core idle."""
+    for module in (
+        "empirical.figures.overlay",
+        "empirical.figures.report",
+        "matplotlib.backends.backend_pdf",
+    ):
+        import_module(module)
 
 
 def _study(request: Request) -> Study:
