@@ -13,7 +13,7 @@ test: $(VENV)/.installed-dev  ## the quick tests, and every example in the docst
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 verify: $(VENV)/.installed-dev  ## the long statistical checks
-	$(BIN)/pytest -q -m verify --durations=10
+	$(BIN)/pytest -q -m verify -n 2 --dist loadfile --durations=10
 
 lint: $(VENV)/.installed-dev  ## style, types and import order
 	$(BIN)/ruff check .
