@@ -84,7 +84,7 @@ BERGSTRAESSER = Source(
     "2510.19315",
 )
 LI_SHARPER = Source(
-    ("Li", "Hu", "Lian", "Tian", "Peng", "Zhang", "Li"),
+    ("Li, Yawen", "Hu, Tao", "Lian, Zhouhui", "Tian, Wan", "Peng, Yijie", "Zhang, Huiming", "Li, Zhongyi"),
     "Sharper Generalization Bounds for Transformer",
     2026,
     arxiv="2603.21541",

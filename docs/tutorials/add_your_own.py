@@ -69,6 +69,8 @@ ax.set(xlabel="training points n", ylabel="excess risk")
 plt.show()
 
 # %%
+# What to conclude
+# ----------------
 # The points follow the formula, including the bend at small ``n`` that no power law has. A line through all
 # the sizes comes out steeper than the true rate of 1. Where you have a formula, the overlay is the stronger
 # check: it tests the constant as well as the exponent.

@@ -55,6 +55,8 @@ print(
 )
 
 # %%
+# What to conclude
+# ----------------
 # Two modes stand far above the rest, and keeping them meets the tolerance: the head found the target's rank.
 # (Layer norm removes one direction, so the plots stop at 15 modes.) The bound lies above the measured change.
 #

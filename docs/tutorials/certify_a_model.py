@@ -76,6 +76,8 @@ noise = draw(40)[0], torch.randint(2, (40,))
 print(empirical.certify(trained(*noise, penalty=0), noise, "zero-one", evaluations=45))
 
 # %%
+# What to conclude
+# ----------------
 # A model that fits its training set is certified at about 0.7·bits/n. So the guarantee becomes useful once
 # there are several sequences for each bit of the code, well after the model itself is good. Memorising
 # does not help: that certificate is vacuous.

@@ -50,3 +50,9 @@ runs = estimate.table.query("run == 'sweep'").assign(rmse=lambda rows: rows["mse
 for error in ("mse", "rmse"):
     fit = empirical.fit(runs, x="m_h", y=error, form="pod", error=error, floor=0)
     print(f"from {error}: exponent {fit.exponent:.2f}, α {fit.alpha:.2f}")
+
+# %%
+# What to conclude
+# ----------------
+# A few small models are enough to read α, provided that the head dimension is what limits their error. Check
+# the verdict before you quote it, and never take the slope of the curve for α itself.

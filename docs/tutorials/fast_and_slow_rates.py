@@ -56,6 +56,8 @@ empirical.plot_comparison(rows, n=np.logspace(3, 18, 46), ax=ax)
 plt.show()
 
 # %%
+# What to conclude
+# ----------------
 # Only the offset bound with the rank cover is fast. With a norm cover the same argument gives n^(−1/3), and
 # the classical bound in the end overtakes it. The offset method's Λ/n term falls as 1/n only if the entropy
 # Λ hardly grows as the scale shrinks. ``tbounds run excess-risk`` trains real students, whose excess risk

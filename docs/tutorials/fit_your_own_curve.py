@@ -55,6 +55,8 @@ empirical.overlay(broken, x="width", y="loss", fit=fit)
 plt.show()
 
 # %%
+# What to conclude
+# ----------------
 # Quote an exponent with its interval, and only from a fit that is called reliable. Where there is a break,
 # fit each side on its own.
 print(empirical.fit(broken, x="width", y="loss", form="power", where="width>24"))

@@ -48,6 +48,8 @@ ax.set(xlabel="prompt length N", ylabel="prompts to reach risk 0.7")
 plt.show()
 
 # %%
+# What to conclude
+# ----------------
 # The gap is open by ``N = 8``, long before the theorems can prove it. Four short lengths and two seeds give
 # only a rough exponent, and the Transformer's curve has yet to flatten. ``tbounds run qstr-separation`` goes
 # on to ``N = 64`` and adds the RNNs.
