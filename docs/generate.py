@@ -50,7 +50,8 @@ def _entry(bound):
     result = bound(**bound.example)
     setting = " ".join(f"{name}={cell(value, 6)}" for name, value in bound.example.items())
     facts = [
-        ("Status", f"{bound.quantity}: {bound.status}"),
+        ("Keywords", ", ".join(map(_keyword, (*bound.keywords, *result.chosen)))),
+        ("Quantity", f"{bound.quantity} ({bound.status})"),
         ("Origin", _text(display.provenance(bound))),
         *(("Assumes", _assumption(assumption)) for assumption in bound.assumptions),
         *(("Note", _when(note.when) + _text(note.text)) for note in bound.notes),
@@ -61,6 +62,11 @@ def _entry(bound):
         ),
     ]
     yield "\n".join(f"- *{label}:* {fact}" for label, fact in facts)
+
+
+def _keyword(name):
+    symbol = KEYWORDS[name].latex
+    return f"`{name}`" if re.sub("[{}]", "", symbol) == name else f"`{name}` (${symbol}$)"
 
 
 def _assumption(assumption):
@@ -123,7 +129,9 @@ def _parameter(parameter):
     if parameter.param_type_name == "argument":
         name = parameter.metavar or parameter.name.upper()
     else:
-        name = " ".join(filter(None, [", ".join(parameter.opts), parameter.metavar]))
+        name = " ".join(
+            filter(None, [", ".join(parameter.opts + parameter.secondary_opts), parameter.metavar])
+        )
     default = getattr(parameter.default, "value", parameter.default)
     shown = (
         "required" if parameter.required else "" if default is None or default is False else f"`{default}`"

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import bounds
+from bounds.core.display import typeset
 from bounds.core.notation import KEYWORDS
 from tests.core.formulas import by_mpmath
 
@@ -27,6 +28,14 @@ def test_it_is_described_and_found_by_name(bound):
     assert bound.origin != "user"
     assert set(bound.accepted) <= set(KEYWORDS)
     assert bound.latex().count("{") == bound.latex().count("}")
+
+
+@every_bound
+def test_no_two_of_its_symbols_look_alike(bound):
+    formulas = [bound.expr, *(expr for _, expr in bound.definitions)]
+    symbols = {symbol.name: symbol for formula in formulas for symbol in formula.free_symbols}
+    looks = [typeset(symbol).replace("{", "").replace("}", "") for symbol in symbols.values()]
+    assert sorted(looks) == sorted(set(looks))
 
 
 @every_bound

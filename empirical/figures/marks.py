@@ -87,7 +87,9 @@ def curve(ax: Axes, result: Result, at: ArrayLike, *, label: str = "", colour: s
     if vacuous.any():
         ax.plot(sizes, heights, alpha=0.35, label=text if vacuous.all() else None, **look)
     if not vacuous.all():
-        ax.plot(sizes, np.where(vacuous, np.nan, heights), label=text, **look)
+        # A floor says something right up to the first point at which it is zero.
+        beside = np.convolve(~vacuous, [1, 1, 1])[1:-1] > 0 if bound.side == "lower" else ~vacuous
+        ax.plot(sizes, np.where(beside, heights, np.nan), label=text, **look)
 
 
 def level(ax: Axes, height: float, label: str) -> None:
