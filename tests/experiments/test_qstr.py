@@ -26,7 +26,8 @@ def test_a_spent_budget_is_a_lower_limit_in_the_table_the_summary_and_the_figure
     assert {"task", "model", "seed", "samples", "reached"} <= set(table)
     assert table["reached"].to_dict() == {2: True, 8: False}
     assert [row["lower_limit"] for row in done.summary["means"]] == [False, True]
-    assert "1 of 2 runs are lower limits" in done.summary["findings"][0]["measured"]
+    times = table["samples"][8] / table["samples"][2]
+    assert done.summary["findings"][0]["measured"].startswith(f"at least {times:.1f} times")
     panel = separation_figure(done.table.assign(link="hermite"), published={}).axes[0]
     assert [arrow.xy[0] for arrow in panel.texts] == [8]
 
