@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
@@ -104,8 +104,9 @@ class LocalPool(Pool):
             progress(worker.fraction())
 
     def close(self) -> None:
-        for worker in [*self._busy, *self._idle]:
-            worker.stop()
+        # A process that has loaded torch is slow to exit, so they all exit at once.
+        with ThreadPoolExecutor(self.width) as threads:
+            list(threads.map(LocalWorker.stop, [*self._busy, *self._idle]))
 
 
 class ExecutorPool(Pool):
