@@ -25,10 +25,5 @@ def get(name: str) -> Bound:
     """
     by_name = {bound.name: bound for bound in catalogue()}
     if name not in by_name:
-        in_a_family = [full for full in by_name if full.partition(".")[2] == name]
-        raise InputError(
-            f"unknown bound {name!r}: did you mean {in_a_family[0]!r}?"
-            if in_a_family
-            else unknown("bound", name, by_name)
-        )
+        raise InputError(unknown("bound", name, by_name))
     return by_name[name]

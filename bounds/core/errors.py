@@ -35,7 +35,9 @@ class KeywordError(InputError, TypeError):
 def unknown(kind: str, name: object, choices: Iterable[object]) -> str:
     """The message for a name that is not among the choices, with the nearest one."""
     names = [str(choice) for choice in choices]
-    by_lower_case = {choice.lower(): choice for choice in names}
+    # A dotted name is often typed without its family.
+    by_lower_case = {choice.lower().rpartition(".")[2]: choice for choice in names}
+    by_lower_case |= {choice.lower(): choice for choice in names}
     near = get_close_matches(str(name).lower()[:200], by_lower_case, n=1)
     if near:
         return f"unknown {kind} {name!r}: did you mean {by_lower_case[near[0]]!r}?"

@@ -47,9 +47,10 @@ def alpha(
     device: DeviceOption = "cpu",
     as_json: JsonFlag = False,
 ) -> None:
-    """Estimate α from a data set: train over a range of head dimensions, fit the errors, and draw them.
+    """Estimate α from a data set, by training over head dimensions.
 
-    The estimate is marked unreliable where something other than the head dimension limits the errors.
+    The errors are fitted and drawn. The estimate is marked unreliable where something other than the head
+    dimension limits them.
     """
     from empirical.estimation.arrays import read_npz
 

@@ -55,7 +55,7 @@ def audit(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure a trained Transformer's norms, ranks and head spectra, and evaluate its risk bounds.
+    """Give a trained Transformer's norms, ranks, spectra and bounds.
 
     Example: tbounds audit distilbert/distilgpt2 --text sample.txt --out audit
     """

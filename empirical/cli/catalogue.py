@@ -78,7 +78,7 @@ def solve(
     settings: Settings = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find the least n, or the largest rank, at which a bound meets a target.
+    """Find the least n, or the largest rank, that meets a target.
 
     Example: tbounds solve approximation.pod_tail --for m_h --target 0.01 alpha=1 C=0.5
     """

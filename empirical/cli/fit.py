@@ -56,7 +56,7 @@ def fit(
     decimal: Annotated[str | None, _option(".|,", "The decimal mark, if the file leaves it open.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Estimate how fast an error falls with size, with a 95% interval and a verdict.
+    """Fit how fast an error falls, with a 95% interval and a verdict.
 
     Example: tbounds fit runs.csv --x m_h --y mse --form pod --error mse --plot fit.png
     """

@@ -15,7 +15,7 @@ def report(
     ],
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a results folder's summary, figures and report again, without training."""
+    """Redo a folder's summary, figures and report, without training."""
     from empirical import experiments
 
     with plain_warnings():

@@ -23,6 +23,14 @@ def test_list_and_show_cover_the_catalogue(as_json):
     assert [as_json(f"show {name}")["name"] for name in names] == names
 
 
+def test_the_help_cuts_no_summary_short(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert main(["--help"]) == 0
+    commands = capsys.readouterr().out.partition("Commands:")[2]
+    assert "audit" in commands
+    assert "..." not in commands
+
+
 def test_show_latex_prints_only_latex(capsys):
     assert main(["show", TAIL, "--latex"]) == 0
     assert capsys.readouterr().out.strip() == bounds.get(TAIL).latex()
@@ -60,6 +68,7 @@ def test_solve(as_json):
         (f"eval {TAIL} alpha=print(1) m_h=8 C=1", "must be a number"),
         (f"eval {TAIL} alpha=nan m_h=8 C=1", "must be finite"),
         ("eval pod_tail", f"did you mean '{TAIL}'"),
+        ("eval pod_tial", f"did you mean '{TAIL}'"),
         (f"solve {TAIL} --target 1", "--for"),
         (f"solve {TAIL} --for m_h --target 1 alpha=1,2 C=1", "one value"),
         ("evaluate", "No such command"),
