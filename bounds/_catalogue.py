@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from bounds.core.errors import InputError, unknown
 from bounds.core.labels import checked
-from bounds.core.text import html_table, text_table
+from bounds.core.render.text import html_table, text_table
 
 if TYPE_CHECKING:
     from bounds.core import Bound

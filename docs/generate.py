@@ -10,10 +10,10 @@ import typer
 from redraw import kept_results
 
 import bounds
-from bounds.core.display import provenance
 from bounds.core.labels import LABELS
 from bounds.core.notation import KEYWORDS
-from bounds.core.typesetting import typeset
+from bounds.core.render.display import provenance
+from bounds.core.render.typesetting import typeset
 from empirical.cli import app
 from empirical.cli.output import cell
 

@@ -13,7 +13,7 @@ from bounds._compare.conversions import converted
 from bounds._compare.rows import Row, row_of
 from bounds.core import Bound, InputError, Source, unknown
 from bounds.core.labels import checked
-from bounds.core.text import html_table, text_table
+from bounds.core.render.text import html_table, text_table
 from bounds.published import CLAIMED_RATES, ClaimedRate
 
 Entry = Bound | ClaimedRate | str

@@ -12,9 +12,9 @@ import sympy
 
 from bounds._compare.rows import Row
 from bounds.core import Bound, Source
-from bounds.core.inputs import as_wide
-from bounds.core.text import escape_latex, escape_markdown
-from bounds.core.typesetting import shown_positions, typeset, typeset_numbers
+from bounds.core.evaluate.arguments import as_wide
+from bounds.core.render.text import escape_latex, escape_markdown
+from bounds.core.render.typesetting import shown_positions, typeset, typeset_numbers
 from bounds.published import ClaimedRate
 
 _HEADER = ("Source", "Assumptions", "Order", "Value")

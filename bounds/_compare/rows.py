@@ -12,9 +12,9 @@ import numpy as np
 import sympy
 
 from bounds.core import Bound, InputError, Rate, Result, Solution
-from bounds.core.inputs import as_wide
-from bounds.core.orders import Order
-from bounds.core.orders.search import CARRIED, sizes
+from bounds.core.analyse.orders import Order
+from bounds.core.analyse.orders.search import CARRIED, sizes
+from bounds.core.evaluate.arguments import as_wide
 from bounds.core.result import listed
 from bounds.risk._least import Least
 

@@ -10,13 +10,13 @@ from bounds.core.errors import AssumptionError, InputError, unknown
 
 if TYPE_CHECKING:
     from bounds.core import sources, symbols
+    from bounds.core.analyse.orders import Order
+    from bounds.core.analyse.rates import Rate
+    from bounds.core.analyse.solving import Solution
     from bounds.core.bound import Bound
     from bounds.core.notation import keyword
-    from bounds.core.orders import Order
     from bounds.core.parts import Assumption, Free, Note
-    from bounds.core.rates import Rate
     from bounds.core.result import Result
-    from bounds.core.solving import Solution
     from bounds.core.sources import Source
     from bounds.core.special import Special
 
@@ -44,10 +44,10 @@ _HOMES = {
     "Bound": "bound",
     "Free": "parts",
     "Note": "parts",
-    "Order": "orders",
-    "Rate": "rates",
+    "Order": "analyse.orders",
+    "Rate": "analyse.rates",
     "Result": "result",
-    "Solution": "solving",
+    "Solution": "analyse.solving",
     "Source": "sources",
     "Special": "special",
     "keyword": "notation",

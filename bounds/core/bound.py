@@ -11,24 +11,16 @@ import numpy as np
 import sympy
 from sympy.logic.boolalg import Boolean
 
-from bounds.core import (
-    addition,
-    analysis,
-    asymptotics,
-    composition,
-    display,
-    expansion,
-    orders,
-    sizing,
-    solving,
-    symbols,
-)
+from bounds.core import addition, composition, symbols
+from bounds.core.analyse import asymptotics, expansion, minimising, orders, solving
+from bounds.core.analyse.orders import Order
+from bounds.core.analyse.rates import Rate
 from bounds.core.errors import InputError, KeywordError, unknown
-from bounds.core.inputs import as_wide, common_shape
+from bounds.core.evaluate import evaluation
+from bounds.core.evaluate.arguments import as_wide, common_shape
 from bounds.core.labels import LABELS, checked
-from bounds.core.orders import Order
 from bounds.core.parts import Assumption, Definition, Free, Note, as_expression
-from bounds.core.rates import Rate
+from bounds.core.render import display
 from bounds.core.result import Result, listed, with_sizes
 from bounds.core.sources import Source
 from bounds.core.statement import Setting, Statement
@@ -145,7 +137,7 @@ class Bound(Statement):
             >>> bounds.approximation.pod_tail(alpha=1, m_h=[8, 16], C=0.5).value.round(4)
             array([0.0294, 0.0151])
         """
-        return analysis.evaluate(self.given(**values))
+        return evaluation.evaluate(self.given(**values))
 
     def __add__(self, other: Bound) -> Bound:
         """Add two bounds, where their labels allow it. They share keywords, but not free parameters.
@@ -258,14 +250,14 @@ class Bound(Statement):
             >>> best.chosen, best.value
             ({'m_h': 10, 'm_FF': 40}, 0.2)
         """
-        names, budget = sizing.as_names(over), sizing.as_budget(subject_to)
+        names, budget = minimising.as_names(over), minimising.as_budget(subject_to)
         if fixed := [name for name in names if name in values]:
             raise KeywordError(f"{fixed[0]} is a size to choose, so it takes no value")
         limited = self._at(self.setting.without(*names))
         limited.assumptions += budget
         limited.__dict__.pop("formula", None)
         limited = Bound.given(limited, **values)
-        sizes, notes = sizing.best_sizes(limited, names, budget)
+        sizes, notes = minimising.best_sizes(limited, names, budget)
         own = self.given(
             **{name: x for name, x in values.items() if _is_symbolic(x) and name in self.accepted}
         )

@@ -9,9 +9,9 @@ import numpy as np
 import sympy
 
 from bounds.core.errors import InputError
+from bounds.core.evaluate.program import name_of
 from bounds.core.notation import KEYWORDS
 from bounds.core.parts import Definition
-from bounds.core.program import name_of
 from bounds.core.statement import Statement
 
 

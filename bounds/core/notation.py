@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from bounds.core import wide
 from bounds.core.errors import InputError, unknown
-from bounds.core.wide import Array, Wide
+from bounds.core.evaluate import wide
+from bounds.core.evaluate.wide import Array, Wide
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from bounds.core import wide
 from bounds.core.errors import InputError
+from bounds.core.evaluate import wide
+from bounds.core.evaluate.wide import Array, Wide
+from bounds.core.render.text import html_table
 from bounds.core.statement import Statement
-from bounds.core.text import html_table
-from bounds.core.wide import Array, Wide
 
 RELATIONS = {"upper": "≤", "lower": "≥", "exact": "=", "approximate": "≈"}
 

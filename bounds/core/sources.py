@@ -6,7 +6,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, replace
 
-from bounds.core.text import escape_latex
+from bounds.core.render.text import escape_latex
 
 
 @dataclass(frozen=True)

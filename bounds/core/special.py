@@ -7,8 +7,8 @@ import mpmath
 import numpy as np
 import sympy
 
-from bounds.core import wide
-from bounds.core.wide import Array, Operation, SignedLog, Wide
+from bounds.core.evaluate import wide
+from bounds.core.evaluate.wide import Array, Operation, SignedLog, Wide
 
 _BERNOULLI = [float(mpmath.bernoulli(k) / mpmath.factorial(k)) for k in range(2, 22, 2)]
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import sympy
 
-from bounds.core.formula import Formula
+from bounds.core.evaluate.formula import Formula
+from bounds.core.evaluate.wide import Wide
 from bounds.core.labels import LABELS
 from bounds.core.parts import Assumption, Definition, Free, Note
 from bounds.core.sources import Source
 from bounds.core.verbatim import for_pickle
-from bounds.core.wide import Wide
 
 
 class Setting(NamedTuple):

@@ -4,8 +4,8 @@ import numpy as np
 from sympy import Min, log
 
 from bounds.core import Assumption, Bound, Special, keyword, sources
+from bounds.core.evaluate.wide import Array
 from bounds.core.symbols import delta, n
-from bounds.core.wide import Array
 from bounds.risk._counts import at_any_size
 
 picked = keyword("picked", "training examples that determine the model", latex="k", domain="natural")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bounds.core.wide import Array
+from bounds.core.evaluate.wide import Array
 from bounds.risk._kl import kl_inverse
 
 _MOST_COUNTED = 1e9

@@ -3,8 +3,8 @@
 from sympy import Min, log
 
 from bounds.core import Assumption, Bound, Special, keyword
+from bounds.core.evaluate.wide import Array
 from bounds.core.symbols import delta, n
-from bounds.core.wide import Array
 from bounds.risk._counts import at_any_size
 
 errors = keyword("errors", "held-out examples that the model gets wrong", latex="e", domain="natural")

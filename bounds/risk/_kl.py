@@ -4,7 +4,7 @@ import numpy as np
 from sympy import Min
 
 from bounds.core import Special
-from bounds.core.wide import Array
+from bounds.core.evaluate.wide import Array
 
 _NEWTON_STEPS = 8
 _ROUNDING_MARGIN = 1e-13

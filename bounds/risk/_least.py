@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import sympy
 
-from bounds.core import Bound, InputError, Order, Rate, Result, orders, sizing, wide
-from bounds.core.inputs import as_wide
+from bounds.core import Bound, InputError, Order, Rate, Result
+from bounds.core.analyse import minimising, orders
+from bounds.core.evaluate import wide
+from bounds.core.evaluate.arguments import as_wide
 from bounds.core.result import with_sizes
 
 
@@ -81,7 +83,7 @@ class Least(Bound):
         return both.second.solve(name, target)
 
     def minimise(self, /, over: Any, subject_to: Any = (), **values: Any) -> Result:
-        names, budget = sizing.as_names(over), sizing.as_budget(subject_to)
+        names, budget = minimising.as_names(over), minimising.as_budget(subject_to)
         first, screen = (
             part.minimise(names, budget, **self._meant_for(part, values))
             for part in (self.first, self.screen)

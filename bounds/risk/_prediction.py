@@ -8,8 +8,8 @@ import sympy
 from numpy.typing import ArrayLike
 
 from bounds.core import Bound, InputError, Note, Special
+from bounds.core.evaluate.wide import Array
 from bounds.core.symbols import n, sigma
-from bounds.core.wide import Array
 from bounds.risk._symbols import INDEPENDENT, SCALAR
 
 MOST_DIRECTIONS = 5000

@@ -7,7 +7,7 @@ import sympy
 from sympy import Min, Rational, Symbol, exp, sqrt
 
 from bounds.core import Assumption, Bound, Free
-from bounds.core.program import name_of
+from bounds.core.evaluate.program import name_of
 from bounds.core.symbols import D, eps, n, sigma
 from bounds.core.verbatim import rebuilt
 from bounds.risk._chaining import WITH_ZERO, Chaining

@@ -7,8 +7,8 @@ import sympy
 from numpy.typing import ArrayLike
 
 from bounds.core import Bound, InputError
+from bounds.core.evaluate.wide import Array
 from bounds.core.symbols import n, sigma
-from bounds.core.wide import Array
 from bounds.risk._prediction import MOST_DIRECTIONS, SpectralSum, finite_array
 from bounds.risk._symbols import INDEPENDENT, SCALAR
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bounds.core.text import html_table
+from bounds.core.render.text import html_table
 from empirical.audits.findings import Findings
 from empirical.figures.report import Block, Caution, Section, Table, cell_text
 from empirical.store.readers.names import printable

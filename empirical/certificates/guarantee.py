@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 from bounds.core import InputError
-from bounds.core.text import html_table
+from bounds.core.render.text import html_table
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pandas import DataFrame
 
-from bounds.core.text import html_table
+from bounds.core.render.text import html_table
 from empirical.estimation.controls import HELD_OUT, OVERFIT, SWEEP, TRAIN, error_column, problems
 from empirical.fitting import Fit, fit
 from empirical.store.plain import plain

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from bounds.core.errors import InputError
-from bounds.core.text import html_table
+from bounds.core.render.text import html_table
 from empirical.fitting.columns import Where
 from empirical.fitting.describe import Line, aligned, size_name, subject, with_interval
 from empirical.fitting.extrapolation import LEAST_SIZES, TESTED_REACH, extrapolate

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bounds.core.errors import InputError
-from bounds.core.text import html_table
+from bounds.core.render.text import html_table
 from empirical.fitting.describe import Line, aligned, size_name, subject, with_interval
 from empirical.fitting.prediction import FittedCurve, HeldOut
 from empirical.fitting.rows import Rows

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import bounds
-from bounds.core.display import typeset
 from bounds.core.notation import KEYWORDS
+from bounds.core.render.display import typeset
 from tests.bounds.core.formulas import by_mpmath
 
 every_bound = pytest.mark.parametrize("bound", bounds.catalogue(), ids=lambda bound: bound.name)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import empirical
-from bounds.core.text import html_table
+from bounds.core.render.text import html_table
 from empirical.estimation.curves.figure import curve_figure, draw_curve
 from empirical.estimation.curves.verdicts import verdicts
 from empirical.fitting import Fit

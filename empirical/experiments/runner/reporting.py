@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bounds.core import InputError, unknown
-from bounds.core.text import html_table
+from bounds.core.render.text import html_table
 from empirical.experiments.runner.definition import DEFAULT_PRESET, Experiment, Plot, Summary
 from empirical.experiments.runner.registry import get_experiment
 from empirical.store.atomic import write_json

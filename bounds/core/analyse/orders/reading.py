@@ -1,0 +1,321 @@
+"""From a formula to its sign and growth, one operation at a time. What does not fit is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import sympy
+
+from bounds.core.analyse.expansion import Expander
+from bounds.core.analyse.orders.growth import (
+    ONE,
+    ZERO,
+    Atom,
+    Growth,
+    Region,
+    exponent,
+    monomial,
+    single,
+)
+from bounds.core.analyse.orders.signs import (
+    NoOrder,
+    brief,
+    exponential_minus_one,
+    usual_branch,
+    usual_condition,
+)
+from bounds.core.evaluate.program import name_of
+from bounds.core.notation import domain_of
+
+SignedGrowth = tuple[int, Growth]
+_ANY_POWER = 64  # λ^L is above every power of L, and a formula holds none higher than this
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A searched or integrated variable, as ``start · atom``. The atom runs from 1 to ``far``."""
+
+    atom: sympy.Symbol
+    start: sympy.Expr
+    direction: int
+    far: sympy.Expr | None
+
+    @staticmethod
+    def over(symbol: sympy.Symbol, low: sympy.Expr, high: sympy.Expr, *, from_high: bool = False) -> Sweep:
+        atom, has_low, has_high = sympy.Dummy(symbol.name, positive=True), low != 0, not high.is_infinite
+        if has_high and (from_high or not has_low):
+            return Sweep(atom, high, -1, low / high if has_low else None)
+        if has_low:
+            return Sweep(atom, low, 1, high / low if has_high else None)
+        return Sweep(atom, sympy.S.One, 0, None)
+
+
+class Reader:
+    """Reads expressions in the atoms of a region.
+
+    ``safe`` says that a smaller value of the expression only makes the bound worse. Only then may a free
+    parameter be in a difference such as 1 − t, since the search would otherwise drive that to zero.
+    """
+
+    def __init__(self, region: Region, searched: Iterable[sympy.Symbol]) -> None:
+        self.region, self.signs = region, region.signs
+        self.searched = set(searched)
+        self.ceilings: dict[sympy.Symbol, list[sympy.Expr]] = {}
+        """Assumptions such as rank ≤ d."""
+        self.gaps: dict[Atom, sympy.Expr] = {}
+        """Atoms for differences such as d − rank, which have no order and so must not reach the answer."""
+        self._exponents: dict[Atom, Growth] = {}
+        self._read: dict[tuple[sympy.Expr, bool], SignedGrowth] = {}
+
+    def positive(self, expr: sympy.Expr, safe: bool = False) -> Growth:
+        sign, growth = self.signed(expr, safe)
+        if sign < 0:
+            raise NoOrder(f"{brief(expr)} is negative")
+        return growth
+
+    def signed(self, expr: sympy.Expr, safe: bool = False) -> SignedGrowth:
+        if (expr, safe) not in self._read:
+            sign, growth = self._dispatch(expr, safe) if self.moves(expr) else (self.signs.of(expr), ONE)
+            self._read[expr, safe] = (sign, growth) if sign and growth != ZERO else (0, ZERO)
+        return self._read[expr, safe]
+
+    def moves(self, expr: sympy.Basic) -> bool:
+        return not expr.free_symbols.isdisjoint(self.region.directions)
+
+    def ends(self, sweep: Sweep) -> tuple[Growth | None, Growth | None]:
+        """The least and the largest value of a sweep's atom."""
+        near, far = ONE if sweep.direction else None, None if sweep.far is None else self.positive(sweep.far)
+        return (near, far) if sweep.direction >= 0 else (far, near)
+
+    def _dispatch(self, expr: sympy.Expr, safe: bool) -> SignedGrowth:
+        region = self.region
+        if expr.is_Symbol:
+            return 1, single(monomial({expr: 1}))
+        if expr.is_Add:
+            return self._sum(expr, safe)
+        if expr.is_Mul:
+            return self._product(expr, safe)
+        if expr.is_Pow or isinstance(expr, sympy.exp):
+            base, power = (sympy.E, expr.exp) if isinstance(expr, sympy.exp) else expr.args
+            return (
+                self._exponential(base, power, safe) if self.moves(power) else self._power(base, power, safe)
+            )
+        if isinstance(expr, sympy.log) and len(expr.args) == 1:
+            return self._logarithm(expr.args[0], safe)
+        if isinstance(expr, sympy.Min):
+            return 1, region.least(*(self.positive(part, safe) for part in expr.args))
+        if isinstance(expr, sympy.Max):
+            parts = [self.signed(part, safe) for part in expr.args]
+            if any(sign >= 0 for sign, _ in parts):
+                return 1, region.add(*(growth for sign, growth in parts if sign > 0))
+        if isinstance(expr, sympy.Piecewise):
+            value, condition = expr.args[0].expr, usual_condition(expr.args[0].cond)
+            is_nonzero_case = isinstance(condition, sympy.StrictGreaterThan) and condition.rhs == 0
+            holds = is_nonzero_case and self.signed(condition.lhs, safe)[0] > 0
+            return self.signed(value if holds else usual_branch(expr), safe)
+        if isinstance(expr, sympy.Integral):
+            return 1, self._integral(expr.function, *expr.limits[0], safe=safe)
+        return 1, self._function(expr, safe)
+
+    def _function(self, expr: sympy.Expr, safe: bool) -> Growth:
+        region, last = self.region, expr.args[-1]
+        if getattr(expr, "same_order", None):
+            return self.positive(expr.same_order(*expr.args), safe)
+        if isinstance(expr, sympy.Abs):
+            return self.signed(last, safe)[1]
+        if isinstance(expr, sympy.tanh):
+            return region.least(ONE, self.positive(last, safe))
+        if isinstance(expr, sympy.ceiling):
+            return region.add(ONE, self.positive(last, safe))
+        if isinstance(expr, sympy.floor) and region.at_most(ONE, growth := self.positive(last, safe)):
+            return growth
+        if isinstance(expr, sympy.zeta) and len(expr.args) == 2 and not self.moves(s := expr.args[0]):
+            return self.positive(last ** (1 - s) + last**-s, safe)
+        raise NoOrder(f"{brief(expr)} is not a sum of powers")
+
+    def _product(self, expr: sympy.Expr, safe: bool) -> SignedGrowth:
+        fixed, moving = self._split(expr)
+        sign = self.signs.of(sympy.Mul(*fixed))
+        factors = [self.signed(factor, safe == (sign > 0)) for factor in moving] if sign else []
+        for factor_sign, _ in factors:
+            sign *= factor_sign
+        return sign, self.region.multiply(*(growth for _, growth in factors))
+
+    def _power(self, base: sympy.Expr, power: sympy.Expr, safe: bool) -> SignedGrowth:
+        rising = self.signs.proved(power)
+        sign, growth = self.signed(base, rising is not None and safe == (rising > 0))
+        if sign < 0 and not power.is_Integer:
+            raise NoOrder(f"{brief(base)} is negative")
+        return sign if power.is_odd else abs(sign), self.region.power(growth, exponent(power))
+
+    def _sum(self, expr: sympy.Expr, safe: bool) -> SignedGrowth:
+        region = self.region
+        if found := exponential_minus_one(expr):
+            outer, x = found
+            sign, growth = self.signed(x, safe == (outer > 0))
+            rise = self.positive(sympy.exp(x), safe) if sign > 0 else ONE
+            return outer * sign, region.multiply(region.least(ONE, growth), rise)
+        fixed, moving = self._split(expr)
+        parts = {term: self.signed(term, safe) for term in [sympy.Add(*fixed), *moving]}
+        added, subtracted = (region.add(*(g for sign, g in parts.values() if sign == s)) for s in (1, -1))
+        if ZERO in (added, subtracted):
+            return (1, added) if subtracted == ZERO else (-1, subtracted)
+        if cases := _cases_of_min(expr):
+            with suppress(NoOrder):
+                return 1, region.least(*(self.positive(case, safe) for case in cases))
+        negative = [term for term, (sign, _) in parts.items() if sign < 0]
+        if safe or self.searched.isdisjoint(sympy.Add(*negative).free_symbols):
+            if region.vanishes(region.multiply(subtracted, region.inverse(added))):
+                return 1, added
+            if self._stays_above(expr, negative, added, safe):
+                return 1, added
+            if not safe and self._is_gap(expr):
+                atom = sympy.Dummy("gap", positive=True)
+                region.add_atom(atom, 1)
+                self.gaps[atom] = expr
+                return 1, single(monomial({atom: 1}))
+            is_unlimited = expr.free_symbols.isdisjoint({*self.ceilings, *self.searched})
+            if is_unlimited and region.vanishes(region.multiply(added, region.inverse(subtracted))):
+                return -1, subtracted
+        raise NoOrder(f"the terms of {brief(expr)} can cancel")
+
+    def _is_gap(self, expr: sympy.Expr) -> bool:
+        """Whether it is a size's distance from its ceiling, such as d − rank, plus at most a constant."""
+        rests = (
+            expr - (ceiling - size)
+            for size, ceilings in self.ceilings.items()
+            for ceiling in ceilings
+            if domain_of(size).counts
+        )
+        return any(rest.is_Number and rest >= 0 for rest in rests)
+
+    def _stays_above(self, expr: sympy.Expr, negative: list[sympy.Expr], added: Growth, safe: bool) -> bool:
+        """Whether a difference such as 2d − rank keeps its order when rank is as large as it may be."""
+        # Of several ceilings the mean is one too, and it leaves a share of each in d + rows − rank.
+        for pick in (lambda ceilings: ceilings[0], lambda ceilings: sympy.Add(*ceilings) / len(ceilings)):
+            worst = expr
+            for term in negative:
+                for symbol, ceilings in self.ceilings.items():
+                    if term.as_independent(symbol, as_Add=False)[1] == symbol:
+                        worst += term.xreplace({symbol: pick(ceilings)}) - term
+                        break
+            if worst != expr:
+                with suppress(NoOrder):
+                    sign, growth = self.signed(worst, safe)
+                    if sign > 0 and self.region.at_most(added, growth):
+                        return True
+        return False
+
+    def _logarithm(self, x: sympy.Expr, safe: bool) -> SignedGrowth:
+        region = self.region
+        constant = sympy.Add(*self._split(x)[0]) if x.is_Add else sympy.S.Zero
+        if constant == 1:
+            sign, growth = self.signed(x - 1, safe)
+            if sign >= 0:
+                return 1, region.least(growth, self._log_size(growth))
+            if region.vanishes(growth):
+                return -1, growth
+            raise NoOrder(f"the terms of {brief(x)} can cancel")
+        growth = self.positive(x, safe)
+        if growth == ONE:
+            if self.signs.proved(constant - 1) == 1 and self.signed(x - constant, safe)[0] >= 0:
+                return 1, ONE
+            if cases := _cases_of_min(x):
+                return 1, region.least(*(self.positive(sympy.log(case), safe) for case in cases))
+            raise NoOrder(f"{brief(x)} may be near 1, where its logarithm is near 0")
+        if region.at_most(growth, ONE):
+            return -1, self._log_size(region.inverse(growth))
+        if not region.at_most(ONE, growth):
+            self.signs.suppose_positive(x - 1)
+        return 1, self._log_size(growth)
+
+    def _log_size(self, growth: Growth) -> Growth:
+        """The growth of ln(2 + x): a constant, except that ln(λ^L) ≍ L."""
+        sizes = []
+        for terms in growth:
+            parts = [ONE]
+            for term in terms:
+                signs = {atom: self.signs.of(power) for atom, power in term if atom in self._exponents}
+                if len(set(signs.values())) > 1:
+                    raise NoOrder("it takes the logarithm of a ratio of exponentials")
+                parts += [self._exponents[atom] for atom, sign in signs.items() if sign > 0]
+            sizes.append(self.region.add(*parts))
+        return self.region.least(*sizes)
+
+    def _exponential(self, base: sympy.Expr, power: sympy.Expr, safe: bool) -> SignedGrowth:
+        if not self.searched.isdisjoint(base.free_symbols | power.free_symbols):
+            return self._searched_tail(base, power, safe)
+        factors = []
+        for term in sympy.Add.make_args(sympy.expand_mul(power, deep=False)):
+            root = base
+            logs = [factor for factor in sympy.Mul.make_args(term) if isinstance(factor, sympy.log)]
+            if base is sympy.E and len(logs) == 1:
+                root, term = logs[0].args[0], term / logs[0]
+            fixed, moving = self._split(term, sympy.Mul)
+            atom = self._atom(root, sympy.Mul(*moving)) if moving else self.positive(root, False)
+            factors.append(self.region.power(atom, exponent(sympy.Mul(*fixed))))
+        return 1, self.region.multiply(*factors)
+
+    def _atom(self, base: sympy.Expr, power: sympy.Expr) -> Growth:
+        """base^power, with every constant inside it kept."""
+        region = self.region
+        rising, logarithm = self.signed(sympy.log(base, evaluate=False))
+        sign, size = self.signed(power)
+        if rising * sign == 0:
+            return ONE
+        if rising * sign < 0:
+            return region.inverse(self._atom(base**rising, sign * power))
+        size = region.multiply(size, logarithm)
+        if region.at_most(size, ONE):
+            if region.vanishes(size) or not (self.moves(base) or power.has(sympy.log)):
+                return ONE
+            raise NoOrder(f"the logarithms in the exponent of {brief(base**power)} matter")
+        atom = sympy.Pow(base, power, evaluate=False)
+        if atom not in self._exponents:
+            self._exponents[atom] = size
+            region.add_atom(atom, 1)
+            floors = [region.power(size, Fraction(_ANY_POWER))]
+            if power.is_Symbol and region.directions[power] == 1:
+                floors.append(self.positive(base))
+            for term in (term for floor in floors if len(floor) == 1 for term in floor[0]):
+                region.require(term, monomial({atom: 1}))
+        return single(monomial({atom: 1}))
+
+    def _searched_tail(self, base: sympy.Expr, power: sympy.Expr, safe: bool) -> SignedGrowth:
+        """A tail such as e^(−t²), for t ≥ 1, is gone once t is a power of a logarithm."""
+        region = self.region
+        atoms = self.searched & power.free_symbols
+        if base is sympy.E and len(atoms) == 1 and not self._exponents:
+            (atom,) = atoms
+            sign, growth = self.signed(power, safe)
+            slow = single(monomial({atom: Fraction(region.directions[atom], _ANY_POWER)}))
+            if sign < 0 and region.directions[atom] and region.at_most(slow, growth):
+                return 0, ZERO
+            if region.at_most(growth, ONE) and not power.has(sympy.log):
+                return 1, ONE
+        raise NoOrder(f"a free parameter is in the exponential {brief(base**power)}")
+
+    def _integral(self, integrand: sympy.Expr, x: sympy.Symbol, *ends: sympy.Expr, safe: bool) -> Growth:
+        """∫ f(x) dx is the largest x·f(x), up to the logarithm of the range."""
+        sweep = Sweep.over(x, *ends, from_high=True)
+        self.region.add_atom(sweep.atom, sweep.direction)
+        self.searched.add(sweep.atom)
+        point = sweep.start * sweep.atom
+        integrand = Expander("the integral", {name_of(x): point})(integrand)
+        growth = self.region.multiply(self.positive(point), self.positive(integrand, safe))
+        return self.region.maximise(growth, sweep.atom, *self.ends(sweep))
+
+    def _split(self, expr: sympy.Expr, kind: Any = None) -> tuple[list[sympy.Expr], list[sympy.Expr]]:
+        """The constant and the moving terms, or factors."""
+        parts = (kind or expr.func).make_args(expr)
+        return [part for part in parts if not self.moves(part)], [part for part in parts if self.moves(part)]
+
+
+def _cases_of_min(expr: sympy.Expr) -> list[sympy.Expr]:
+    """For a sum such as min(a, b) − c, the sums of which it is the least. Otherwise nothing."""
+    least = next((term for term in sympy.Add.make_args(expr) if isinstance(term, sympy.Min)), None)
+    return [] if least is None else [expr - least + part for part in least.args]

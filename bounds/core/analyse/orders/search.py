@@ -1,0 +1,217 @@
+"""The order of a whole bound: free parameters at their best, over the range where it is not vacuous."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import sympy
+
+from bounds.core.analyse.expansion import Expander, meanings
+from bounds.core.analyse.orders.growth import (
+    ONE,
+    UNIT,
+    ZERO,
+    Growth,
+    Monomial,
+    Region,
+    Sum,
+    height,
+    is_numeric,
+    single,
+    terms_of,
+    times,
+)
+from bounds.core.analyse.orders.reading import Reader, Sweep
+from bounds.core.analyse.orders.shown import Order
+from bounds.core.analyse.orders.signs import NoOrder, Signs, brief
+from bounds.core.errors import InputError, KeywordError, unknown
+from bounds.core.notation import KEYWORDS, domain_of
+from bounds.core.statement import Statement
+
+# Errors that a user measures or assumes, often as zero. Counted as constants they would hide every rate.
+CARRIED = ("train_excess", "train_loss", "sample_excess", "margin_error", "link_error", "token_tail")
+_SHRINKING = ("eps", "target_risk", *CARRIED)
+_SIZES_BY_NORM = ("eps", "B_11", "B_21", "bits")
+
+
+def order(bound: Statement, names: Sequence[str], *, or_else: Statement | None = None) -> Order:
+    """The order in these keywords, or in every open size. With ``or_else``, of the smaller of two bounds."""
+    for name in names:
+        if not isinstance(name, str):
+            raise InputError(f'order takes the names of keywords, such as "n", not {name!r}')
+        if name not in bound.accepted:
+            raise KeywordError(f"{bound.name}: {unknown('keyword', name, bound.accepted)}")
+    names = tuple(dict.fromkeys(names or sizes(bound.keywords)))
+    try:
+        return _order(bound, names, or_else)
+    except (NoOrder, RecursionError) as error:
+        reason = error if isinstance(error, NoOrder) else "it nests too deeply"
+        raise InputError(
+            f"{bound.name} has no order in {', '.join(names) or 'its sizes'}: {reason}"
+        ) from None
+
+
+def sizes(keywords: Iterable[str]) -> list[str]:
+    """The keywords in which a paper would state an order."""
+    return [k for k in keywords if k in _SIZES_BY_NORM or (k in KEYWORDS and KEYWORDS[k].domain.counts)]
+
+
+def _order(bound: Statement, names: tuple[str, ...], or_else: Statement | None) -> Order:
+    # Whether a bound is vacuous depends on n, so n varies even if it was not asked for, until the last step.
+    hides_n = _is_capped(bound) and "n" in bound.accepted and "n" not in (*names, *bound.setting.ties)
+    carried = [name for name in CARRIED if name in bound.keywords and name not in names]
+    moving = [*names, *carried, *["n"] * hides_n]
+    region, growth, trivial = _at_its_best(bound, moving)
+    if or_else is not None:
+        other_region, other, _ = _at_its_best(or_else, moving)
+        for atom in {atom for term in terms_of(other) for atom, _ in term} - region.directions.keys():
+            region.add_atom(atom, other_region.directions[atom])
+        region.signs.conditions += [
+            c for c in other_region.signs.conditions if c not in region.signs.conditions
+        ]
+        growth = region.least(growth, other)
+    growth = _simplified(region, growth, trivial)
+    if hides_n:
+        n = next(atom for atom in region.directions if atom.is_Symbol and atom.name == "n")
+        if any(atom != n and atom.has(n) for term in terms_of(growth) for atom, _ in term):
+            raise NoOrder("n is in an exponent, so it must be among the variables")
+        growth = _simplified(region, region.minimise(growth, n, ONE, ONE), None)
+    if growth == ZERO:
+        raise NoOrder("it is zero once they are large")
+    return Order._of(growth, names, bound.side, region.signs.conditions)
+
+
+def _is_capped(bound: Statement) -> bool:
+    return bound.side == "upper" and bound.trivial is not None
+
+
+def _at_its_best(bound: Statement, moving: list[str]) -> tuple[Region, Growth, Monomial | None]:
+    """The growth with free parameters removed, and the level at which the bound is vacuous."""
+    expand, sweeps = _with_sweeps(bound, moving)
+    total = expand(bound.expr)
+    assumptions = [expand(item.condition) for item in bound.assumptions if item.condition is not None]
+
+    region = Region(Signs(assumptions, bound.example))
+    for symbol in map(expand.symbol, moving):
+        region.add_atom(symbol, -1 if symbol.name in _SHRINKING or domain_of(symbol).high == 1 else 1)
+    for sweep in sweeps:
+        region.add_atom(sweep.atom, sweep.direction)
+    reader = Reader(region, (sweep.atom for sweep in sweeps))
+    for assumption in assumptions:
+        _assume(reader, assumption)
+    trivial = _vacuous_level(reader, expand(bound.trivial)) if _is_capped(bound) else None
+    region.vacuous_level = trivial
+    if trivial is not None:
+        _mark_vacuous_ends(reader, total, trivial)
+
+    growth = reader.positive(total, safe=bound.side == "lower")
+    for atom in (atom for term in terms_of(growth) for atom, _ in term if atom in reader.gaps):
+        raise NoOrder(f"the terms of {brief(reader.gaps[atom])} can cancel")
+    growth = _without_cap(region, growth, trivial)
+    for sweep in reversed(sweeps):
+        best = region.maximise if bound.side == "lower" else region.minimise
+        growth = best(growth, sweep.atom, *reader.ends(sweep))
+    return region, growth, trivial
+
+
+def _with_sweeps(bound: Statement, moving: list[str]) -> tuple[Expander, list[Sweep]]:
+    """An expander that writes each free parameter as an end of its range, times an atom."""
+    known, sweeps = meanings(bound, but=moving), []
+    expand = Expander(bound.name, known)
+    for parameter in bound.free:
+        symbol, domain = parameter.symbol, domain_of(parameter.symbol)
+        if symbol.name in bound.formula.free and symbol.name not in (*moving, *known):
+            low = sympy.S(max(domain.low, 0)) if parameter.low is None else parameter.low
+            high = sympy.S(domain.high) if parameter.high is None else parameter.high
+            unknown_ends = Sweep.over(
+                symbol, *(end if expand(end) != 0 else sympy.S.Zero for end in (low, high))
+            )
+            known = {symbol.name: unknown_ends.start * unknown_ends.atom} | known
+            sweeps.append(unknown_ends)
+    expand = Expander(bound.name, known)
+    return expand, [
+        Sweep(s.atom, expand(s.start), s.direction, None if s.far is None else expand(s.far)) for s in sweeps
+    ]
+
+
+def _assume(reader: Reader, assumption: sympy.Basic) -> None:
+    """Use an assumption such as rank ≤ d to compare monomials, unless it stops a variable from growing."""
+    if not isinstance(assumption, sympy.core.relational._Inequality):
+        return
+    small, large = assumption.lts, assumption.gts
+    if not reader.moves(small) or not reader.searched.isdisjoint(assumption.free_symbols):
+        return
+    if small.is_Symbol:
+        reader.ceilings.setdefault(small, []).append(large)
+    if reader.moves(large):
+        with suppress(NoOrder, ValueError):
+            (terms,), ((ceiling,),) = reader.positive(small), reader.positive(large)
+            for term in terms:
+                reader.region.require(term, ceiling)
+
+
+def _vacuous_level(reader: Reader, trivial: sympy.Expr) -> Monomial | None:
+    with suppress(NoOrder, ValueError):
+        ((level,),) = reader.positive(trivial)
+        return level
+    return None
+
+
+def _mark_vacuous_ends(reader: Reader, total: sympy.Expr, trivial: Monomial) -> None:
+    """A term such as D·ε is vacuous by itself once ε is large."""
+    for atom in [atom for atom in reader.searched if reader.region.directions[atom] == 0]:
+        for term in sympy.Add.make_args(total):
+            factor, moving = term.as_independent(*reader.searched, as_Add=False)
+            base, power = moving.as_base_exp()
+            if base == atom and not reader.moves(power):
+                sign, growth = reader.signed(factor)
+                if sign > 0 and reader.region.at_most(single(trivial), growth):
+                    reader.region.mark_vacuous(atom, reader.signs.of(power))
+
+
+def _without_cap(region: Region, growth: Growth, trivial: Monomial | None) -> Growth:
+    """The cases that can be below the vacuous level, if there are any."""
+    if trivial is None:
+        return growth
+    return tuple(terms for terms in growth if not region.at_most(single(trivial), (terms,))) or growth
+
+
+def _simplified(region: Region, growth: Growth, trivial: Monomial | None) -> Growth:
+    """Drop each case that another beats, and each term that the rest outweigh, where the bound is of use."""
+    growth = _without_cap(region, growth, trivial)
+    if trivial is not None and region.at_most(single(trivial), growth):
+        trivial = None  # vacuous or not by its constants alone, so all of it matters
+
+    def outweighed(term: Monomial, terms: Sum) -> bool:
+        return any(region.below(term, other) for other in terms) or not _can_lead(
+            region, term, terms, trivial
+        )
+
+    cases = sorted(growth, key=len)
+    for case in cases[::-1]:
+        if any(all(outweighed(term, case) for term in other) for other in cases if other != case):
+            cases.remove(case)
+    for position, case in enumerate(cases):
+        for term in case:
+            rest = tuple(other for other in cases[position] if other != term)
+            if rest and outweighed(term, rest):
+                cases[position] = rest
+    return tuple(cases)
+
+
+def _can_lead(region: Region, term: Monomial, others: Sum, trivial: Monomial | None) -> bool:
+    """Whether ``term`` may exceed all the others, somewhere that they are below the vacuous level."""
+    others = tuple(filter(is_numeric, others))
+    if not (others and is_numeric(term) and is_numeric(trivial or UNIT)):
+        return True
+    leads = [[float(height(times(other, term, -1), edge)) for edge in region.edges] for other in others]
+    useful = [] if trivial is None else [times(other, trivial, -1) for other in others]
+    limits = [[float(height(ratio, edge)) for edge in region.edges] for ratio in useful]
+    if any(max(column[: len(leads)]) < 0 >= max(column) for column in zip(*leads, *limits, strict=True)):
+        return True
+
+    from scipy.optimize import linprog  # slow to import, and the edges alone often answer
+
+    found = linprog([0] * len(region.edges), leads + limits, [-1] * len(leads) + [0] * len(limits))
+    return bool(found.status != 2)  # only proved infeasibility drops a term

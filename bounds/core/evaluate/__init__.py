@@ -1,0 +1,1 @@
+"""From a formula to numbers: wide floats, integrals, free parameters and precision."""

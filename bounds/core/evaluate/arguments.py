@@ -1,0 +1,82 @@
+"""From what a caller passes to checked numbers."""
+
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Rational, Real
+from typing import Any
+
+import numpy as np
+import sympy
+
+from bounds.core.errors import InputError
+from bounds.core.evaluate.program import number
+from bounds.core.evaluate.wide import LOG_RANGE, Wide, concatenate
+from bounds.core.result import Result, extended
+
+MOST_SETTINGS = 10_000_000
+
+
+def as_wide(name: str, value: Any) -> Wide:
+    """A finite real number, or an array of them. Integers may be of any size."""
+    if isinstance(value, Wide):
+        return value
+    if isinstance(value, Result):
+        return extended(value)
+    if isinstance(value, sympy.Expr) and value.is_number and value.is_finite:
+        return _keeping(np.asarray(value, dtype=object), number(value if value.is_Atom else value.evalf(20)))
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):
+        raise InputError(f"{name} must be a number or a regular array of numbers") from None
+    if array.size > MOST_SETTINGS:
+        raise InputError(f"{name} has {array.size:,} values, and the limit is {MOST_SETTINGS:,}")
+    if array.dtype.kind in "iuf":
+        result = Wide(array.astype(float)[()])
+    elif array.dtype.kind == "O" and all(isinstance(item, Real | Decimal) for item in array.flat):
+        items = [_exact(item).broadcast_to((1,)) for item in array.flat] or [Wide(np.empty(0))]
+        result = concatenate(items).rearranged(lambda part: part.reshape(array.shape))
+    else:
+        raise InputError(f"{name} must be a number or an array of numbers, not {_brief(value)}")
+    unusable = ~np.isfinite(result.value) & result.fits
+    if unusable.any():
+        raise InputError(f"{name} must be finite, not {np.asarray(result.value)[unusable].flat[0]}")
+    is_rounded = array.dtype.kind == "O" or (array.dtype.kind in "iu" and (abs(result.value) >= 2**53).any())
+    return _keeping(array.astype(object), result) if is_rounded else result
+
+
+def common_shape(values: Mapping[str, Wide]) -> tuple[int, ...]:
+    shapes = {name: np.shape(x.value) for name, x in values.items() if np.ndim(x.value)}
+    try:
+        shape = np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"{name} has shape {shape}" for name, shape in shapes.items())
+        raise InputError(f"the keywords do not broadcast together: {listed}") from None
+    if math.prod(shape) > MOST_SETTINGS:
+        raise InputError(
+            f"the keywords make {math.prod(shape):,} settings, and the limit is {MOST_SETTINGS:,}"
+        )
+    return shape
+
+
+def _keeping(original: np.ndarray, rounded: Wide) -> Wide:
+    rounded.exact = original
+    return rounded
+
+
+def _exact(item: Any) -> Wide:
+    """An integer, fraction or decimal, which may lie past the float range."""
+    if isinstance(item, Rational) and item:
+        log = math.log(abs(item.numerator)) - math.log(item.denominator)
+    elif isinstance(item, Decimal) and item.is_finite() and item:
+        log = float(item.copy_abs().ln())
+    else:
+        log = 0.0
+    if abs(log) < LOG_RANGE:
+        return Wide(np.float64(item))
+    return Wide.from_log(np.float64(log), 1.0 if item > 0 else -1.0)
+
+
+def _brief(value: Any) -> str:
+    text = " ".join(repr(value).split())
+    return text if len(text) <= 40 else text[:37] + "..."

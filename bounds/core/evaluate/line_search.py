@@ -1,0 +1,89 @@
+"""The minimum of a function of one variable, for many settings at once and without one affecting another.
+
+A scan brackets it. With few settings a round costs the same however many points it tries, so dense grids
+close in. With many, each point counts, and Brent's method does.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bounds.core.evaluate.wide import Array
+
+_NEAR = 48.0  # the half-width of the first scan
+_FAR = _NEAR * 2.0 ** np.arange(1, 35)
+_TOLERANCE = 1e-7
+_PARABOLA_TOLERANCE = 1e-4  # a smooth minimum is then right to 1e-10; finer steps only chase rounding noise
+_GOLDEN = (3 - 5**0.5) / 2
+
+
+def least(
+    cost: Callable[[Array], Array], low: Array, high: Array, shape: tuple[int, ...], points: int
+) -> Array:
+    """Where in [low, high] ``cost`` is least. It is called on arrays of shape (candidates, *shape)."""
+
+    def leading(offsets: Array) -> Array:
+        return offsets.reshape((-1,) + (1,) * len(shape))
+
+    centre = np.broadcast_to(np.clip(0.0, low, high), shape)
+    tried = np.clip(centre + leading(np.linspace(-_NEAR, _NEAR, 8 * points + 1)), low, high)
+    costs = cost(tried)
+    lowest = costs.min(axis=0)
+    at_edge = ((costs[0] == lowest) & (tried[0] > low)) | ((costs[-1] == lowest) & (tried[-1] < high))
+    if at_edge.any():
+        far = np.clip(centre + leading(np.concatenate([-_FAR, _FAR])), low, high)
+        tried = np.concatenate([tried, far])
+        costs = np.concatenate([costs, np.where(at_edge, cost(far), np.inf)])
+    left, best, right, lowest = _bracket(tried, costs)
+    if points == 1:
+        return _brent(cost, left, best, right, lowest)
+
+    steps = leading(np.arange(1, points + 1) / (points + 1))
+    while (unfinished := right - left > _TOLERANCE + 2e-15 * np.abs(best)).any():
+        tried = np.concatenate([best + steps * (left - best), best + steps * (right - best)])
+        costs = np.where(unfinished, cost(tried), np.inf)
+        ends = np.full((2, *shape), np.inf)
+        left, best, right, lowest = _bracket(
+            np.concatenate([[best, left, right], tried]), np.concatenate([[lowest], ends, costs])
+        )
+    return best
+
+
+def _bracket(tried: Array, costs: Array) -> tuple[Array, Array, Array, Array]:
+    """The best point, its nearest neighbour on each side, and its cost. The first of equals wins."""
+    lowest = costs.min(axis=0)
+    best = np.take_along_axis(tried, costs.argmin(axis=0)[None], axis=0)[0]
+    left = np.where(tried < best, tried, -np.inf).max(axis=0)
+    right = np.where(tried > best, tried, np.inf).min(axis=0)
+    return np.where(np.isinf(left), best, left), best, np.where(np.isinf(right), best, right), lowest
+
+
+def _brent(cost: Callable[[Array], Array], left: Array, best: Array, right: Array, lowest: Array) -> Array:
+    """Brent's method on every setting at once: one point a round, by a parabola while that makes progress."""
+    second = third = best
+    second_cost = third_cost = lowest
+    step = earlier_step = np.zeros_like(best)
+    while True:
+        least_step = _PARABOLA_TOLERANCE / 4 + 5e-16 * np.abs(best)
+        unfinished = right - left > 4 * least_step
+        if not unfinished.any():
+            return best
+        with np.errstate(all="ignore"):
+            r, q = (best - second) * (lowest - third_cost), (best - third) * (lowest - second_cost)
+            to_vertex = ((best - third) * q - (best - second) * r) / (2 * (r - q))
+        below, above = left - best, right - best
+        wider = np.where(above > -below, above, below)
+        trusted = (2 * np.abs(to_vertex) < np.abs(earlier_step)) & (below < to_vertex) & (to_vertex < above)
+        step, earlier_step = np.where(trusted, to_vertex, _GOLDEN * wider), np.where(trusted, step, wider)
+        # Once the vertex has settled, a least step to each side closes the bracket.
+        tried = best + np.where(np.abs(step) < least_step, np.copysign(least_step, wider), step) * unfinished
+        found = cost(tried[None])[0]
+        better = unfinished & (found < lowest)
+        loser, loser_cost = np.where(better, best, tried), np.where(better, lowest, found)
+        best, lowest = np.where(better, tried, best), np.where(better, found, lowest)
+        left, right = np.where(loser < best, loser, left), np.where(loser > best, loser, right)
+        is_second = (loser_cost <= second_cost) | (second == best) | better
+        is_third = (loser_cost <= third_cost) | (third == best) | (third == second)
+        third = np.where(is_second, second, np.where(is_third, loser, third))
+        third_cost = np.where(is_second, second_cost, np.where(is_third, loser_cost, third_cost))
+        second, second_cost = np.where(is_second, loser, second), np.where(is_second, loser_cost, second_cost)

@@ -1,0 +1,1 @@
+"""A bound as text and as LaTeX."""
