@@ -16,19 +16,19 @@ from torch import Tensor
 from bounds.core import InputError
 from empirical.audits import risk, rows
 from empirical.audits.assumptions import assumption_rows
-from empirical.audits.checkpoints import samples
-from empirical.audits.checkpoints.changes import Changes, changes
-from empirical.audits.checkpoints.doubts import doubts
-from empirical.audits.checkpoints.forward_check import check_forward, probes_for
-from empirical.audits.checkpoints.measure import measure
-from empirical.audits.checkpoints.model import Model, open_model
-from empirical.audits.checkpoints.network import Network
-from empirical.audits.checkpoints.steps import Embedding, Patches, Step
-from empirical.audits.checkpoints.truncation import truncations
 from empirical.audits.margins import Labelled, best_margin, margins
 from empirical.audits.model_class import ModelClass
+from empirical.audits.network import samples
+from empirical.audits.network.changes import Changes, changes
+from empirical.audits.network.doubts import doubts
+from empirical.audits.network.forward_check import check_forward, probes_for
+from empirical.audits.network.measure import measure
+from empirical.audits.network.opening import Model, open_model
+from empirical.audits.network.steps import Embedding, Patches, Step
+from empirical.audits.network.truncation import truncations
 from empirical.audits.report import write_folder
 from empirical.audits.result import Audit
+from empirical.audits.saved.network import Network
 from empirical.audits.text import token_sequences
 
 _USUAL_SEQUENCES = 10**9

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from empirical.audits.checkpoints.network import Network
-from empirical.audits.checkpoints.steps import Embedding, Linear, Patches, Projection, walk
-from empirical.audits.checkpoints.token_steps import Cut
+from empirical.audits.network.steps import Embedding, Linear, Patches, Projection, walk
+from empirical.audits.network.token_steps import Cut
+from empirical.audits.saved.network import Network
 
 _GAP, _EXCESS = "train-test gap", "excess risk"
 

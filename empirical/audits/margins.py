@@ -10,16 +10,16 @@ from torch import Tensor, nn
 
 from bounds import Bound, margin_bound
 from bounds.core import InputError
-from empirical.audits.checkpoints import samples
-from empirical.audits.checkpoints.changes import Changes
-from empirical.audits.checkpoints.doubts import doubts
-from empirical.audits.checkpoints.forward_check import check_forward, probes_for
-from empirical.audits.checkpoints.measure import measure
-from empirical.audits.checkpoints.model import Model, open_model
-from empirical.audits.checkpoints.network import Network
-from empirical.audits.checkpoints.steps import Embedding, run
-from empirical.audits.checkpoints.token_steps import Select
 from empirical.audits.model_class import ModelClass
+from empirical.audits.network import samples
+from empirical.audits.network.changes import Changes
+from empirical.audits.network.doubts import doubts
+from empirical.audits.network.forward_check import check_forward, probes_for
+from empirical.audits.network.measure import measure
+from empirical.audits.network.opening import Model, open_model
+from empirical.audits.network.steps import Embedding, run
+from empirical.audits.network.token_steps import Select
+from empirical.audits.saved.network import Network
 from empirical.certificates.examples import read_examples
 
 MAX_EXAMPLES = 1_000_000

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from bounds import Architecture
 from bounds.risk import RoundedNorms, round_up_norms
-from empirical.audits.checkpoints.blocks import Blocks
-from empirical.audits.checkpoints.changes import Changes
-from empirical.audits.checkpoints.measure import Measured
-from empirical.audits.checkpoints.network import Network
+from empirical.audits.network.blocks import Blocks
+from empirical.audits.network.changes import Changes
+from empirical.audits.network.measure import Measured
+from empirical.audits.saved.network import Network
 
 _GRID_BASE = 2.0**-10
 """Where the grid of norms starts. It must not depend on the model."""

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from empirical.audits.checkpoints.changes import Change, Changes
-from empirical.audits.checkpoints.measure import Measured
-from empirical.audits.checkpoints.steps import Attention
-from empirical.audits.checkpoints.truncation import Truncation
+from empirical.audits.network.changes import Change, Changes
+from empirical.audits.network.measure import Measured
+from empirical.audits.network.steps import Attention
+from empirical.audits.network.truncation import Truncation
 from empirical.fitting import fit
 
 Row = dict[str, Any]

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from bounds.core import InputError
-from empirical.audits.checkpoints.files import first_line
-from empirical.audits.checkpoints.model import Model
-from empirical.audits.checkpoints.steps import Embedding
+from empirical.audits.network.opening import Model
+from empirical.audits.network.steps import Embedding
+from empirical.audits.saved.files import first_line
 from empirical.store.readers.text import read_text
 
 WINDOW = 128

@@ -5,14 +5,14 @@ import math
 from torch import Tensor, nn
 
 from bounds import Bound, InputError, train_test_gap
-from empirical.audits.checkpoints import samples
-from empirical.audits.checkpoints.changes import Changes
-from empirical.audits.checkpoints.doubts import doubts
-from empirical.audits.checkpoints.forward_check import check_forward, probes_for
-from empirical.audits.checkpoints.measure import measure
-from empirical.audits.checkpoints.model import open_model
-from empirical.audits.checkpoints.steps import Embedding
 from empirical.audits.model_class import ModelClass
+from empirical.audits.network import samples
+from empirical.audits.network.changes import Changes
+from empirical.audits.network.doubts import doubts
+from empirical.audits.network.forward_check import check_forward, probes_for
+from empirical.audits.network.measure import measure
+from empirical.audits.network.opening import open_model
+from empirical.audits.network.steps import Embedding
 from empirical.certificates.examples import Examples
 
 

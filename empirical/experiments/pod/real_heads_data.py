@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.audits.checkpoints import steps
-from empirical.audits.checkpoints.forward_check import check_forward
-from empirical.audits.checkpoints.model import Model, open_model
-from empirical.audits.checkpoints.network import Network
+from empirical.audits.network import steps
+from empirical.audits.network.forward_check import check_forward
+from empirical.audits.network.opening import Model, open_model
+from empirical.audits.saved.network import Network
 from empirical.audits.text import load_tokenizer
 from empirical.training.streams import stream
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from empirical.audits.checkpoints.truncation import pod_modes
+from empirical.audits.network.truncation import pod_modes
 from empirical.experiments.pod.real_heads_data import Head
 from empirical.training.loop import Adam, cosine, train
 from empirical.training.streams import stream

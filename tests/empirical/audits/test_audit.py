@@ -14,11 +14,11 @@ import bounds
 import empirical
 from bounds import InputError
 from empirical.audits import text
-from empirical.audits.checkpoints.samples import as_sequences
+from empirical.audits.network.samples import as_sequences
 from empirical.cli import main
 from empirical.experiments.risk.model import ConstrainedTransformer
 from empirical.experiments.risk.transformer_class import TransformerClass
-from tests.empirical.audits.checkpoints.support import encoder, nano, opened, saved
+from tests.empirical.audits.support import encoder, nano, opened, saved
 from tests.empirical.figures.legibility import faults
 
 IDS = torch.randint(13, (6, 10), generator=torch.Generator().manual_seed(0))

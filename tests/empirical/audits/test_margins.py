@@ -12,8 +12,8 @@ from torch import nn
 import empirical
 from bounds import InputError
 from empirical.audits.margins import margin_guarantee
-from tests.empirical.audits.checkpoints.tracing import modules
-from tests.empirical.audits.checkpoints.tracing.modules import Rows, built
+from tests.empirical.audits.recorded import modules
+from tests.empirical.audits.recorded.modules import Rows, built
 
 
 def test_the_bound_of_a_linear_classifier_worked_by_hand():

@@ -6,7 +6,7 @@ from huggingface_hub import errors as hub_errors
 from torch import nn
 
 import empirical
-from empirical.audits.checkpoints.model import open_model
+from empirical.audits.network.opening import open_model
 from empirical.cli import main
 from empirical.experiments import dry_run
 from empirical.experiments.pod import real_heads_data

@@ -1,0 +1,134 @@
+"""Each head's POD under sample inputs, and what cutting it to m modes does to the head's output."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bounds.approximation import pod_mean_square, pod_pointwise
+from empirical.audits.network.steps import Attention, HeadWeights, Step, run
+from empirical.audits.saved.network import Network
+
+_ROUNDING = 1e-9
+"""A change below this share of the values' diameter is not held against its bound."""
+
+
+@dataclass(frozen=True)
+class Truncation:
+    """One layer. Curves have shape (H, m_h + 1), for m = 0 to m_h modes kept.
+
+    Each curve is a root mean square over the queries, divided by that of the head's output about its mean.
+    """
+
+    spectrum: np.ndarray
+    """(H, m_h): the POD singular values."""
+    measured: np.ndarray
+    bound: np.ndarray
+    """`pod_pointwise`, which holds for each of these inputs."""
+    iid_bound: np.ndarray
+    """`pod_mean_square`, from the spectrum. Real tokens are not independent, so it is an indication."""
+    closest: np.ndarray
+    """(H,): the largest ratio of a measured change to its bound, over every single query and every m."""
+
+
+def truncations(
+    network: Network, sequences: list[Tensor], track: Callable[[list[Step]], Iterable[Step]] = iter
+) -> dict[Attention, Truncation]:
+    """Each head is cut alone: its input comes from the whole model, uncut."""
+    found = {}
+
+    def watch(attention: Attention, weights: HeadWeights, inputs: list[Tensor]) -> None:
+        found[attention] = _truncation(attention, weights, inputs)
+
+    for step in track(list(network.body)):
+        sequences = run([step], sequences, watch)
+    return found
+
+
+def pod_modes(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The SVD of the logits of all pairs of tokens, less their mean over keys, without forming them.
+
+    From (H, tokens, m_h) queries and keys it gives σ, φ and ψ. Each mode has mean square 1 over the tokens.
+    """
+    scale = math.sqrt(queries.shape[1])
+    query_basis, query_factor = torch.linalg.qr(queries / scale)
+    key_basis, key_factor = torch.linalg.qr((keys - keys.mean(1, keepdim=True)) / scale)
+    left, spectrum, right = torch.linalg.svd(query_factor @ key_factor.mT)
+    return spectrum, scale * query_basis @ left, scale * key_basis @ right.mT
+
+
+def _truncation(attention: Attention, weights: HeadWeights, inputs: list[Tensor]) -> Truncation:
+    projected = [attention.project(weights, x) for x in inputs]
+    queries, keys, values = (torch.cat(parts, 1) for parts in zip(*projected, strict=True))
+    # W_O has the lengths of its triangular factor, which keeps the values as narrow as the head.
+    values = (values - values.mean(1, keepdim=True)) @ torch.linalg.qr(weights.output, mode="r").R.mT
+    spectrum, query_modes, key_modes = pod_modes(queries, keys)
+    query_modes = query_modes * spectrum[:, None]
+
+    outputs, visible_keys = [], 0
+    changes, ceilings = np.zeros((2, attention.H, spectrum.shape[1] + 1))
+    closest = np.zeros(attention.H)
+    lengths = [len(x) for x in inputs]
+    per_sequence = (whole.split(lengths, 1) for whole in (queries, keys, values, query_modes, key_modes))
+    for q, k, v, phi, psi in zip(*per_sequence, strict=True):
+        hidden = attention.hidden(q.shape[1])
+        output, change, oscillation = _cut(q @ k.mT, hidden, v, phi, psi)
+        diameter = torch.cdist(v, v, compute_mode="donot_use_mm_for_euclid_dist").amax((1, 2))[:, None, None]
+        ceiling = pod_pointwise(K_F=1, R_f=diameter.numpy(), oscillation=oscillation).value
+        changes += np.square(change).sum(2)
+        ceilings += np.square(ceiling).sum(2)
+        telling = change > _ROUNDING * diameter.numpy() + 1e-13 * v.abs().amax((1, 2), keepdim=True).numpy()
+        ratios = np.divide(change, ceiling, out=np.zeros_like(change), where=telling)
+        closest = np.maximum(closest, ratios.max((1, 2)))
+        outputs.append(output)
+        visible_keys += int((~hidden).sum())
+
+    tokens = sum(lengths)
+    iid = pod_mean_square(
+        K_F=1,
+        R_f=2 * values.norm(dim=2).amax(1, keepdim=True).numpy(),
+        N=math.ceil(visible_keys / tokens),
+        tail=_tails(spectrum.square()).numpy(),
+        diagonal=_tails(query_modes * key_modes).square().mean(1).numpy(),
+    ).value
+    variance = torch.cat(outputs, 1).var(1, correction=0).sum(1, keepdim=True).numpy()
+    missing = queries.shape[2] - spectrum.shape[1]
+
+    def relative(mean_square: np.ndarray) -> np.ndarray:
+        """Fewer tokens than dimensions leave fewer modes, and nothing to lose beyond them."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            curve = np.where(mean_square > 1e-300, np.sqrt(mean_square / variance), 0)
+        return np.pad(curve, [(0, 0), (0, missing)])
+
+    return Truncation(
+        spectrum=np.pad(spectrum.numpy(), [(0, 0), (0, missing)]),
+        measured=relative(changes / tokens),
+        bound=relative(ceilings / tokens),
+        iid_bound=relative(iid),
+        closest=closest,
+    )
+
+
+def _cut(
+    logits: Tensor, hidden: Tensor, values: Tensor, query_modes: Tensor, key_modes: Tensor
+) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    """The uncut output, and as (H, m, query) the size of its change and the range of the logits dropped."""
+    mask = torch.zeros_like(logits[0]).masked_fill(hidden, -math.inf)
+    logits = logits + mask
+    output = logits.softmax(2) @ values
+    heads, N, modes = query_modes.shape
+    change, oscillation = logits.new_zeros(2, heads, modes + 1, N)
+    dropped = torch.zeros_like(logits)
+    for m in reversed(range(modes)):
+        dropped.baddbmm_(query_modes[:, :, m, None], key_modes[:, None, :, m])
+        change[:, m] = ((logits - dropped).softmax(2) @ values - output).norm(dim=2)
+        oscillation[:, m] = (dropped + mask).amax(2) - (dropped - mask).amin(2)
+    return output, change.numpy(), oscillation.numpy()
+
+
+def _tails(terms: Tensor) -> Tensor:
+    """Along the last axis, the sum of the terms after the first m, for m = 0 to their number."""
+    return torch.nn.functional.pad(terms, (0, 1)).flip(-1).cumsum(-1).flip(-1)

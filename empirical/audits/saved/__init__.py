@@ -1,0 +1,1 @@
+"""A model read from its files: tensors, configuration, layouts and adapters."""

@@ -1,0 +1,274 @@
+"""Turns a layout's entries into steps, by finding each tensor and checking its shape."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bounds.core import InputError
+from empirical.audits.network import steps
+from empirical.audits.network.steps import Linear, Step, Weight
+from empirical.audits.network.token_steps import Mean, Select
+from empirical.audits.saved.settings import Settings, activation_name
+from empirical.audits.saved.task_heads import Entry
+from empirical.audits.saved.tensors import Checkpoint
+
+_WEIGHT_ENDINGS = (".weight", "_weight", ".gamma", "")
+_BIAS_ENDINGS = (".bias", "_bias", ".beta")
+_POOLS: dict[str, Step] = {
+    "first": Select(0, 1),
+    "last": Select(-1, None),
+    "rest": Select(1, None),
+    "mean": Mean(),
+}
+
+
+class Mismatch(InputError):
+    """The checkpoint's tensors are not those that the layout describes."""
+
+
+class Builder:
+    """Has one method per kind of step. It follows the tokens' width, and notes the tensors that it used."""
+
+    def __init__(self, checkpoint: Checkpoint, settings: Settings, stored: str, *, may_tie: bool) -> None:
+        self.checkpoint, self.settings, self.stored, self.may_tie = checkpoint, settings, stored, may_tie
+        self.scopes = [""]
+        """The prefixes under which a name is looked for, in turn."""
+        self.layer: int | None = None
+        self.input_width: int | None = None
+        self.width: int | None = None
+        self.used: set[str] = set()
+
+    def build(self, entries: Iterable[Entry]) -> tuple[Step, ...]:
+        built = []
+        for entry in entries:
+            fields = dict(entry)
+            built.append(getattr(self, fields.pop("step"))(**fields))
+        return tuple(step for step in built if step is not None)
+
+    def embedding(
+        self, tokens: str, positions: str | None = None, types: str | None = None, after_padding: bool = False
+    ) -> Step:
+        self._comes_first("an embedding")
+        words = self._table(tokens, "embedding")
+        return steps.Embedding(
+            words,
+            self._table(positions, "positions") if positions else None,
+            self._table(types, "token types") if types else None,
+            self.settings.need("pad_token_id") if after_padding else None,
+        )
+
+    def patches(self, projection: str, class_token: str, positions: str) -> Step:
+        self._comes_first("patches")
+        name = self._need(projection)
+        shape = self._shape(name)
+        if len(shape) != 4:
+            raise Mismatch(f"{name!r} has shape {shape}, where a convolution's is needed")
+        self.width = shape[0]
+        weight = self._weight(name, "patches", (shape[0], math.prod(shape[1:])), lambda t: t.flatten(1))
+        return steps.Patches(
+            Linear(weight, self._bias(projection, "patches", shape[0])),
+            shape[1:],
+            self._vector(self._need(class_token), "class token", shape[0]),
+            self._table(positions, "positions"),
+        )
+
+    def linear(
+        self,
+        tensor: str,
+        role: str | None = None,
+        bias: str | None = None,
+        tied: str | None = None,
+        stored: str | None = None,
+    ) -> Linear:
+        if tied and self.may_tie and not self._find(tensor, _WEIGHT_ENDINGS):
+            weight = self._matrix(self._need(tied), role or tensor, "out,in")
+        else:
+            weight = self._matrix(self._need(tensor), role or tensor, stored or self.stored)
+        self._takes(weight, weight.shape[1])
+        self.width = weight.shape[0]
+        return Linear(weight, self._bias(tensor, weight.role, self.width, otherwise=bias))
+
+    def attention(
+        self,
+        q: str | None = None,
+        k: str | None = None,
+        v: str | None = None,
+        o: str | None = None,
+        qkv: str | None = None,
+        split: str = "blocks",
+        rotary: bool = False,
+    ) -> Step:
+        first = self.linear(qkv or str(q), "q")
+        width = first.weight.shape[1]
+        if qkv:
+            query, key, value = self._unfused(first, split)
+        else:
+            query, key, value = first, self._projection(k, "k", width), self._projection(v, "v", width)
+        H, unpruned = self.settings.heads(self.layer or 0), self.settings.need("H")
+        m_h = _divided(query.weight, H, f"H = {H} heads")
+        if unpruned != H and m_h * unpruned != width:
+            raise InputError(f"{query.weight.tensor!r} does not have the size that pruned_heads gives it")
+        key_heads = _divided(key.weight, m_h, f"heads of dimension {m_h}")
+        if H % key_heads:
+            raise InputError(f"{H} heads cannot share {key_heads} key heads equally: is H right?")
+        value_heads = 1 if value.weight.tensor is None else H if key.weight.tensor is None else key_heads
+        joined = H * _divided(value.weight, value_heads, f"{value_heads} value heads")
+        output = self._projection(o, "o", joined)
+        return steps.Attention(
+            query,
+            key,
+            value,
+            output,
+            H=H,
+            key_heads=key_heads,
+            value_heads=value_heads,
+            logit_scale=self.settings.logit_scale(m_h, self.layer or 0),
+            causal=bool(self.settings.get("causal")),
+            window=self.settings.window(self.layer or 0),
+            frequencies=self._frequencies(m_h) if rotary else None,
+        )
+
+    def pool(self, at: str) -> Step:
+        return _POOLS[at]
+
+    def layer_norm(self, tensor: str, optional: bool = False, centred: bool = True) -> Step | None:
+        if optional and not self._find(tensor, _WEIGHT_ENDINGS):
+            return None
+        name = self._need(tensor)
+        width = math.prod(self._shape(name))
+        gain = self._vector(name, f"{tensor} gain", width)
+        self._takes(gain, width)
+        return steps.Norm(
+            width, gain, self._bias(tensor, tensor, width), centred, self.settings.need("norm_eps")
+        )
+
+    def rms_norm(self, tensor: str, optional: bool = False) -> Step | None:
+        return self.layer_norm(tensor, optional, centred=False)
+
+    def activation(self, name: str | None = None) -> Step:
+        return steps.Activation(activation_name(name or self.settings.need("activation")))
+
+    def projection(self, radius: float) -> Step:
+        return steps.Projection(radius)
+
+    def residual(self, **fields: Any) -> Step:
+        return self._branches([fields["steps"], []], multiplied=False)
+
+    def sum(self, branches: list[list[Entry]]) -> Step:
+        return self._branches(branches, multiplied=False)
+
+    def product(self, branches: list[list[Entry]]) -> Step:
+        return self._branches(branches, multiplied=True)
+
+    def _branches(self, branches: list[list[Entry]], *, multiplied: bool) -> Step:
+        before, built, widths = self.width, [], set()
+        for branch in branches:
+            self.width = before or self.input_width
+            built.append(self.build(branch))
+            widths.add(self.width or self.input_width)
+        if len(widths - {None}) > 1:
+            raise Mismatch(f"branches that are joined give tokens of different widths, {widths}")
+        return steps.Branches(tuple(built), multiplied)
+
+    def _frequencies(self, m_h: int) -> Tensor:
+        """A live model turns by those in its buffer, which ``.half()`` rounds."""
+        configured, live = self.settings.rotary_frequencies(m_h), self.checkpoint.frequencies
+        return live.double().cpu() if live is not None and live.shape == configured.shape else configured
+
+    def _projection(self, tensor: str | None, role: str, width: int) -> Linear:
+        self.width = width
+        if tensor:
+            return self.linear(tensor, role)
+        return Linear(
+            Weight(role, self.layer, None, (width, width), lambda: torch.eye(width, dtype=torch.float64))
+        )
+
+    def _unfused(self, fused: Linear, split: str) -> list[Linear]:
+        """Rows run q, k, v in three blocks, or q, k, v within each head in turn."""
+        runs = self.settings.heads(self.layer or 0) if split == "heads" else 1
+        if fused.weight.shape[0] % (3 * runs):
+            raise Mismatch(f"{fused.weight.tensor!r} does not split into q, k and v")
+
+        def third(whole: Weight, place: int, role: str) -> Weight:
+            return replace(
+                whole,
+                role=role,
+                shape=(whole.shape[0] // 3, *whole.shape[1:]),
+                read=lambda: whole.read().unflatten(0, (runs, 3, -1))[:, place].flatten(0, 1),
+            )
+
+        return [
+            Linear(third(fused.weight, place, role), fused.bias and third(fused.bias, place, f"{role} bias"))
+            for place, role in enumerate("qkv")
+        ]
+
+    def _comes_first(self, what: str) -> None:
+        if self.width is not None or self.layer is not None:
+            raise InputError(f"in a layout, {what} must be the first step of 'input'")
+
+    def _takes(self, weight: Weight, width: int) -> None:
+        if self.width is None:
+            self.input_width = self.width = width
+        if width != self.width:
+            raise Mismatch(f"{weight.tensor!r} takes tokens of width {width}, but gets width {self.width}")
+
+    def _table(self, tensor: str, role: str) -> Weight:
+        """One stored row per index, which is (in, out)."""
+        name = self._need(tensor)
+        shape = self._shape(name)
+        if len(shape) < 2 or math.prod(shape[:-2]) != 1 or self.width not in (None, shape[-1]):
+            raise Mismatch(f"{name!r} has shape {shape}, which is not that of a table of token vectors")
+        self.width = shape[-1]
+        return self._weight(name, role, (shape[-1], shape[-2]), lambda table: table.flatten(0, -2).T)
+
+    def _matrix(self, name: str, role: str, stored: str) -> Weight:
+        shape = self._shape(name)
+        if shape[2:] == (1, 1):
+            return self._weight(name, role, shape[:2], lambda convolution: convolution.flatten(1))
+        if len(shape) != 2:
+            raise Mismatch(f"{name!r} has shape {shape}, where a matrix is needed")
+        if stored == "in,out":
+            return self._weight(name, role, shape[::-1], torch.t)
+        return self._weight(name, role, shape, lambda matrix: matrix)
+
+    def _bias(self, tensor: str, role: str, length: int, otherwise: str | None = None) -> Weight | None:
+        name = self._find(tensor, _BIAS_ENDINGS) or (otherwise and self._find(otherwise, [""]))
+        return self._vector(name, f"{role} bias", length) if name else None
+
+    def _vector(self, name: str, role: str, length: int) -> Weight:
+        shape = self._shape(name)
+        if shape[-1:] != (length,) or math.prod(shape) != length:
+            raise Mismatch(f"{name!r} has shape {shape}, where a vector of {length} is needed")
+        return self._weight(name, role, (length,), torch.flatten)
+
+    def _weight(
+        self, name: str, role: str, shape: tuple[int, ...], view: Callable[[Tensor], Tensor]
+    ) -> Weight:
+        if 0 in shape:
+            raise Mismatch(f"{name!r} is empty")
+        self.used.add(name)
+        return Weight(role, self.layer, name, shape, lambda: view(self.checkpoint.read(name)))
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        return self.checkpoint.tensors[name].shape
+
+    def _need(self, tensor: str) -> str:
+        if name := self._find(tensor, _WEIGHT_ENDINGS):
+            return name
+        raise Mismatch(f"there is no tensor {self.scopes[0] + tensor + '.weight'!r}")
+
+    def _find(self, tensor: str, endings: Iterable[str]) -> str | None:
+        names = [scope + tensor + ending for ending in endings for scope in self.scopes]
+        return next((name for name in names if name in self.checkpoint.tensors), None)
+
+
+def _divided(weight: Weight, parts: int, into: str) -> int:
+    if weight.shape[0] % parts:
+        raise InputError(
+            f"the {weight.shape[0]} rows of {weight.label} do not divide into {into}: is H right?"
+        )
+    return weight.shape[0] // parts

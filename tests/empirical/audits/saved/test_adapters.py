@@ -1,0 +1,153 @@
+"""PEFT models and adapter folders, against what `peft` itself computes."""
+
+import copy
+import json
+
+import peft
+import pytest
+import torch
+import transformers as hf
+
+import empirical
+from bounds import InputError
+from empirical.audits.network.changes import Change, changes
+from empirical.audits.network.doubts import doubts
+from empirical.audits.network.forward_check import check_forward
+from empirical.audits.network.measure import measure
+from empirical.certificates.unfused import unfused_attention
+from tests.empirical.audits.hugging_face import IDS, assert_same_output, save, tiny
+from tests.empirical.audits.recorded.modules import Rows, built
+from tests.empirical.audits.support import opened
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def adapted(base, config):
+    """With every trainable weight moved, as by training."""
+    model, generator = peft.get_peft_model(base, config), torch.Generator().manual_seed(1)
+    for weights in model.parameters():
+        if weights.requires_grad:
+            weights.data += 0.2 * torch.randn(weights.shape, generator=generator)
+    return model.eval()
+
+
+CASES = {
+    "llama": (
+        "LlamaForCausalLM",
+        "LlamaForCausalLM",
+        {"target_modules": "all-linear", "task_type": "CAUSAL_LM"},
+    ),
+    "gpt2": ("GPT2LMHeadModel", "GPT2LMHeadModel", {"target_modules": ["c_attn", "c_proj"], "bias": "all"}),
+    "embedding": (
+        "Qwen2ForCausalLM",
+        "Qwen2ForCausalLM",
+        {"target_modules": ["embed_tokens"], "use_rslora": True},
+    ),
+    "new head": ("RobertaForMaskedLM", "RobertaForSequenceClassification", {"task_type": "SEQ_CLS"}),
+    "pooler": ("BertForPreTraining", "BertForSequenceClassification", {"task_type": "SEQ_CLS"}),
+}
+
+
+@pytest.mark.parametrize(
+    "case", ["gpt2", *(pytest.param(case, marks=pytest.mark.verify) for case in CASES if case != "gpt2")]
+)
+def test_lora_is_merged_as_peft_applies_it(case, tmp_path):
+    pretrained, task, options = CASES[case]
+    base = save(tiny(pretrained), tmp_path / "base")
+    loaded = getattr(hf, task).from_pretrained(base, num_labels=3)
+    real = adapted(loaded, peft.LoraConfig(r=2, lora_alpha=3, **options))
+    real.save_pretrained(tmp_path / "adapter")
+    for model in opened(real), opened(tmp_path / "adapter"):
+        assert_same_output(model.network, real(IDS[None]).logits)
+        assert check_forward(model) < 1e-4
+        assert doubts(model, checked=model.module is not None) == []
+        found = changes(model, opened(base)).matrices
+        assert {change.rank for weight, change in found.items() if weight.role != "output"} == {0, 2}
+
+
+def test_an_adapter_beside_the_base_weights_is_applied(tmp_path):
+    base = tiny("LlamaForCausalLM")
+    save(base, tmp_path)
+    before = base(IDS[None]).logits
+    real = adapted(base, peft.LoraConfig(r=2))
+    real.save_pretrained(tmp_path)
+    assert_same_output(opened(tmp_path).network, real(IDS[None]).logits)
+    assert_same_output(opened(tmp_path / "model.safetensors").network, before)
+
+
+@pytest.mark.verify
+@pytest.mark.parametrize("family", ["Bert", "Llama"])
+def test_a_classifier_with_lora_is_charged_for_the_change_alone(family, tmp_path):
+    base = save(tiny(f"{family}Model", pad_token_id=0), tmp_path / "base")
+    loaded = getattr(hf, f"{family}ForSequenceClassification").from_pretrained(base)
+    real = adapted(loaded, peft.LoraConfig(r=1, task_type="SEQ_CLS"))
+    real.save_pretrained(tmp_path / "adapter")
+    mask = torch.arange(9) < torch.tensor([9, 4, 6, 2, 9])[:, None]
+    inputs = {"input_ids": IDS[:45].view(5, 9) * mask, "attention_mask": mask.long()}
+    labels = real(**inputs).logits.argmax(1) ^ (torch.arange(5) == 1)
+    whole, change = (
+        empirical.audit(tmp_path / "adapter", data=(inputs, labels), start=start) for start in (None, base)
+    )
+    assert change.bounds[0]["value"] < whole.bounds[0]["value"] / 2
+    assert (change.bounds[-1]["training_error"], change.bounds[-1]["status"]) == (0.2, "guarantee")
+    if family == "Llama":
+        with pytest.raises(InputError, match="give attention_mask"):
+            empirical.audit(real, data=(inputs["input_ids"], labels))
+
+
+@pytest.mark.parametrize(
+    "config", [peft.LoraConfig(r=2, use_dora=True), peft.IA3Config()], ids=["DoRA", "IA3"]
+)
+def test_other_adapters_are_read_live_and_refused_from_files(config, tmp_path):
+    real = adapted(tiny("LlamaForCausalLM"), config)
+    assert_same_output(opened(real).network, real(IDS[None]).logits)
+    real.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match=r"only plain LoRA.*audit the live model"):
+        opened(tmp_path)
+
+
+def test_a_disabled_or_merged_adapter_is_read_as_it_acts():
+    real = adapted(tiny("LlamaForCausalLM"), peft.LoraConfig(r=2))
+    with real.disable_adapter():
+        assert_same_output(opened(real).network, real(IDS[None]).logits)
+    real.merge_adapter()
+    assert_same_output(opened(real).network, real(IDS[None]).logits)
+
+
+def test_prompt_tuning_is_refused():
+    config = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2)
+    with pytest.raises(InputError, match="prompt and prefix tuning"):
+        opened(adapted(tiny("LlamaForCausalLM"), config))
+
+
+@pytest.mark.parametrize("targets", [["linear1", "head"], ["self_attn"]])
+def test_lora_on_a_users_own_module(targets):
+    start, x = built(Rows)
+    real = adapted(copy.deepcopy(start), peft.LoraConfig(r=2, target_modules=targets))
+    model = opened(real)
+    with unfused_attention():
+        assert_same_output(model.network, real(x)[0], x[0].double())
+    assert not model.network.unused
+    found = changes(model, opened(start)).matrices
+    charged = {
+        weight.role for weight in measure(model.network.steps).matrices if found.get(weight) != Change(0)
+    }
+    assert charged == set("qkvo") or (len(charged) == 4 and all("lora_" in role for role in charged))
+
+
+@pytest.mark.parametrize(
+    ("changed", "words"),
+    [
+        ({"base_model_name_or_path": "./gone"}, "base model of the adapter"),
+        ({"base_model_name_or_path": None}, "no base_model_name_or_path"),
+        ({"lora_alpha": "8"}, "lora_alpha as a number"),
+        ({"alpha_pattern": {"q_proj": 64}}, "alpha_pattern"),
+        ({"init_lora_weights": "pissa"}, "init_lora_weights"),
+    ],
+)
+def test_an_adapter_that_cannot_be_read_is_refused_by_name(changed, words, tmp_path):
+    adapted(tiny("LlamaForCausalLM"), peft.LoraConfig(r=2)).save_pretrained(tmp_path)
+    path = tmp_path / "adapter_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changed))
+    with pytest.raises(InputError, match=words):
+        opened(tmp_path)
