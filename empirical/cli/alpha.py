@@ -71,7 +71,7 @@ def alpha(
     """
     import empirical
     from bounds import InputError
-    from empirical.estimation.npz import read_mask, read_npz
+    from empirical.estimation.alpha.npz import read_mask, read_npz
 
     plot = plot or Path(f"{data.stem}-alpha.png")
     if plot.suffix.lower() not in _PLOT_SUFFIXES:
@@ -106,7 +106,7 @@ def alpha(
             device=device,
         )
 
-    from empirical.estimation.figure import ERROR_NAMES
+    from empirical.estimation.alpha.figure import ERROR_NAMES
     from empirical.figures import style
     from empirical.store.atomic import write_atomically
 

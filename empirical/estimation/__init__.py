@@ -1,6 +1,6 @@
-"""α straight from a data set: train over a range of head dimensions, fit, and check the fit's premise."""
+"""Error against size, measured and predicted: α, learning curves and the Fisher prediction."""
 
-from empirical.estimation.api import estimate_alpha
-from empirical.estimation.result import AlphaEstimate
+from empirical.estimation.alpha.api import estimate_alpha
+from empirical.estimation.alpha.result import AlphaEstimate
 
 __all__ = ["AlphaEstimate", "estimate_alpha"]

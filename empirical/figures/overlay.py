@@ -13,8 +13,8 @@ from bounds import Bound, InputError
 from empirical.figures import marks
 from empirical.figures.style import COLOURS, literal
 from empirical.fitting import Fit
-from empirical.fitting.columns import as_table, split_groups
-from empirical.fitting.rows import Roles, Rows, usable_rows
+from empirical.fitting.data.columns import as_table, split_groups
+from empirical.fitting.data.rows import Roles, Rows, usable_rows
 from empirical.fitting.theory import size_keyword
 from empirical.store.readers.names import printable, require_column
 

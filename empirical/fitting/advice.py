@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from empirical.fitting.data.sample import pool_sizes
+from empirical.fitting.data.selection import Selection
+from empirical.fitting.data.value_range import perfect_score, rises
 from empirical.fitting.describe import with_interval
 from empirical.fitting.fit_group import fit_one
 from empirical.fitting.options import Options
 from empirical.fitting.result import Fit
-from empirical.fitting.sample import pool_sizes
-from empirical.fitting.selection import Selection
-from empirical.fitting.value_range import perfect_score, rises
 
 _MUCH_CLOSER = 0.5
 _ROUNDING = 1e-7

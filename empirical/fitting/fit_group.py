@@ -7,15 +7,15 @@ import numpy as np
 
 from bounds.core.errors import InputError
 from empirical.fitting.bent_forms import BrokenCurve, ShiftedCurve
+from empirical.fitting.data.rows import Rows, copied_rows, hidden_setting
+from empirical.fitting.data.sample import Sample, estimate
+from empirical.fitting.data.selection import Selection
+from empirical.fitting.data.value_range import perfect_score
 from empirical.fitting.forms import Curve, signed_power
 from empirical.fitting.options import Options
 from empirical.fitting.prediction import FittedCurve, HeldOut, check_held_out
 from empirical.fitting.result import Fit
-from empirical.fitting.rows import Rows, copied_rows, hidden_setting
-from empirical.fitting.sample import Sample, estimate
-from empirical.fitting.selection import Selection
 from empirical.fitting.uncertainty import Uncertainty, measure_uncertainty
-from empirical.fitting.value_range import perfect_score
 from empirical.fitting.verdict import Checks, Problem, too_few_sizes
 
 

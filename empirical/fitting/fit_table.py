@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from empirical.fitting.advice import with_advice
-from empirical.fitting.columns import Where
+from empirical.fitting.data.columns import Where
+from empirical.fitting.data.selection import Selection
 from empirical.fitting.fit_group import fit_one
 from empirical.fitting.options import Options, error_in_name
 from empirical.fitting.result import Fit
-from empirical.fitting.selection import Selection
 from empirical.store.readers.names import find_column
 
 

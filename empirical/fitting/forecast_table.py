@@ -12,14 +12,14 @@ from scipy.special import stdtrit
 
 from bounds.core.errors import InputError
 from bounds.core.render.text import html_table
-from empirical.fitting.columns import Where
+from empirical.fitting.data.columns import Where
+from empirical.fitting.data.rows import Rows, copied_rows, hidden_setting
+from empirical.fitting.data.sample import stretches
+from empirical.fitting.data.selection import Selection
+from empirical.fitting.data.value_range import FallingScale, known_range, rises
 from empirical.fitting.describe import Line, aligned, size_name, subject, with_interval
 from empirical.fitting.extrapolation import LEAST_SIZES, TESTED_REACH, extrapolate
 from empirical.fitting.fit_table import fit
-from empirical.fitting.rows import Rows, copied_rows, hidden_setting
-from empirical.fitting.sample import stretches
-from empirical.fitting.selection import Selection
-from empirical.fitting.value_range import FallingScale, known_range, rises
 from empirical.store.plain import plain
 from empirical.store.readers.names import find_column
 

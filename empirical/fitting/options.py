@@ -9,9 +9,9 @@ import numpy as np
 
 from bounds.core.errors import InputError, unknown
 from empirical.fitting.bent_forms import BrokenCurve, ShiftedCurve
+from empirical.fitting.data.sample import RESIDUALS
+from empirical.fitting.data.value_range import perfect_score, words_in
 from empirical.fitting.forms import ERROR_POWERS, FORMS, Curve, signed_power
-from empirical.fitting.sample import RESIDUALS
-from empirical.fitting.value_range import perfect_score, words_in
 
 MAX_SIZE_COLUMNS = 4
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from empirical.fitting.data.sample import Sample, estimate
 from empirical.fitting.forms import Curve
-from empirical.fitting.sample import Sample, estimate
 from empirical.fitting.uncertainty import Uncertainty, measure_uncertainty
 
 _MOST_LISTED = 5

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from bounds.core.errors import InputError
 from bounds.core.render.text import html_table
+from empirical.fitting.data.rows import Rows
 from empirical.fitting.describe import Line, aligned, size_name, subject, with_interval
 from empirical.fitting.prediction import FittedCurve, HeldOut
-from empirical.fitting.rows import Rows
 from empirical.fitting.theory import Comparison, compare, exponents_of, size_keyword
 from empirical.store.plain import plain
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
+from empirical.fitting.data.sample import Sample, Solution, stretches
 from empirical.fitting.forms import Curve
-from empirical.fitting.sample import Sample, Solution, stretches
 from empirical.fitting.solver import solve
 from empirical.fitting.uncertainty import exponent_scale
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from empirical.fitting.data.sample import Solution
 from empirical.fitting.forms import Curve
-from empirical.fitting.sample import Solution
 
 LARGEST_RELATIVE_ERROR = 0.15
 """A standard error above this share of the exponent makes a fit unreliable."""

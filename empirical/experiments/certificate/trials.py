@@ -13,8 +13,8 @@ from scipy.special import ndtri
 from torch import Tensor, nn
 
 from bounds.risk import occam, occam_excess, occam_gaussian
-from empirical.certificates.code import decode, encode
-from empirical.certificates.search import search
+from empirical.certificates.weight_code.code import decode, encode
+from empirical.certificates.weight_code.search import search
 from empirical.experiments.certificate.short_code_training import (
     Retriever,
     StoredPrompts,

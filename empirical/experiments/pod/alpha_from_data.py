@@ -77,7 +77,7 @@ def _estimates(table: DataFrame) -> Iterator[tuple[str, float, AlphaEstimate]]:
     """The stored errors, judged as ``estimate_alpha`` judges them."""
     import pandas as pd
 
-    from empirical.estimation.result import judge
+    from empirical.estimation.alpha.result import judge
 
     for row in table.to_dict("records"):
         models = pd.DataFrame({column: row[f"models_{column}"] for column in _COLUMNS})

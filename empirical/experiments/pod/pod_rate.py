@@ -98,7 +98,7 @@ def _sweep_over_m_FF(table: DataFrame, settings: Settings) -> DataFrame:
 
 
 def _alpha_row(table: DataFrame, settings: Settings, alpha: float) -> dict[str, Any]:
-    from empirical.estimation.result import with_method_error
+    from empirical.estimation.alpha.result import with_method_error
 
     def values(fit: Fit | None, *names: str) -> dict[str, Any]:
         known = vars(fit) if fit else {"reliable": False, "warnings": ["no run below the rank finished"]}

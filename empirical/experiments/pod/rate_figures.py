@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from pandas import DataFrame
 
 from bounds import Bound
-from empirical.estimation.figure import ERROR, WIDTH
+from empirical.estimation.alpha.figure import ERROR, WIDTH
 from empirical.figures import marks, style
 from empirical.fitting import Fit
 

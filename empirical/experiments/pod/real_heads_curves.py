@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pandas import DataFrame
 
-from empirical.estimation.controls import MORE_STEPS, SWEEP
-from empirical.estimation.result import AlphaEstimate, judge
+from empirical.estimation.alpha.controls import MORE_STEPS, SWEEP
+from empirical.estimation.alpha.result import AlphaEstimate, judge
 
 _COLUMNS = ["run", "m_h", "seed", "train_mse", "mse"]
 

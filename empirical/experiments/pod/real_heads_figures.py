@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from empirical.estimation.figure import WIDTH
+from empirical.estimation.alpha.figure import WIDTH
 from empirical.experiments.pod.real_heads_curves import HeadCurves
 from empirical.figures import marks, style
 

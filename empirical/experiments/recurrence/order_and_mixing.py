@@ -142,7 +142,7 @@ def _geometric_mean(values: Any) -> float:
 
 def _spectra() -> list[dict[str, Any]]:
     """The leading singular values of the paper's example, which it gives without centring over keys."""
-    from empirical.fitting.rearranged import rearranged_spectra
+    from empirical.fitting.spectra.rearranged import rearranged_spectra
 
     spectra = rearranged_spectra(
         lambda u, v: 1 + 2 * np.sin(2 * np.pi * u) * np.sin(2 * np.pi * v),

@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 import empirical
 from empirical.cli import main
 from empirical.cli.alpha import alpha
-from empirical.estimation.npz import read_npz
+from empirical.estimation.alpha.npz import read_npz
 
 X = np.random.default_rng(0).normal(size=(60, 3, 2))
 Y = X[..., 0]

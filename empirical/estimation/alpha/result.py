@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pandas import DataFrame
 
 from bounds.core.render.text import html_table
-from empirical.estimation.controls import HELD_OUT, OVERFIT, SWEEP, TRAIN, error_column, problems
+from empirical.estimation.alpha.controls import HELD_OUT, OVERFIT, SWEEP, TRAIN, error_column, problems
 from empirical.fitting import Fit, fit
 from empirical.store.plain import plain
 
@@ -65,7 +65,7 @@ class AlphaEstimate:
         Returns:
             The axes.
         """
-        from empirical.estimation.figure import draw_estimate
+        from empirical.estimation.alpha.figure import draw_estimate
 
         is_sweep = self.table["run"] == SWEEP
         title = self._headline() + ("" if self.reliable else "\nunreliable: " + ", ".join(self.flags))

@@ -10,11 +10,11 @@ from torch import nn
 
 import empirical
 from bounds import InputError
-from empirical.estimation.arrays import checked
-from empirical.estimation.controls import MORE_STEPS, SWEEP, WIDER_FF
-from empirical.estimation.result import judge
-from empirical.estimation.training import Dataset, Training, train_general
-from empirical.estimation.transformer_stack import Shape
+from empirical.estimation.alpha.arrays import checked
+from empirical.estimation.alpha.controls import MORE_STEPS, SWEEP, WIDER_FF
+from empirical.estimation.alpha.result import judge
+from empirical.estimation.alpha.training import Dataset, Training, train_general
+from empirical.estimation.alpha.transformer_stack import Shape
 from empirical.figures import style
 
 WIDTHS = np.array([1, 2, 4, 8, 16, 32])

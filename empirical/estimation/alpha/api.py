@@ -8,9 +8,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from bounds.core import InputError, unknown
-from empirical.estimation.arrays import Data, checked
-from empirical.estimation.controls import HELD_OUT, TRAIN
-from empirical.estimation.result import AlphaEstimate, judge
+from empirical.estimation.alpha.arrays import Data, checked
+from empirical.estimation.alpha.controls import HELD_OUT, TRAIN
+from empirical.estimation.alpha.result import AlphaEstimate, judge
 from empirical.sweeps.devices import check_device
 from empirical.sweeps.pools import Workers
 
@@ -134,7 +134,7 @@ def estimate_alpha(
     for note in notes:  # at once, too, before the wait
         warnings.warn(note, stacklevel=2)
 
-    from empirical.estimation.runs import Trainer, plan, train_all
+    from empirical.estimation.alpha.runs import Trainer, plan, train_all
 
     trainer = Trainer(data, make_model)
     if make_model is None and data.outputs - data.classes > H * channels:

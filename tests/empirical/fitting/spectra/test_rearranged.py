@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bounds import InputError
-from empirical.fitting.rearranged import rearranged_spectra
+from empirical.fitting.spectra.rearranged import rearranged_spectra
 
 
 def wave(u, v):

@@ -14,10 +14,10 @@ import pandas as pd
 import torch
 
 from bounds.core import InputError
-from empirical.estimation.arrays import Data
-from empirical.estimation.controls import MORE_STEPS, SWEEP, WIDER_FF
-from empirical.estimation.training import Dataset, Training, takes_keyword, train_general, train_own
-from empirical.estimation.transformer_stack import Shape, member_bytes
+from empirical.estimation.alpha.arrays import Data
+from empirical.estimation.alpha.controls import MORE_STEPS, SWEEP, WIDER_FF
+from empirical.estimation.alpha.training import Dataset, Training, takes_keyword, train_general, train_own
+from empirical.estimation.alpha.transformer_stack import Shape, member_bytes
 from empirical.store.folder import Manifest, Results, begin
 from empirical.sweeps.devices import one_thread
 from empirical.sweeps.engine import complete

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from bounds.core import InputError
-from empirical.estimation.arrays import Data
-from empirical.estimation.features import Ids, Vectors
-from empirical.estimation.transformer_stack import GeneralStack, Shape
+from empirical.estimation.alpha.arrays import Data
+from empirical.estimation.alpha.features import Ids, Vectors
+from empirical.estimation.alpha.transformer_stack import GeneralStack, Shape
 from empirical.training.loop import fine_adam, train
 from empirical.training.streams import stream
 

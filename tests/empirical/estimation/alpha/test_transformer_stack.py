@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import nn
 
-from empirical.estimation.features import Ids, Vectors
-from empirical.estimation.transformer_stack import GeneralStack, Shape
+from empirical.estimation.alpha.features import Ids, Vectors
+from empirical.estimation.alpha.transformer_stack import GeneralStack, Shape
 from empirical.training.loop import fine_adam, train
 from empirical.training.streams import stream
 

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from bounds.core.errors import InputError
-from empirical.fitting.columns import labels, numbers, row_name, truths
-from empirical.fitting.value_range import rises
+from empirical.fitting.data.columns import labels, numbers, row_name, truths
+from empirical.fitting.data.value_range import rises
 from empirical.store.readers.names import simplified
 from empirical.store.readers.trackers import metric_column
 

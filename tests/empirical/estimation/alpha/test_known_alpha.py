@@ -7,7 +7,7 @@ import pytest
 
 import empirical
 from empirical.cli import main
-from tests.empirical.estimation import known_targets
+from tests.empirical.estimation.alpha import known_targets
 
 pytestmark = pytest.mark.verify
 

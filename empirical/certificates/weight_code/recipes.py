@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from empirical.certificates.arithmetic import Integers, Reader, Sink, damaged
-from empirical.certificates.integers import MAX_RADIUS, ideal_bits, read_integers, write_integers
+from empirical.certificates.weight_code.arithmetic import Integers, Reader, Sink, damaged
+from empirical.certificates.weight_code.integers import MAX_RADIUS, ideal_bits, read_integers, write_integers
 
 STEPS_PER_OCTAVE = 4
 MAX_STEP_INDEX = 800

@@ -8,15 +8,11 @@ from torch import nn
 
 from bounds.core import InputError
 from bounds.risk import occam
-from empirical.certificates.code import decode, encode
-from empirical.certificates.computed_weights import fold_masks
 from empirical.certificates.examples import Examples, precision_of, read_examples
 from empirical.certificates.guarantee import Guarantee, check_counts, check_delta, check_not_negative
-from empirical.certificates.hidden_state import check_nothing_is_hidden
 from empirical.certificates.losses import BoundedLoss, LossFunction, bounded_loss
 from empirical.certificates.progress import progress_bar
 from empirical.certificates.purity import check_is_a_function
-from empirical.certificates.search import search
 from empirical.certificates.state import check_size, check_start, evaluation_copy
 from empirical.certificates.suspicions import (
     misread_classes,
@@ -25,6 +21,10 @@ from empirical.certificates.suspicions import (
     start_that_fits,
     warn_of,
 )
+from empirical.certificates.weight_code.code import decode, encode
+from empirical.certificates.weight_code.computed_weights import fold_masks
+from empirical.certificates.weight_code.hidden_state import check_nothing_is_hidden
+from empirical.certificates.weight_code.search import search
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -15,11 +15,16 @@ from torch import nn
 
 from bounds import InputError
 from empirical.certificates import decode
-from empirical.certificates.arithmetic import Reader, Table, Writer
-from empirical.certificates.candidates import candidates
-from empirical.certificates.code import HEADER_BYTES, encode
-from empirical.certificates.integers import MAX_MAGNITUDE, ideal_bits, read_integers, write_integers
-from empirical.certificates.recipes import Recipe, matrix_shape
+from empirical.certificates.weight_code.arithmetic import Reader, Table, Writer
+from empirical.certificates.weight_code.candidates import candidates
+from empirical.certificates.weight_code.code import HEADER_BYTES, encode
+from empirical.certificates.weight_code.integers import (
+    MAX_MAGNITUDE,
+    ideal_bits,
+    read_integers,
+    write_integers,
+)
+from empirical.certificates.weight_code.recipes import Recipe, matrix_shape
 
 
 def codeword_of(array):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bounds import InputError
-from empirical.fitting.kernel import MAX_PAIRS, KernelSpectrum, kernel_spectrum
+from empirical.fitting.spectra.kernel import MAX_PAIRS, KernelSpectrum, kernel_spectrum
 
 __all__ = ["rearranged_spectra"]
 

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bounds.core.errors import InputError
-from empirical.certificates.arithmetic import Integers
-from empirical.certificates.integers import MAX_MAGNITUDE, MAX_RADIUS
-from empirical.certificates.recipes import (
+from empirical.certificates.state import same_values
+from empirical.certificates.weight_code.arithmetic import Integers
+from empirical.certificates.weight_code.integers import MAX_MAGNITUDE, MAX_RADIUS
+from empirical.certificates.weight_code.recipes import (
     MAX_RANK,
     MAX_STEP_INDEX,
     STEPS_PER_OCTAVE,
@@ -18,7 +19,6 @@ from empirical.certificates.recipes import (
     matrix_shape,
     step_size,
 )
-from empirical.certificates.state import same_values
 
 Floats = NDArray[np.float64]
 Rounding = tuple[int, tuple[Integers, ...]]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bounds.core.errors import InputError
-from empirical.fitting.columns import Where, as_table, matching_rows, split_groups
-from empirical.fitting.rows import Roles, Rows, doubtful_statuses, usable_rows
+from empirical.fitting.data.columns import Where, as_table, matching_rows, split_groups
+from empirical.fitting.data.rows import Roles, Rows, doubtful_statuses, usable_rows
 from empirical.store.readers import NOTES
 from empirical.store.readers.names import find_column, require_column
 

@@ -11,7 +11,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from empirical.certificates.arithmetic import MAX_INTEGER_BITS, Integers, Meter, Reader, Sink, Table, damaged
+from empirical.certificates.weight_code.arithmetic import (
+    MAX_INTEGER_BITS,
+    Integers,
+    Meter,
+    Reader,
+    Sink,
+    Table,
+    damaged,
+)
 
 MAX_MAGNITUDE = 1 << (MAX_INTEGER_BITS - 3)
 MAX_RADIUS = 1 << 15

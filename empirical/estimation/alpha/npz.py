@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from bounds.core import InputError, unknown
-from empirical.estimation.arrays import check_kind_and_size
+from empirical.estimation.alpha.arrays import check_kind_and_size
 
 _MAX_ARRAYS = 1000
 _MASK_NAMES = ("mask", "attention_mask")

@@ -13,7 +13,7 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn.functional import gelu, pad
 
-from empirical.estimation.features import Ids, Vectors
+from empirical.estimation.alpha.features import Ids, Vectors
 from empirical.training.stacked import normal, uniform
 
 _SMALL_START = 0.15

@@ -23,7 +23,7 @@ from torch.nn.utils import parametrizations, prune
 from bounds import InputError
 from empirical import certify
 from empirical.certificates import decode
-from empirical.certificates.hidden_state import check_nothing_is_hidden
+from empirical.certificates.weight_code.hidden_state import check_nothing_is_hidden
 
 ROWS = np.arange(8.0).reshape(4, 2)
 

@@ -1,0 +1,1 @@
+"""The certificate that charges a model for the length of a code for its weights."""

@@ -1,0 +1,1 @@
+"""α straight from a data set: train over a range of head dimensions, fit, and check the premise."""

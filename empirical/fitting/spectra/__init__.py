@@ -1,0 +1,1 @@
+"""POD spectra of attention kernels that are given as functions."""
