@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.certificates.examples import Examples, row_digests
-from empirical.certificates.reachable import leaves
-from empirical.certificates.state import same_values
 from empirical.certificates.weight_code.hidden_state import held_by
+from empirical.inputs.examples import Examples, row_digests
+from empirical.inputs.models import same_values
+from empirical.inputs.reachable import leaves
 
 _TOO_MANY_FOR_CHANCE = 8
 

@@ -13,21 +13,21 @@ from torch import nn
 from bounds.core import InputError
 from bounds.risk import compression
 from empirical.certificates.blindness import check_is_blind
-from empirical.certificates.examples import precision_of, read_examples
 from empirical.certificates.guarantee import Guarantee, check_counts, check_delta, check_not_negative
-from empirical.certificates.losses import misses
-from empirical.certificates.progress import progress_bar
-from empirical.certificates.purity import check_is_a_function
-from empirical.certificates.state import evaluation_copy
-from empirical.certificates.suspicions import (
+from empirical.certificates.trainers import AveragingTrainer, UsersTrainer, call_users, new_model, seeded
+from empirical.certificates.worst_examples import Unpicked
+from empirical.inputs.examples import precision_of, read_examples
+from empirical.inputs.losses import misses
+from empirical.inputs.models import evaluation_copy
+from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.suspicions import (
     misread_classes,
     random_dataset,
     repeated_examples,
     start_that_fits,
     warn_of,
 )
-from empirical.certificates.trainers import AveragingTrainer, UsersTrainer, call_users, new_model, seeded
-from empirical.certificates.worst_examples import Unpicked
+from empirical.sweeps.progress import progress_bar
 
 _FEWEST_PER_ROUND = 4
 _GROWTH = 32

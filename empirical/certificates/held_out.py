@@ -6,13 +6,13 @@ from typing import Any
 from torch import nn
 
 from bounds.risk import held_out, occam
-from empirical.certificates.examples import precision_of, read_examples
 from empirical.certificates.guarantee import Guarantee, check_counts, check_delta
-from empirical.certificates.losses import LossFunction, bounded_loss
-from empirical.certificates.progress import progress_bar
-from empirical.certificates.purity import check_is_a_function
-from empirical.certificates.state import evaluation_copy
-from empirical.certificates.suspicions import misread_classes, random_dataset, repeated_examples, warn_of
+from empirical.inputs.examples import precision_of, read_examples
+from empirical.inputs.losses import LossFunction, bounded_loss
+from empirical.inputs.models import evaluation_copy
+from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.suspicions import misread_classes, random_dataset, repeated_examples, warn_of
+from empirical.sweeps.progress import progress_bar
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

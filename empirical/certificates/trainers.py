@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.certificates.examples import Examples
-from empirical.certificates.losses import cross_entropy, scores_and_labels, squared_error
-from empirical.certificates.state import dense_tensors, evaluation_copy, same_values
 from empirical.certificates.weight_code.computed_weights import recompute_weights
+from empirical.inputs.examples import Examples
+from empirical.inputs.losses import cross_entropy, scores_and_labels, squared_error
+from empirical.inputs.models import dense_tensors, evaluation_copy, same_values
 from empirical.training.loop import Adam, cosine, train
 
 UsersTrainer = Callable[[nn.Module, Any, Tensor], Any]

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.certificates.examples import Examples
-from empirical.certificates.losses import predictions_in, scores_and_labels, squared_error
-from empirical.certificates.purity import MIXES_ITS_BATCH, rounding_slack
+from empirical.inputs.examples import Examples
+from empirical.inputs.losses import predictions_in, scores_and_labels, squared_error
+from empirical.inputs.purity import MIXES_ITS_BATCH, rounding_slack
 
 
 class Unpicked:

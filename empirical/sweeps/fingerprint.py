@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
+from empirical.inputs.users_code import is_users_own
 from empirical.sweeps.object_state import object_state
-from empirical.sweeps.packing import is_users_own
 
 VERSION = 2
 _MAX_DEPTH = {1: 40, 2: 200}

@@ -4,16 +4,15 @@ import functools
 import io
 import pickle
 import sys
-import sysconfig
 import traceback
 from contextlib import ExitStack
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
 from bounds.core import InputError
+from empirical.inputs.users_code import is_users_own
 from empirical.sweeps.worker import Train, cached_again, one_line, with_default_dtype
 
 _CACHED_FUNCTION = type(functools.cache(len))
@@ -35,19 +34,6 @@ def pack(train: Train, *, remote: bool) -> bytes:
             raise
         # Those files hold something that cannot travel, but the workers may have them installed.
         return _pickle(train)
-
-
-def is_users_own(module_name: str | None) -> bool:
-    """Whether a module is a script, a notebook or a file of the user's, and not an installed library."""
-    if module_name is None or module_name == "__main__" or module_name not in sys.modules:
-        return True
-    if module_name.partition(".")[0] in ("bounds", "empirical", *sys.stdlib_module_names):
-        return False
-    file = getattr(sys.modules[module_name], "__dict__", {}).get("__file__")
-    if not isinstance(file, str) or not file.endswith(".py") or not Path(file).is_absolute():
-        return False
-    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-    return not installed and not file.startswith(sysconfig.get_path("stdlib"))
 
 
 def _modules_being_run() -> list[str]:

@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Self
 
@@ -74,3 +76,10 @@ class Meter:
             self._bar.update(self._task, completed=fraction, state=state)
         else:
             self.say(f"{self._title}: {fraction:.0%}, {state}")
+
+
+@contextmanager
+def progress_bar(title: str, *, shown: bool) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the finished fraction."""
+    with Meter(title, runs=0, cost=1.0, shown=shown) as meter:
+        yield lambda fraction: meter.advance(title, fraction)

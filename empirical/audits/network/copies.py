@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from bounds.core import InputError
 from empirical.audits.saved.files import first_line
 from empirical.audits.saved.tensors import WRAPPERS
-from empirical.certificates.unfused import unfused_attention
+from empirical.inputs.unfused import unfused_attention
 
 
 def working_copy(module: nn.Module, precision: torch.dtype = torch.float64) -> nn.Module:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bounds.core.errors import InputError
-from empirical.certificates.state import same_values
 from empirical.certificates.weight_code.arithmetic import Integers
 from empirical.certificates.weight_code.integers import MAX_MAGNITUDE, MAX_RADIUS
 from empirical.certificates.weight_code.recipes import (
@@ -19,6 +18,7 @@ from empirical.certificates.weight_code.recipes import (
     matrix_shape,
     step_size,
 )
+from empirical.inputs.models import same_values
 
 Floats = NDArray[np.float64]
 Rounding = tuple[int, tuple[Integers, ...]]

@@ -8,23 +8,23 @@ from torch import nn
 
 from bounds.core import InputError
 from bounds.risk import occam
-from empirical.certificates.examples import Examples, precision_of, read_examples
 from empirical.certificates.guarantee import Guarantee, check_counts, check_delta, check_not_negative
-from empirical.certificates.losses import BoundedLoss, LossFunction, bounded_loss
-from empirical.certificates.progress import progress_bar
-from empirical.certificates.purity import check_is_a_function
-from empirical.certificates.state import check_size, check_start, evaluation_copy
-from empirical.certificates.suspicions import (
+from empirical.certificates.weight_code.code import decode, encode
+from empirical.certificates.weight_code.computed_weights import fold_masks
+from empirical.certificates.weight_code.hidden_state import check_nothing_is_hidden
+from empirical.certificates.weight_code.search import search
+from empirical.inputs.examples import Examples, precision_of, read_examples
+from empirical.inputs.losses import BoundedLoss, LossFunction, bounded_loss
+from empirical.inputs.models import check_size, check_start, evaluation_copy
+from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.suspicions import (
     misread_classes,
     random_dataset,
     repeated_examples,
     start_that_fits,
     warn_of,
 )
-from empirical.certificates.weight_code.code import decode, encode
-from empirical.certificates.weight_code.computed_weights import fold_masks
-from empirical.certificates.weight_code.hidden_state import check_nothing_is_hidden
-from empirical.certificates.weight_code.search import search
+from empirical.sweeps.progress import progress_bar
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

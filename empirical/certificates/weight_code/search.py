@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from empirical.certificates.state import coded_tensors, evaluation_copy
 from empirical.certificates.weight_code.candidates import candidates
 from empirical.certificates.weight_code.computed_weights import recompute_weights
 from empirical.certificates.weight_code.integers import MAX_RADIUS
 from empirical.certificates.weight_code.recipes import MAX_STEP_INDEX, Recipe
+from empirical.inputs.models import coded_tensors, evaluation_copy
 
 _THOROUGH = 10  # evaluations per tensor, below which fine choices could not be tried anyway
 _MOST_PROBES = 14

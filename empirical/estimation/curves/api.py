@@ -86,9 +86,9 @@ def learning_curve(
       class bound         ...
     """
     # These load torch, which redrawing a stored curve does not need.
-    from empirical.certificates.suspicions import warn_of
     from empirical.estimation.curves.planning import checked_plan, checked_sizes
     from empirical.estimation.curves.trial import run_trial
+    from empirical.inputs.suspicions import warn_of
 
     asked = [
         str(name).replace("-", "_") for name in ([guarantees] if isinstance(guarantees, str) else guarantees)

@@ -13,7 +13,7 @@ from empirical.audits.network.forward_check import check_forward, probes_for
 from empirical.audits.network.measure import measure
 from empirical.audits.network.opening import open_model
 from empirical.audits.network.steps import Embedding
-from empirical.certificates.examples import Examples
+from empirical.inputs.examples import Examples
 
 
 def only_input(examples: Examples) -> Tensor:

@@ -10,12 +10,12 @@ from torch import nn
 
 from bounds.core import InputError
 from empirical.certificates.blindness import check_is_blind
-from empirical.certificates.examples import precision_of, read_examples
 from empirical.certificates.guarantee import check_delta, check_not_negative
-from empirical.certificates.purity import check_is_a_function
-from empirical.certificates.suspicions import misread_classes, random_dataset, repeated_examples
 from empirical.certificates.trainers import new_model
 from empirical.estimation.curves.trial import Plan
+from empirical.inputs.examples import precision_of, read_examples
+from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.suspicions import misread_classes, random_dataset, repeated_examples
 
 MOST_SIZES = 1000
 _SMALLEST_SIZE = 4

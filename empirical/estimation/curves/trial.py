@@ -14,14 +14,14 @@ import bounds
 from bounds import Bound, InputError
 from empirical.audits.margins import margin_guarantee
 from empirical.certificates import certify_held_out, pick_to_learn
-from empirical.certificates.examples import Examples
-from empirical.certificates.losses import BoundedLoss, bounded_loss, squared_error
-from empirical.certificates.state import evaluation_copy
-from empirical.certificates.suspicions import start_that_fits
 from empirical.certificates.trainers import UsersTrainer, call_users, fit_sample, new_model, seeded
 from empirical.certificates.weight_code.certificate import coded_certificate
 from empirical.estimation.curves.class_gap import clipped_squared_gap, only_input
 from empirical.estimation.fisher import predict_risk
+from empirical.inputs.examples import Examples
+from empirical.inputs.losses import BoundedLoss, bounded_loss, squared_error
+from empirical.inputs.models import evaluation_copy
+from empirical.inputs.suspicions import start_that_fits
 from empirical.sweeps.job import Metrics
 
 _BATCH = 512

@@ -24,7 +24,7 @@ from torch.utils.data import (
 )
 
 from bounds.core.errors import InputError
-from empirical.certificates.unfused import unfused_attention
+from empirical.inputs.unfused import unfused_attention
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core.errors import InputError
-from empirical.certificates.examples import Examples
-from empirical.certificates.reachable import leaves
-from empirical.certificates.state import dense_tensors, evaluation_copy, same_values
+from empirical.inputs.examples import Examples
+from empirical.inputs.models import dense_tensors, evaluation_copy, same_values
+from empirical.inputs.reachable import leaves
 
 _PROBE_SIZE = 16
 MIXES_ITS_BATCH = (

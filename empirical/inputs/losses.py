@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core.errors import InputError, unknown
-from empirical.certificates.examples import Examples
+from empirical.inputs.examples import Examples
 
 LossFunction = Callable[[Any, Tensor], Tensor]
 

@@ -32,7 +32,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 import torch
 
-from empirical.sweeps.packing import is_users_own
+from empirical.inputs.users_code import is_users_own
 
 PLAIN = (int, float, complex, str, bytes, bytearray, np.generic)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from empirical.certificates.examples import Examples
-from empirical.certificates.losses import BoundedLoss, predictions_in
-from empirical.certificates.reachable import leaves
-from empirical.certificates.state import evaluation_copy, same_values
+from empirical.inputs.examples import Examples
+from empirical.inputs.losses import BoundedLoss, predictions_in
+from empirical.inputs.models import evaluation_copy, same_values
+from empirical.inputs.reachable import leaves
 
 _CLEARLY_BETTER = 0.75
 _NEARLY_ALL = 0.8
