@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 from rich.console import Console
 from rich.progress import track
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
 
 from bounds.core import InputError
 from empirical.audits import risk, rows
@@ -30,6 +31,7 @@ from empirical.audits.report import write_folder
 from empirical.audits.result import Audit
 from empirical.audits.saved.network import Network
 from empirical.audits.text import token_sequences
+from empirical.inputs.reading import read_inputs
 
 _USUAL_SEQUENCES = 10**9
 _TOKENS_PER_DIMENSION = 10
@@ -96,6 +98,9 @@ def audit(
     if out is not None and os.path.exists(out) and not os.path.isdir(out):
         raise InputError(f"out must be a folder, but {os.fspath(out)} is a file")
     N = None if N is None else int(N)
+    if isinstance(inputs, Dataset | DataLoader):
+        sample_inputs = read_inputs(inputs, model if isinstance(model, nn.Module) else nn.Identity())
+        inputs = sample_inputs.named_inputs or sample_inputs.inputs[0]
     labelled = None if data is None else Labelled.read(data)
     opening = partial(
         open_model,

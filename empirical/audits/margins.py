@@ -20,7 +20,7 @@ from empirical.audits.network.opening import Model, open_model
 from empirical.audits.network.steps import Embedding, run
 from empirical.audits.network.token_steps import Select
 from empirical.audits.saved.network import Network
-from empirical.inputs.examples import read_examples
+from empirical.inputs.reading import read_examples
 
 MAX_EXAMPLES = 1_000_000
 MARGINS = 2.0 ** np.arange(-20, 12)

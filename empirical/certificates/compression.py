@@ -6,20 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
-from bounds.core import InputError
 from bounds.risk import compression
 from empirical.certificates.blindness import check_is_blind
-from empirical.certificates.guarantee import Guarantee, check_counts, check_delta, check_not_negative
-from empirical.certificates.trainers import AveragingTrainer, UsersTrainer, call_users, new_model, seeded
+from empirical.certificates.guarantee import Guarantee
+from empirical.certificates.trainers import AveragingTrainer
 from empirical.certificates.worst_examples import Unpicked
-from empirical.inputs.examples import precision_of, read_examples
 from empirical.inputs.losses import misses
-from empirical.inputs.models import evaluation_copy
+from empirical.inputs.models import evaluation_copy, new_model, seeded
+from empirical.inputs.numbers import COUNT, NOT_NEGATIVE, PROBABILITY, WHOLE
 from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.reading import read_examples
 from empirical.inputs.suspicions import (
     misread_classes,
     random_dataset,
@@ -27,6 +26,7 @@ from empirical.inputs.suspicions import (
     start_that_fits,
     warn_of,
 )
+from empirical.inputs.trainer import UsersTrainer, call_users
 from empirical.sweeps.progress import progress_bar
 
 _FEWEST_PER_ROUND = 4
@@ -122,10 +122,13 @@ def pick_to_learn(
     >>> done.bound < 0.15, len(done.picked) < 100
     (True, True)
     """
-    _check_options(delta, seed, tolerance, per_round=per_round, rounds=rounds)
-    check_counts(choices=choices, batch_size=batch_size)
+    PROBABILITY.check(delta=delta)
+    WHOLE.check(seed=seed)
+    NOT_NEGATIVE.check_if_given(tolerance=tolerance)
+    COUNT.check_if_given(per_round=per_round, rounds=rounds)
+    COUNT.check(choices=choices, batch_size=batch_size)
     model = new_model(make_model, seed)
-    examples = read_examples(data, precision_of(model))
+    examples = read_examples(data, model)
     error = misses(tolerance, examples.targets)
     check_is_blind(examples, model, train=train)
     start = evaluation_copy(model)
@@ -168,12 +171,3 @@ def pick_to_learn(
     )
     warn_of(certificate.notes)
     return certificate
-
-
-def _check_options(delta: object, seed: object, tolerance: object, **counts: object) -> None:
-    check_delta(delta)
-    check_counts(**{name: count for name, count in counts.items() if count is not None})
-    if not isinstance(seed, int | np.integer):
-        raise InputError(f"seed must be a whole number, not {seed!r}")
-    if tolerance is not None:
-        check_not_negative(tolerance=tolerance)

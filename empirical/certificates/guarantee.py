@@ -1,11 +1,8 @@
-"""What the three kinds of certificate share: their options, their verdict and how they are shown."""
+"""What the three kinds of certificate share: their verdict and how they are shown."""
 
-import math
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
-from bounds.core import InputError
 from bounds.core.render.text import html_table
 
 
@@ -55,20 +52,3 @@ class Guarantee:
     def _repr_html_(self) -> str:
         claim, rows = self._table()
         return html_table(rows, caption=claim)
-
-
-def check_delta(delta: object) -> None:
-    if not isinstance(delta, Real) or not 0 < float(delta) < 1:
-        raise InputError(f"delta must be strictly between 0 and 1, not {delta!r}")
-
-
-def check_counts(**counts: object) -> None:
-    for name, count in counts.items():
-        if not isinstance(count, Integral) or count < 1:
-            raise InputError(f"{name} must be a whole number, at least 1, not {count!r}")
-
-
-def check_not_negative(**numbers: object) -> None:
-    for name, number in numbers.items():
-        if not isinstance(number, Real) or not 0 <= float(number) < math.inf:
-            raise InputError(f"{name} must be a number, at least 0, not {number!r}")

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from bounds.risk import held_out, occam
-from empirical.certificates.guarantee import Guarantee, check_counts, check_delta
-from empirical.inputs.examples import precision_of, read_examples
-from empirical.inputs.losses import LossFunction, bounded_loss
+from empirical.certificates.guarantee import Guarantee
+from empirical.inputs.losses import LossFunction, are_probabilities, bounded_loss
 from empirical.inputs.models import evaluation_copy
+from empirical.inputs.numbers import COUNT, PROBABILITY
 from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.reading import read_examples
 from empirical.inputs.suspicions import misread_classes, random_dataset, repeated_examples, warn_of
 from empirical.sweeps.progress import progress_bar
 
@@ -92,16 +93,16 @@ def certify_held_out(
     >>> round(empirical.certify_held_out(model, (x, labels), "zero-one", delta=0.05).bound, 4)
     0.0451
     """
-    check_delta(delta)
-    check_counts(choices=choices, batch_size=batch_size)
+    PROBABILITY.check(delta=delta)
+    COUNT.check(choices=choices, batch_size=batch_size)
     subject = evaluation_copy(model)
-    scored, examples = bounded_loss(loss, b), read_examples(data, precision_of(model)).shuffled()
-    check_is_a_function(subject, examples, scored.users_function)
+    scored, examples = bounded_loss(loss, b), read_examples(data, model).shuffled()
+    check_is_a_function(model, examples, scored.users_function)
     with progress_bar("certify_held_out", shown=progress) as advance:
         mean = scored.mean(subject, examples, batch_size, allow_nan=False, progress=advance)
     n = len(examples)
     # Only a loss that can be nothing but 0 or 1 is a coin. The values that were seen do not show that.
-    is_coin = isinstance(loss, str) and scored.name == "zero-one" and examples.targets.numel() == n
+    is_coin = isinstance(loss, str) and scored.name == "zero-one" and _has_one_class(examples.targets)
     if is_coin:
         bound = held_out(errors=round(mean * n), n=n, delta=delta / choices)
     else:
@@ -124,3 +125,9 @@ def certify_held_out(
     )
     warn_of(certificate.notes)
     return certificate
+
+
+def _has_one_class(targets: Tensor) -> bool:
+    """Whether each example has one label, as an index or one-hot."""
+    is_one_hot = targets.ndim == 2 and are_probabilities(targets) and bool((targets.amax(1) == 1).all())
+    return is_one_hot or targets.numel() == len(targets)

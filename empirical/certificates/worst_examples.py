@@ -6,7 +6,8 @@ from torch import Tensor, nn
 
 from bounds.core import InputError
 from empirical.inputs.examples import Examples
-from empirical.inputs.losses import predictions_in, scores_and_labels, squared_error
+from empirical.inputs.losses import scored_among, scores_and_labels, squared_error
+from empirical.inputs.models import predictions_in
 from empirical.inputs.purity import MIXES_ITS_BATCH, rounding_slack
 
 
@@ -50,11 +51,14 @@ class Unpicked:
         outputs, targets = batch.run(model)
         if self._tolerance is None:
             logits, labels = scores_and_labels(outputs, targets)
+            labels = labels.argmax(-1) if labels.ndim == logits.ndim else labels  # one-hot
             rival = logits.scatter(-1, labels[..., None], -torch.inf).amax(-1)
             scores = rival - logits.gather(-1, labels[..., None])[..., 0]
         else:
             # The next float up, so that an error of exactly the tolerance is right.
             scores = squared_error(outputs, targets).sqrt() - np.nextafter(self._tolerance, np.inf)
-        if not scores.isfinite().all():
+        scored = scored_among(scores, targets)
+        if not scores[scored].isfinite().all():
             raise InputError("the model's output is not finite on some example")
-        return scores.reshape(len(batch), -1).amax(1).cpu(), 2 * rounding_slack(predictions_in(outputs))
+        worst = scores.where(scored, -torch.inf).reshape(len(batch), -1).amax(1)
+        return worst.cpu(), 2 * rounding_slack(predictions_in(outputs))

@@ -3,42 +3,57 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from bounds.core.errors import InputError, unknown
-from empirical.inputs.examples import Examples
+from empirical.inputs.examples import IGNORED, Examples, is_scored
+from empirical.inputs.models import predictions_in
+from empirical.inputs.numbers import POSITIVE
 
 LossFunction = Callable[[Any, Tensor], Tensor]
 
+_SUM_TOLERANCE = 0.01
+"""Probabilities that were rounded, or stored in half precision, add up to 1 within this."""
 
-def predictions_in(outputs: Any) -> Tensor:
-    predictions = getattr(outputs, "logits", outputs)
-    if not isinstance(predictions, Tensor):
-        raise InputError(
-            f"the model returns {type(outputs).__name__}, not a tensor: pass a function as the loss"
-        )
-    return predictions
+
+def are_probabilities(targets: Tensor) -> bool:
+    """Whether the scored targets are floats that add up to 1 along the last axis."""
+    if not targets.is_floating_point() or targets.ndim < 2 or targets.shape[-1] < 2:
+        return False
+    rows = targets[is_scored(targets).any(-1)].double()
+    return bool((rows >= 0).all() and ((rows.sum(-1) - 1).abs() < _SUM_TOLERANCE).all())
 
 
 def scores_and_labels(outputs: Any, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """Logits along the last axis and class indices. A lone logit speaks for class 1 against class 0."""
-    scores = predictions_in(outputs).double()
+    """Logits along the last axis, and class indices or else probabilities of the logits' shape.
+
+    A lone logit speaks for class 1 against class 0. A target that is not scored is read as zero.
+    """
+    scores, known = predictions_in(outputs).double(), targets.masked_fill(~is_scored(targets), 0)
+    if (
+        scores.shape == targets.shape
+        and targets.is_floating_point()
+        and math.prod(targets.shape[1:][-1:]) > 1
+    ):
+        if not are_probabilities(targets):
+            raise InputError(
+                "class probabilities must not be negative and must add up to 1; "
+                "for a yes-or-no label in each column, pass integers"
+            )
+        return scores, nn.functional.normalize(known.double(), p=1, dim=-1)
     if scores.shape == targets.shape or scores.shape == (*targets.shape, 1):
         lone = scores.reshape(targets.shape)
         scores = torch.stack([torch.zeros_like(lone), lone], dim=-1)
-        if targets.ndim > 1 and targets.shape[-1] > 1 and targets.is_floating_point():
-            raise InputError("the targets look one-hot: pass class indices, as integers")
     if scores.shape[:-1] != targets.shape:
         raise InputError(
             f"outputs of shape {tuple(scores.shape)} do not fit targets of shape {tuple(targets.shape)}: "
             "the classes must lie along the outputs' last axis"
         )
-    labels = targets.long()
-    wrong = (labels != targets) | (labels < 0) | (labels >= scores.shape[-1])
+    labels = known.long()
+    wrong = (labels != known) | (labels < 0) | (labels >= scores.shape[-1])
     if wrong.any():
         raise InputError(
             f"targets must be classes from 0 to {scores.shape[-1] - 1}, but one is {targets[wrong][0].item()}"
@@ -46,14 +61,41 @@ def scores_and_labels(outputs: Any, targets: Tensor) -> tuple[Tensor, Tensor]:
     return scores, labels
 
 
+def at_label(values: Tensor, labels: Tensor) -> Tensor:
+    """Of one value for each class, that of the label, or their mean under class probabilities."""
+    if labels.ndim == values.ndim:
+        return (labels * values.masked_fill(labels == 0, 0)).sum(-1)
+    return values.gather(-1, labels[..., None])[..., 0]
+
+
 def _zero_one(outputs: Any, targets: Tensor) -> Tensor:
     scores, labels = scores_and_labels(outputs, targets)
-    return (scores.argmax(-1) != labels).double().masked_fill(scores.isnan().any(-1), math.nan)
+    chosen = scores.argmax(-1)
+    right = at_label(labels, chosen) if labels.ndim == scores.ndim else (chosen == labels).double()
+    return (1 - right).masked_fill(scores.isnan().any(-1), math.nan)
 
 
 def cross_entropy(outputs: Any, targets: Tensor) -> Tensor:
     scores, labels = scores_and_labels(outputs, targets)
-    return -scores.log_softmax(-1).gather(-1, labels[..., None])[..., 0]
+    return -at_label(scores.log_softmax(-1), labels)
+
+
+def scored_among(values: Tensor, targets: Tensor) -> Tensor:
+    """Which of a loss's values count. They may be one for each target, each position or each example."""
+    scored = is_scored(targets).to(values.device)
+    if scored.all():
+        return torch.ones_like(values, dtype=torch.bool)
+    while scored.ndim > values.ndim:
+        scored = scored.any(-1)
+    if scored.shape != values.shape[: scored.ndim]:
+        raise InputError("with padded targets, the loss must give one value for each target or each example")
+    return scored.reshape(*scored.shape, *[1] * (values.ndim - scored.ndim)).expand_as(values)
+
+
+def example_means(values: Tensor, targets: Tensor) -> Tensor:
+    """Each example's mean over its scored values."""
+    scored = scored_among(values, targets).reshape(len(values), -1)
+    return values.reshape(len(values), -1).where(scored, 0).sum(1) / scored.sum(1)
 
 
 def squared_error(outputs: Any, targets: Tensor) -> Tensor:
@@ -69,7 +111,12 @@ def squared_error(outputs: Any, targets: Tensor) -> Tensor:
 
 
 def _shares(targets: Tensor) -> Tensor:
-    return targets.unique(return_counts=True)[1].double() / targets.numel()
+    """Of each class. Every example counts alike, however many labels it has."""
+    if are_probabilities(targets):
+        return torch.stack([example_means(share, targets).mean() for share in targets.double().unbind(-1)])
+    scored = is_scored(targets).reshape(len(targets), -1)
+    weights = (scored / scored.sum(1, keepdim=True).double())[scored] / len(targets)
+    return torch.bincount(targets.reshape(scored.shape)[scored].unique(return_inverse=True)[1], weights)
 
 
 def _always_the_commonest(targets: Tensor, b: float) -> float:
@@ -82,7 +129,9 @@ def _always_the_frequencies(targets: Tensor, b: float) -> float:
 
 
 def _always_the_mean(targets: Tensor, b: float) -> float:
-    return float((targets.double() - targets.double().mean(0)).square().nan_to_num(b).clamp(max=b).mean())
+    known = targets.double().where(is_scored(targets), math.nan)
+    errors = (known - known.nanmean(0)).square().nan_to_num(b).clamp(max=b)
+    return float(example_means(errors, targets).mean())
 
 
 _NAMED = {
@@ -112,7 +161,7 @@ class BoundedLoss:
         allow_nan: bool,
         progress: Callable[[float], None] = lambda fraction: None,
     ) -> float:
-        """The mean over examples. Several values for one example are averaged first; NaN counts as b."""
+        """The mean over examples. An example's scored values are averaged first; NaN counts as b."""
         total, seen = 0.0, 0
         for batch in examples.batches(batch_size):
             with torch.no_grad():
@@ -123,6 +172,7 @@ class BoundedLoss:
                 )
             # Compared in the loss's own precision: float32 values clamped at 0.1 lie a hair above it.
             values = values.cpu() if values.is_floating_point() else values.cpu().double()
+            values = values.where(scored_among(values, batch.targets), 0)
             if not allow_nan and values.isnan().any():
                 raise InputError("the loss must be finite, but it gave nan: check the inputs and the weights")
             if self.b == math.inf and values.isinf().any():
@@ -134,7 +184,7 @@ class BoundedLoss:
                     f"but it gave {values[outside][0].item():.9g}: clip it"
                 )
             values = values.double().nan_to_num(self.b).clamp(max=self.b)
-            total += float(values.reshape(len(batch), -1).mean(1).sum())
+            total += float(example_means(values, batch.targets).sum())
             seen += len(batch)
             progress(seen / len(examples))
         return min(self.b, total / len(examples))
@@ -154,8 +204,7 @@ def bounded_loss(loss: str | LossFunction, b: float | None) -> BoundedLoss:
     if b is None and name != "zero-one":
         raise InputError("this loss needs b, the upper end of its range, chosen before looking at the data")
     cap = 1.0 if b is None else b
-    if not isinstance(cap, Real) or not 0 < cap < math.inf:
-        raise InputError(f"b must be a positive number, not {b!r}")
+    POSITIVE.check(b=cap)
     if callable(loss):
         return BoundedLoss(
             getattr(loss, "__name__", type(loss).__name__), loss, float(cap), lambda targets, b: b, loss
@@ -180,11 +229,14 @@ def misses(tolerance: float | None, targets: Tensor) -> BoundedLoss:
             wrong = _zero_one(outputs, targets)
         else:
             wrong = (squared_error(outputs, targets).sqrt() > tolerance).double()
-        return wrong.reshape(len(targets), -1).amax(1)
+        return wrong.where(scored_among(wrong, targets), 0).reshape(len(targets), -1).amax(1)
 
     def always_the_usual(targets: Tensor, b: float) -> float:
+        if tolerance is None and are_probabilities(targets):
+            targets = targets.argmax(-1).where(is_scored(targets).any(-1), IGNORED)
         rows = targets.reshape(len(targets), -1).double()
-        usual = rows.mode(0).values if tolerance is None else rows.median(0).values
+        rows = rows.where(is_scored(rows), math.nan)  # NaN equals nothing and exceeds nothing
+        usual = rows.mode(0).values if tolerance is None else rows.nanmedian(0).values
         return float(((rows - usual).abs() > (tolerance or 0)).any(1).double().mean())
 
     return BoundedLoss("misses", any_wrong, 1.0, always_the_usual, reads_classes=tolerance is None)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from bounds.core.errors import InputError
 from empirical.inputs.examples import Examples
@@ -43,6 +45,30 @@ def _agree(first: Tensor, second: Tensor, slack: float) -> bool:
     )
 
 
+class _RefusingWeightsOf(TorchFunctionMode):
+    """Stops a copy that reads the original's weights, by a way that copying could not follow."""
+
+    def __init__(self, original: nn.Module) -> None:
+        super().__init__()
+        self._names = {_storage(tensor): name for name, tensor in dense_tensors(original).items()}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        for part in tree_leaves((args, kwargs)):
+            if isinstance(part, Tensor) and part.layout == torch.strided and _storage(part) in self._names:
+                raise InputError(
+                    f"a copy of the model still uses the original's {self._names[_storage(part)]!r}: "
+                    "reach every layer through self, and not through a global variable or a class's closure"
+                )
+        return func(*args, **(kwargs or {}))
+
+
+def _storage(tensor: Tensor) -> int:
+    try:
+        return tensor.untyped_storage().data_ptr()
+    except (RuntimeError, NotImplementedError):  # inside vmap, where a tensor has none
+        return id(tensor)
+
+
 def check_is_a_function(
     model: nn.Module, examples: Examples, loss: Callable[[Any, Tensor], Tensor] | None = None
 ) -> None:
@@ -58,15 +84,16 @@ def check_is_a_function(
         try:
             outputs, targets = batch.run(subject)
         except (RuntimeError, IndexError) as error:
-            parts = (*batch.inputs, *batch.named_inputs.values())
-            kinds = " and ".join(f"{part.dtype} of shape {tuple(part.shape)}" for part in parts)
+            kinds = " and ".join(f"{part.dtype} of shape {tuple(part.shape)}" for part in batch.all_inputs)
             raise InputError(f"the model fails on a batch of {kinds}: {error}") from error
         seen = [part.clone() for part in _tensors(outputs)]
         return seen + (_tensors(loss(outputs, targets)) if loss else [])
 
     with torch.random.fork_rng(devices=[]):
         random_state = torch.get_rng_state()
-        outputs, again = observe(probe), observe(probe)
+        with _RefusingWeightsOf(model):
+            outputs = observe(probe)
+        again = observe(probe)
         drew_numbers = not torch.equal(random_state, torch.get_rng_state())
     before = dense_tensors(model)
     for name, tensor in dense_tensors(subject).items():

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from empirical.inputs.examples import Examples
-from empirical.inputs.losses import BoundedLoss, predictions_in
-from empirical.inputs.models import evaluation_copy, same_values
+from empirical.inputs.losses import BoundedLoss, are_probabilities
+from empirical.inputs.models import evaluation_copy, predictions_in, same_values
 from empirical.inputs.reachable import leaves
 
 _CLEARLY_BETTER = 0.75
@@ -52,7 +52,7 @@ def misread_classes(model: nn.Module, examples: Examples, loss: BoundedLoss) -> 
         return []
     outputs, targets = examples.shuffled()[:_PROBED].run(evaluation_copy(model))
     scores, notes = predictions_in(outputs), []
-    if scores.numel() != targets.numel():
+    if scores.numel() != targets.numel() or are_probabilities(targets):
         return []
     if 0 <= scores.min() < scores.max() <= 1 and scores.min() < 0.5:
         notes.append(

@@ -6,12 +6,12 @@ from torch import Tensor
 
 from bounds.core import InputError
 from empirical.audits.network import samples
-from empirical.audits.network.copies import running
 from empirical.audits.network.opening import Model
 from empirical.audits.network.real_model import Forward
 from empirical.audits.network.steps import run
 from empirical.audits.saved.files import first_line
 from empirical.audits.saved.network import Network
+from empirical.inputs.models import running
 
 CHECK_TOLERANCE = 1e-4
 _SHORT = 16

@@ -9,7 +9,6 @@ from typing import Any
 from torch import nn
 
 from bounds.core import InputError
-from empirical.audits.network.copies import without_wrappers
 from empirical.audits.network.real_model import (
     Forward,
     from_module,
@@ -23,7 +22,7 @@ from empirical.audits.saved.adapters import from_files_with_adapter, without_pef
 from empirical.audits.saved.layout import chosen_layouts
 from empirical.audits.saved.network import Network, UnknownFamily, assemble
 from empirical.audits.saved.self_described import described
-from empirical.audits.saved.tensors import Checkpoint, from_state_dict
+from empirical.audits.saved.tensors import WRAPPERS, Checkpoint, from_state_dict
 
 _LIBRARIES = ("torch.", "transformers.", "peft.", "empirical.")
 
@@ -96,3 +95,14 @@ def _by_layout(module: nn.Module, layout: Any, settings: Mapping[str, Any]) -> M
     checkpoint = from_module(module)
     network = assemble(checkpoint, None if layout is None else chosen_layouts(layout), settings)
     return Model(checkpoint, network, live_forward(module, network), module)
+
+
+def without_wrappers(module: nn.Module) -> nn.Module:
+    """The module inside torch's own wrappers, such as DataParallel and torch.compile."""
+    children = dict(module.named_children())
+    inner = next((children[name] for name in WRAPPERS if name in children), None)
+    return (
+        module
+        if inner is None or not type(module).__module__.startswith("torch.")
+        else without_wrappers(inner)
+    )

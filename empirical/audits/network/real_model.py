@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.audits.network.copies import working_copy
 from empirical.audits.network.measure import weights_of
 from empirical.audits.network.steps import walk
 from empirical.audits.saved.adapters import live_tensors
@@ -19,6 +18,7 @@ from empirical.audits.saved.configuration import model_type
 from empirical.audits.saved.network import Network
 from empirical.audits.saved.settings import ACTIVATIONS
 from empirical.audits.saved.tensors import Checkpoint, unwrapped
+from empirical.inputs.models import evaluation_copy
 
 Forward = Callable[[Tensor], Any]
 """The real model on a batch of one sequence."""
@@ -85,7 +85,7 @@ def live_forward(module: nn.Module, network: Network) -> Forward:
     owner = [part for name, part in module.named_modules() if unwrapped(name) == network.owner][-1]
 
     def forward(batch: Tensor) -> Any:
-        real = working_copy(owner)
+        real = evaluation_copy(owner, torch.float64, "cpu")
         if isinstance(real, nn.TransformerEncoder):
             call = partial(real, mask=network.attentions[0].hidden(batch.shape[1]))
         else:

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, fx, nn
 
 from bounds.core import InputError
-from empirical.audits.network.copies import running, working_copy
 from empirical.audits.network.real_model import Forward
 from empirical.audits.network.steps import Activation, Attention, Linear, Norm, Step, walk
 from empirical.audits.network.token_steps import Flatten, Mean, Select
@@ -26,6 +25,7 @@ from empirical.audits.saved.files import first_line
 from empirical.audits.saved.network import Network
 from empirical.audits.saved.settings import Settings
 from empirical.audits.saved.tensors import Checkpoint, in_memory, unwrapped
+from empirical.inputs.models import evaluation_copy, running
 
 NEVER_READ = "the module's output does not depend on it"
 _ATTEMPTS = 6
@@ -52,7 +52,7 @@ def read_module(module: nn.Module, examples: Iterable[Tensor]) -> tuple[Checkpoi
     checkpoint = Checkpoint(type(module).__name__, {}, lambda: in_memory(module.state_dict()))
     # float32 unless it is float64 already, because many a forward pass casts to float32.
     precision = torch.float64 if any(p.dtype == torch.float64 for p in module.parameters()) else torch.float32
-    real, refusals = working_copy(module, precision), []
+    real, refusals = evaluation_copy(module, precision, "cpu"), []
     failures: list[str] = []
     with running():
         for example, axis in islice(_that_run(real, examples, precision, failures), _ATTEMPTS):
@@ -64,7 +64,7 @@ def read_module(module: nn.Module, examples: Iterable[Tensor]) -> tuple[Checkpoi
                 )
             try:
                 network, output_axis = _read(
-                    working_copy(module, precision), checkpoint, example, axis, precision
+                    evaluation_copy(module, precision, "cpu"), checkpoint, example, axis, precision
                 )
             except Unreadable as refusal:
                 refusals.append(refusal)
@@ -87,7 +87,7 @@ def _real_output(module: nn.Module, network: Network, axis: int, output_axis: in
     """As (1, tokens, width). Tensors said to be unused are altered, so that the check tests that too."""
 
     def output(precision: torch.dtype) -> Tensor:
-        real = working_copy(module, precision)
+        real = evaluation_copy(module, precision, "cpu")
         for name, tensor in real.state_dict().items():
             if unwrapped(name) in network.unused and tensor.is_floating_point():
                 tensor.add_(torch.rand_like(tensor))

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.audits.network.copies import working_copy
 from empirical.audits.saved.configuration import model_type
 from empirical.audits.saved.files import Fetch, first_line, locate, read_json
 from empirical.audits.saved.tensors import (
@@ -21,6 +20,7 @@ from empirical.audits.saved.tensors import (
     in_memory,
     in_one_file,
 )
+from empirical.inputs.models import evaluation_copy
 
 _LIVE = "load it with peft, and audit the live model"
 _TASKS = {
@@ -177,7 +177,7 @@ def without_peft_wrapper(module: Any) -> nn.Module:
     )
     if on_attention and not any(layer.disable_adapters for layer in layers):
         # Such a layer swaps its parameters as it runs, which cannot be read or traced.
-        merging: Any = working_copy(module, next(module.parameters()).dtype)
+        merging: Any = evaluation_copy(module, next(module.parameters()).dtype, "cpu")
         return merging.merge_and_unload()
     return module.get_base_model()
 
@@ -218,7 +218,7 @@ def _tensors_of(layer: Any) -> dict[str, Stored]:
 
 
 def _after_merging(layer: Any, key: str) -> Tensor:
-    copy: Any = working_copy(layer)
+    copy: Any = evaluation_copy(layer, torch.float64, "cpu")
     try:
         with torch.no_grad():
             copy.merge()

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import torch
 from torch import nn
 
 from bounds.core import InputError
-from empirical.audits.network.copies import working_copy
 from empirical.audits.network.real_model import Forward
 from empirical.audits.saved.families import Layout
 from empirical.audits.saved.tensors import Checkpoint, in_memory
+from empirical.inputs.models import evaluation_copy
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def described(module: nn.Module, member: int | None) -> Described | None:
     """None for a module that does not describe itself."""
     if not hasattr(module, "audit_layout"):
         return None
-    real: Any = working_copy(module)
+    real: Any = evaluation_copy(module, torch.float64, "cpu")
     chosen, name = _chosen(member, getattr(module, "members", 1)), type(module).__name__
     settings = real.audit_layout(chosen)
     steps = {part: settings.pop(part) for part in ("layer", "final")}

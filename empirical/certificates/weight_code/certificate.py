@@ -8,15 +8,18 @@ from torch import nn
 
 from bounds.core import InputError
 from bounds.risk import occam
-from empirical.certificates.guarantee import Guarantee, check_counts, check_delta, check_not_negative
+from empirical.certificates.guarantee import Guarantee
 from empirical.certificates.weight_code.code import decode, encode
 from empirical.certificates.weight_code.computed_weights import fold_masks
 from empirical.certificates.weight_code.hidden_state import check_nothing_is_hidden
 from empirical.certificates.weight_code.search import search
-from empirical.inputs.examples import Examples, precision_of, read_examples
+from empirical.certificates.weight_code.tensors import check_size, check_start
+from empirical.inputs.examples import Examples
 from empirical.inputs.losses import BoundedLoss, LossFunction, bounded_loss
-from empirical.inputs.models import check_size, check_start, evaluation_copy
+from empirical.inputs.models import evaluation_copy
+from empirical.inputs.numbers import COUNT, NOT_NEGATIVE, PROBABILITY
 from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.reading import read_examples
 from empirical.inputs.suspicions import (
     misread_classes,
     random_dataset,
@@ -135,13 +138,11 @@ def certify(
     >>> certificate.bound < 0.02, certificate.train_loss, certificate.vacuous
     (True, 0.0, False)
     """
-    check_delta(delta)
-    check_not_negative(extra_bits=extra_bits)
-    check_counts(evaluations=evaluations, search_examples=search_examples, batch_size=batch_size)
-    if not isinstance(model, nn.Module):
-        raise InputError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+    PROBABILITY.check(delta=delta)
+    NOT_NEGATIVE.check(extra_bits=extra_bits)
+    COUNT.check(evaluations=evaluations, search_examples=search_examples, batch_size=batch_size)
     # Shuffled, so that a batch of sorted data cannot give its labels away.
-    scored, examples = bounded_loss(loss, b), read_examples(data, precision_of(model)).shuffled()
+    scored, examples = bounded_loss(loss, b), read_examples(data, model).shuffled()
     with progress_bar("certify", shown=progress) as advance:
         certificate = coded_certificate(
             model,

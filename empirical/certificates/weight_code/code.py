@@ -11,7 +11,8 @@ from bounds.core.errors import InputError
 from empirical.certificates.weight_code.arithmetic import Reader, Writer, damaged
 from empirical.certificates.weight_code.computed_weights import recompute_weights
 from empirical.certificates.weight_code.recipes import Recipe, read_recipe
-from empirical.inputs.models import coded_tensors, evaluation_copy
+from empirical.certificates.weight_code.tensors import coded_tensors
+from empirical.inputs.models import evaluation_copy
 
 VERSION = 1
 _MAGIC = b"TBW"

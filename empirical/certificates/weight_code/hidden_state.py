@@ -51,6 +51,12 @@ def check_nothing_is_hidden(model: nn.Module, start: nn.Module | None) -> None:
                 f"{repr(owner) if owner else 'the model'} holds over {MAX_PLAIN_VALUES_IN_A_MODULE} plain "
                 f"values that the code would not pay for, such as {name!r}: register them as a buffer"
             )
+    for (_, name), found in before.items():
+        if _holds_data([leaf for leaf in found if leaf.shared]):
+            raise InputError(
+                f"{name!r} of start reaches weights that are not its own, as a lambda does after "
+                "copy.deepcopy: build start anew, and load the initial state_dict into it"
+            )
 
 
 def held_by(model: nn.Module) -> Iterator[object]:

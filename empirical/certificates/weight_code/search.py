@@ -15,7 +15,8 @@ from empirical.certificates.weight_code.candidates import candidates
 from empirical.certificates.weight_code.computed_weights import recompute_weights
 from empirical.certificates.weight_code.integers import MAX_RADIUS
 from empirical.certificates.weight_code.recipes import MAX_STEP_INDEX, Recipe
-from empirical.inputs.models import coded_tensors, evaluation_copy
+from empirical.certificates.weight_code.tensors import coded_tensors
+from empirical.inputs.models import evaluation_copy
 
 _THOROUGH = 10  # evaluations per tensor, below which fine choices could not be tried anyway
 _MOST_PROBES = 14

@@ -10,11 +10,11 @@ from torch import nn
 
 from bounds.core import InputError
 from empirical.certificates.blindness import check_is_blind
-from empirical.certificates.guarantee import check_delta, check_not_negative
-from empirical.certificates.trainers import new_model
 from empirical.estimation.curves.trial import Plan
-from empirical.inputs.examples import precision_of, read_examples
+from empirical.inputs.models import new_model
+from empirical.inputs.numbers import NOT_NEGATIVE, PROBABILITY
 from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.reading import read_examples
 from empirical.inputs.suspicions import misread_classes, random_dataset, repeated_examples
 
 MOST_SIZES = 1000
@@ -27,21 +27,21 @@ def checked_plan(
     make_model: Callable[[], nn.Module], data: Any, test: Any, **options: Any
 ) -> tuple[Plan, tuple[str, ...]]:
     """The plan, and what to warn of."""
-    check_delta(options["delta"])
+    PROBABILITY.check(delta=options["delta"])
     for_regression = {
         name: options[name] for name in ("b", "tolerance", "sigma") if options[name] is not None
     }
-    check_not_negative(**for_regression)
+    NOT_NEGATIVE.check(**for_regression)
     trainers = {name: options[name] for name in ("train", "train_picked") if options[name] is not None}
     model = new_model(make_model, seed=0)
-    examples = read_examples(data, precision_of(model))
+    examples = read_examples(data, model)
     check_is_blind(examples, model, **trainers)
     notes = random_dataset(data) + repeated_examples(examples)
     if test is None:
         shuffled, size = examples.shuffled(_SPLIT_SEED), -(-len(examples) // _TEST_SHARE)
         pool, test = shuffled[size:], shuffled[:size]
     else:
-        pool, test = examples, read_examples(test, precision_of(model))
+        pool, test = examples, read_examples(test, model)
         if shared := int(np.isin(test.digests(), pool.digests()).sum()):
             notes.append(f"{shared:,} of the {len(test):,} test examples are also in data")
     regression = examples.targets.is_floating_point()

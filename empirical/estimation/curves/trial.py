@@ -14,14 +14,15 @@ import bounds
 from bounds import Bound, InputError
 from empirical.audits.margins import margin_guarantee
 from empirical.certificates import certify_held_out, pick_to_learn
-from empirical.certificates.trainers import UsersTrainer, call_users, fit_sample, new_model, seeded
+from empirical.certificates.trainers import fit_sample
 from empirical.certificates.weight_code.certificate import coded_certificate
-from empirical.estimation.curves.class_gap import clipped_squared_gap, only_input
+from empirical.estimation.curves.class_gap import clipped_squared_gap
 from empirical.estimation.fisher import predict_risk
 from empirical.inputs.examples import Examples
 from empirical.inputs.losses import BoundedLoss, bounded_loss, squared_error
-from empirical.inputs.models import evaluation_copy
+from empirical.inputs.models import evaluation_copy, new_model, seeded
 from empirical.inputs.suspicions import start_that_fits
+from empirical.inputs.trainer import UsersTrainer, call_users
 from empirical.sweeps.job import Metrics
 
 _BATCH = 512
@@ -199,7 +200,7 @@ def _prediction(run: _Run) -> Metrics:
     unclipped = BoundedLoss("squared", squared_error, math.inf, plan.loss.baseline)
     residual = unclipped.mean(run.model, run.sample, _BATCH, allow_nan=False)
     try:
-        inputs = only_input(plan.pool.shuffled(run.seed)[:_MOST_FISHER_INPUTS])
+        inputs = plan.pool.shuffled(run.seed)[:_MOST_FISHER_INPUTS]
         sigma = plan.sigma or math.sqrt(residual)
         risk = predict_risk(run.model, inputs, sigma=sigma)
         excess, doubtful = float(risk(n=n)), bool(risk.doubtful(n=n))

@@ -11,6 +11,9 @@ from bounds.core import InputError
 from bounds.risk import RiskPrediction, fisher_prediction
 from empirical.estimation.fisher.coordinates import coordinates_of
 from empirical.estimation.fisher.gradients import outputs_and_gradients
+from empirical.inputs.models import evaluation_copy, precision_of
+from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.reading import read_inputs
 
 MOST_PARAMETERS = 5000
 MOST_INPUTS = 1_000_000
@@ -34,8 +37,8 @@ def predict_risk(
     Args:
         model: A module that maps a batch of inputs to one number each, with at most 5,000 trainable
             parameters. It runs in eval mode, and is left unchanged.
-        inputs: Up to a million inputs from the population, as a tensor or array with the batch first. Give at
-            least two for each parameter.
+        inputs: Up to a million inputs from the population, in any form that :func:`certify` takes, with
+            or without targets. Give at least two for each parameter.
         sigma: The standard deviation of the label noise.
         scales: The bound that training keeps on each tensor's spectral norm, by its name in
             ``model.named_parameters()``, or one number for all. The default is each tensor's own norm. If
@@ -56,9 +59,18 @@ def predict_risk(
         >>> risk(n=20).notes[-1]
         'doubtful: fewer than 4 samples for each of 8 parameters'
     """
+    original, model = model, evaluation_copy(model)
     weights = _trainable(model)
     coordinates = coordinates_of(weights, scales, ranks)
-    batch = _as_batch(inputs, like=next(iter(weights.values())))
+    precision = precision_of(model)
+    batch = read_inputs(inputs, model).map(
+        lambda part: part.to(precision) if part.is_floating_point() else part
+    )
+    if not 2 <= len(batch) <= MOST_INPUTS:
+        raise InputError(f"inputs must hold 2 to {MOST_INPUTS:,} examples, not {len(batch):,}")
+    if any(part.isnan().any() for part in batch.all_inputs):
+        raise InputError("inputs hold a value that is not finite")
+    check_is_a_function(original, batch)
     fisher, outputs = torch.zeros((), dtype=torch.float64), []
     for predictions, gradients in outputs_and_gradients(model, weights, batch):
         jacobian = torch.cat([coordinates[name].express(part) for name, part in gradients.items()], dim=1)
@@ -86,12 +98,8 @@ def predict_risk(
 
 
 def _trainable(model: nn.Module) -> dict[str, Tensor]:
-    if not isinstance(model, nn.Module):
-        raise InputError(f"model must be a torch.nn.Module, not {type(model).__name__}")
     if torch.is_inference_mode_enabled():
         raise InputError("a prediction needs gradients, so call it outside torch.inference_mode()")
-    if any(map(nn.parameter.is_lazy, model.parameters())):
-        raise InputError("the model has lazy layers without weights yet: run it on one batch first")
     weights: dict[str, Tensor] = {
         name: weight for name, weight in model.named_parameters() if weight.requires_grad and weight.numel()
     }
@@ -106,17 +114,3 @@ def _trainable(model: nn.Module) -> dict[str, Tensor]:
         if not weight.isfinite().all():
             raise InputError(f"{name} holds a value that is not finite")
     return weights
-
-
-def _as_batch(inputs: Any, *, like: Tensor) -> Tensor:
-    """The inputs on the model's device. Floats take its precision, and token ids stay integers."""
-    try:
-        batch = inputs.detach() if isinstance(inputs, Tensor) else torch.tensor(np.ascontiguousarray(inputs))
-    except (TypeError, ValueError, RuntimeError):
-        raise InputError("inputs must be one tensor or array of numbers, with the batch first") from None
-    count = len(batch) if batch.ndim else 0
-    if not 2 <= count <= MOST_INPUTS:
-        raise InputError(f"inputs must hold 2 to {MOST_INPUTS:,} examples, not {count:,}")
-    if not batch.isfinite().all():
-        raise InputError("inputs hold a value that is not finite")
-    return batch.to(like.device, like.dtype if batch.is_floating_point() else None)

@@ -4,7 +4,8 @@ import torch
 from sklearn.datasets import load_digits
 from torch import Tensor, nn
 
-from empirical.inputs.examples import Examples, read_examples
+from empirical.inputs.examples import Examples
+from empirical.inputs.reading import read_examples
 
 _SIDE, _BRIGHTEST, _CLASSES = 8, 16, 10
 

@@ -70,7 +70,7 @@ def test_one_output_takes_either_coding_of_two_classes():
     ("kind", "labels", "words"),
     [
         (Rows, [0, 1, 2, 3], "classes 0 to 2, but one is 3"),
-        (Rows, [0, 1, 2, -100], "one is -100"),
+        (Rows, [0, 1, 2, -100], "is masked or -100"),
         (Rows, [0, 1, 2, 0.5], "one is 0.5"),
         (Rows, [0, 1, 2], "4 inputs and 3 targets"),
         (Rows, [[0, 1]] * 4, "one label for each"),

@@ -14,7 +14,7 @@ from empirical.audits.network.changes import Change, changes
 from empirical.audits.network.doubts import doubts
 from empirical.audits.network.forward_check import check_forward
 from empirical.audits.network.measure import measure
-from empirical.inputs.unfused import unfused_attention
+from empirical.inputs.models import unfused_attention
 from tests.empirical.audits.hugging_face import IDS, assert_same_output, save, tiny
 from tests.empirical.audits.recorded.modules import Rows, built
 from tests.empirical.audits.support import opened

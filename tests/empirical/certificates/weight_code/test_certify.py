@@ -290,7 +290,7 @@ def test_bad_data_are_refused(data):
         ((x[:0], y[:0]), "no examples"),
         ((x, 2 * y - 1), "one is -1"),
         ((x, y / y), "NaN"),
-        ((x, nn.functional.one_hot(y).float()), "one-hot"),
+        ((x, nn.functional.one_hot(y) / 2), "add up to 1"),
     ]:
         with pytest.raises(InputError, match=cause):
             quickly(nn.Linear(3, 2), bad)
