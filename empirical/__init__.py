@@ -3,17 +3,18 @@
 Names load on first use, so that fitting and redrawing never wait for torch.
 """
 
-import sys
 from importlib import import_module
 from typing import Any
 
-from empirical._moved import MovedModules
-
-# First, so that the empty folders which an upgraded checkout keeps do not stand in for the old packages.
-sys.meta_path.insert(0, MovedModules())
-
 _HOMES = {
     "PaperTransformer": "experiments.retrieval.attention_models",
+    "BlockCheck": "blocks",
+    "HeadRanks": "heads.ranks",
+    "LearningCurve": "estimation.curves",
+    "PredictedCurve": "estimation.curves",
+    "check_block": "blocks",
+    "head_ranks": "heads.ranks",
+    "predict_curve": "estimation.curves",
     "QSTR": "experiments.retrieval.task",
     "audit": "audits",
     "certify": "certificates",

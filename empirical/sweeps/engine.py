@@ -186,8 +186,7 @@ def _how_to_resume(records: Records) -> str:
 
 
 def _warn_of_changed_source(study: Study, reused: dict[str, Record]) -> None:
-    current = {study.source, study.earlier_source or study.source}
-    if stale := sum(record.source not in current for record in reused.values()):
+    if stale := sum(record.source != study.source for record in reused.values()):
         warnings.warn(
             f"the source of {study.name}, or a value that it reads, has changed since {stale} of the records "
             f"in {study.folder} were made under version {study.version!r}. They are reused: "

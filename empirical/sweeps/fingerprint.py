@@ -16,14 +16,10 @@ from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 from empirical.inputs.users_code import is_users_own
 from empirical.sweeps.object_state import object_state
 
-VERSION = 2
-_MAX_DEPTH = {1: 40, 2: 200}
-_SAMPLED_BYTES = 2**26
+_MAX_DEPTH = 200
 _ADDING_METHODS = {"append", "extend", "add", "setdefault", "put"}
 
 
@@ -39,37 +35,31 @@ def fingerprint(function: Any) -> str:
     return examine(function).digest
 
 
-def examine(value: Any, version: int = VERSION) -> Fingerprint:
-    """Version 1 takes only the type of a library's object. It is kept to recognise its records."""
-    digest, walk = hashlib.sha256(), _Walk(version)
+def examine(value: Any) -> Fingerprint:
+    digest, walk = hashlib.sha256(), _Walk()
     for part in walk.parts(value, 0):
         digest.update(part.encode(errors="backslashreplace") if isinstance(part, str) else part)
         digest.update(b"\0")
-    prefix = "" if version == 1 else f"v{version}:"
-    return Fingerprint(prefix + digest.hexdigest()[:16], tuple(dict.fromkeys(walk.unseen)))
+    return Fingerprint("v2:" + digest.hexdigest()[:16], tuple(dict.fromkeys(walk.unseen)))
 
 
 class _Walk:
-    def __init__(self, version: int) -> None:
+    def __init__(self) -> None:
         self.unseen: list[str] = []
-        self._version = version
         self._seen: dict[int, tuple[int, Any]] = {}
 
     def parts(self, value: Any, depth: int) -> Iterator[str | bytes]:
         if value is None or isinstance(value, int | float | complex | str | bytes | range | os.PathLike):
             yield repr(value)
-        elif depth >= _MAX_DEPTH[self._version]:
+        elif depth >= _MAX_DEPTH:
             self.unseen.append(f"deeply nested {type(value).__name__}")
         elif isinstance(value, tuple | frozenset) or id(value) not in self._seen:
             # Keeping the value stops its id from passing to another.
             self._seen.setdefault(id(value), (len(self._seen), value))
             yield type(value).__name__
-            if self._version == 1 and (content := _sampled_bytes(value)) is not None:
-                yield content
-                return
-            for item in (_contents(value) or []) if self._version == 1 else self._state(value):
+            for item in self._state(value):
                 yield from self.parts(item, depth + 1)
-        elif self._version > 1:
+        else:
             yield f"again {self._seen[id(value)][0]}"
 
     def _state(self, value: Any) -> list[Any]:
@@ -153,17 +143,3 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _instructions(constant)
-
-
-def _sampled_bytes(value: Any) -> bytes | None:
-    """What version 1 reads of a numeric array, tensor or table: of a large one, evenly spaced rows."""
-    # Other libraries' arrays may stand for more data than memory holds.
-    library = str(type(value).__module__).partition(".")[0]
-    if library not in ("numpy", "torch", "pandas") or not hasattr(type(value), "__array__"):
-        return None
-    try:
-        array = np.atleast_1d(value.detach().cpu() if library == "torch" else value)
-    except (TypeError, ValueError, RuntimeError):
-        return None
-    rows = array[:: 1 + array.nbytes // _SAMPLED_BYTES]
-    return None if array.dtype.hasobject else repr(array.shape).encode() + rows.tobytes()

@@ -32,8 +32,6 @@ class Study:
     stack_by: Callable[[Run], Hashable] | None = None
     max_stack: int = 1
     cost: Callable[[Run], float] | None = None
-    earlier_source: str | None = None
-    """The same source under an earlier version of the fingerprint."""
 
     def cost_of(self, run: Run) -> float:
         return self.cost(run) if self.cost else 1.0

@@ -17,7 +17,7 @@ from bounds.core import InputError, unknown
 from empirical.store.folder import Manifest, Results, begin
 from empirical.sweeps.engine import complete
 from empirical.sweeps.fingerprint import fingerprint
-from empirical.sweeps.identity import name_of, warn_of_unseen_arguments, with_earlier_records
+from empirical.sweeps.identity import name_of, warn_of_unseen_arguments
 from empirical.sweeps.pools import Workers
 from empirical.sweeps.study import MAX_RUNS, Study, check_size, checked_setting, keyed
 from empirical.sweeps.worker import call_for_each
@@ -81,7 +81,6 @@ def sweep(
     train = functools.partial(call_for_each, function)
     study = Study(name, str(version), folder, runs, train, source=fingerprint(function))
     warn_of_unseen_arguments(function)
-    study = with_earlier_records(study, function)
     keys = list(study.runs)
     manifest = Manifest("sweep", study.name, study.version, settings=axes, planned=len(keys), keys=keys)
     begin(folder, manifest)

@@ -18,30 +18,36 @@ MODULES = [
     "bounds.risk",
     "bounds.approximation",
     "bounds.separation",
-    "bounds.symbols",
+    "bounds.published",
     "empirical",
     "empirical.fitting",
     "empirical.experiments",
     "empirical.estimation",
     "empirical.audits",
     "empirical.certificates",
-    "empirical.training",
-    "empirical.models.stacked",
-    "empirical.models.qstr_attention",
-    "empirical.tasks.streams",
-    "empirical.tasks.qstr",
 ]
+"""Those of the API page."""
+IMPORTS = {
+    "bounds.core": ["keyword"],
+    "bounds.symbols": ["H", "d", "eps", "m_h", "n", "sigma", "target_rank"],
+    "empirical.experiments.runner.definition": ["Experiment", "Plot"],
+    "empirical.experiments.runner.findings": ["finding", "slope"],
+    "empirical.experiments.runner.settings": ["Count", "SeededSettings", "Several"],
+    "empirical.figures.marks": ["finish", "measured"],
+    "empirical.figures.style": ["new_figure"],
+    "empirical.training": ["Adam", "cosine", "train"],
+    "empirical.training.stacked": ["StackedMLP", "normal", "uniform"],
+    "empirical.training.streams": ["stream"],
+}
+"""What the guides import besides."""
 
 
 def public_names():
     """Each dotted name, with how it is called."""
     found = {}
-    for module in MODULES:
+    for module in [*MODULES, *IMPORTS]:
         loaded = import_module(module)
-        own = [
-            name for name, item in vars(loaded).items() if getattr(item, "__module__", "") == loaded.__name__
-        ]
-        for name in getattr(loaded, "__all__", own):
+        for name in IMPORTS.get(module) or loaded.__all__:
             item = getattr(loaded, name)
             if not name.startswith("_"):
                 found[f"{module}.{name}"] = parameters(item)
@@ -50,9 +56,8 @@ def public_names():
 
 
 def members(item):
-    ours = [
-        base for base in getattr(item, "__mro__", []) if base.__module__.startswith(("bounds", "empirical"))
-    ]
+    bases = item.__mro__ if inspect.isclass(item) else []
+    ours = [base for base in bases if base.__module__.startswith(("bounds", "empirical"))]
     names = {name for base in ours for name in (*vars(base), *vars(base).get("__annotations__", ()))}
     return [(name, getattr(item, name, None)) for name in sorted(names) if not name.startswith("_")]
 

@@ -17,17 +17,13 @@ from empirical.sweeps.study import keyed
 from tests.release import surface
 
 HERE = Path(__file__).parent
-RELEASED = json.loads((HERE / "surface_4ca5f46.json").read_bytes())
-FOLDERS = sorted((HERE / "folders_4ca5f46").iterdir())
-"""What the release wrote for each experiment's preset `tiny`."""
-
-# Without the newer keywords `data` and `tokens`, None stands for the released default.
-SAME_DEFAULT = {"*, n=1000000000.0": "*, n=None", "*, batch=32": "*, batch=None"}
+RELEASED = json.loads((HERE / "surface_ee7b13b.json").read_bytes())
+FOLDERS = sorted(HERE.glob("folders_*/*"))
+"""What each release wrote for each experiment's preset `tiny`."""
 
 
 def breaks(released, present):
     """The released parameters that a call can no longer use, and the new ones that it would have to give."""
-    released = [SAME_DEFAULT.get(parameter, parameter) for parameter in released]
     by_place = [parameter for parameter in released if not parameter.startswith("*")]
     lost = [
         old
@@ -73,7 +69,7 @@ def json_keys(value, path=""):
     return {path, *(key for name, item in pairs for key in json_keys(item, f"{path}/{name}"))}
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
 def test_a_stored_folder_loads_and_redraws_with_its_json_keys(folder):
     table = empirical.load(folder)
     assert table.shape == pd.read_csv(folder / "results.csv").shape
@@ -82,7 +78,7 @@ def test_a_stored_folder_loads_and_redraws_with_its_json_keys(folder):
     assert any([analysis.draw(plot, Page()) for plot in analysis.experiment.plots])  # noqa: C419 (draw them all)
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
 def test_stored_runs_are_reused_exactly_when_the_version_is_the_same(folder):
     manifest, experiment = read_results(folder).manifest, get_experiment(folder.name)
     runs = experiment.runs(experiment.make_settings("tiny", manifest.settings))

@@ -6,7 +6,6 @@ import decimal
 import functools
 import pathlib
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -23,7 +22,6 @@ import empirical
 from empirical.sweeps.fingerprint import fingerprint
 from empirical.sweeps.identity import name_of
 from empirical.training import Adam, cosine
-from tests.empirical.sweeps.support import record_files
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -114,18 +112,5 @@ def test_an_argument_that_cannot_be_read_says_so(tmp_path):
         empirical.sweep(functools.partial(size, data=[threading.Lock()]), grid={}, out=tmp_path, jobs=1)
 
 
-@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="a source's fingerprint is of compiled code")
-def test_a_folder_of_version_1_resumes_and_then_notices_changes(tmp_path):
-    folder = shutil.copytree(RELEASED, tmp_path / "runs")
-    stored = {path: path.read_bytes() for path in record_files(folder)}
-
-    def sweep(rows, seeds):
-        function = eval("lambda seed, data: len(data)", {"__name__": "__main__"})
-        fixed = functools.partial(function, data=TensorDataset(torch.ones(rows)))
-        return empirical.sweep(fixed, grid={}, seeds=seeds, out=folder, jobs=1)["value"].tolist()
-
-    assert sweep(3, seeds=2) == [3, 3]
-    assert {path: path.read_bytes() for path in record_files(folder)} == stored
-    assert sweep(3, seeds=3) == [3, 3, 3] and len(record_files(folder)) == 3
-    assert sweep(5, seeds=1) == [5]
-    assert sweep(3, seeds=3) == [3, 3, 3] and len(record_files(folder)) == 4
+def test_records_with_the_first_kind_of_fingerprint_still_load():
+    assert empirical.load(RELEASED)["value"].tolist() == [3, 3]
