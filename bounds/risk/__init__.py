@@ -2,12 +2,14 @@
 
 from bounds.risk._catalogue import (
     chained_norm,
+    cross_entropy_rank,
     direct_rank,
     gap_norm,
     gap_rank,
     heavy_tailed_norm,
     heavy_tailed_rank,
     logistic_rank,
+    next_token_rank,
     no_curvature,
     offset_finite,
     offset_multi_layer_norm,
@@ -34,6 +36,7 @@ from bounds.risk._held_out import held_out
 from bounds.risk._margin import margin_bound
 from bounds.risk._offset_complexity import offset_complexity
 from bounds.risk._prediction import RiskPrediction, fisher_prediction
+from bounds.risk._sequential import sequential
 from bounds.risk._slow_rates import rademacher_complexity, slow_excess_risk, train_test_gap
 from bounds.risk._van_trees import VanTreesBound, van_trees
 
@@ -44,6 +47,7 @@ __all__ = [
     "chained_norm",
     "compression",
     "cover_certificate",
+    "cross_entropy_rank",
     "direct_rank",
     "excess_certificate",
     "excess_risk",
@@ -55,6 +59,7 @@ __all__ = [
     "held_out",
     "logistic_rank",
     "margin_bound",
+    "next_token_rank",
     "no_curvature",
     "occam",
     "occam_excess",
@@ -70,6 +75,7 @@ __all__ = [
     "rademacher_complexity",
     "round_up_norms",
     "selection_cost",
+    "sequential",
     "slow_excess_risk",
     "sub_gaussian_rank",
     "train_test_gap",

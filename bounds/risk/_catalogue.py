@@ -6,11 +6,11 @@ from sympy import Eq, Rational, floor, log
 
 from bounds import covering
 from bounds.core import Assumption, Bound, Special, sources
-from bounds.core.symbols import n
+from bounds.core.symbols import B_C, B_QK, B_V, B_w, B_x, H, d, n, rank
 from bounds.risk._fast_rates import excess_risk
 from bounds.risk._offset_complexity import OFFSET_LHS, finite_offset
 from bounds.risk._slow_rates import train_test_gap
-from bounds.risk._symbols import functions, label_bias
+from bounds.risk._symbols import classes, functions, label_bias
 
 _SQUARED = {"n": 1e8, "sigma": 0.5, "D": 2, "train_excess": 0}
 _GAP = {"n": 1e10, "B_f": 1, "kappa": 1, "b": 2, "delta": 0.05}
@@ -31,7 +31,7 @@ def _entry(
         else "B_x·B_V·B_C·B_w"
     )
     if "D" in example:
-        remark += " D must hold for the predictions as they are used: clipping them and f* at 1 gives D = 2."
+        remark += " Predictions are clipped to [−D/2, D/2], where f* lies too."
         remark += "" if drop else f" Unclipped, two members may differ by 2·{radius}."
     return bound.replace(
         name=f"risk.{name}",
@@ -99,6 +99,31 @@ heavy_tailed_norm = _unbounded(
     moment=4,
     moment_bound=3,
 )
+
+_LOGITS = covering.Architecture(
+    [
+        covering.Attention(d=d, H=H, B_QK=B_QK, B_V=B_V, rank=rank),
+        covering.Activation("relu"),
+        covering.Linear(d, d, norm=B_C, name="C"),
+        covering.Linear(d, classes, norm=B_w),
+    ]
+).entropy("rank")
+
+
+def _of_logits(name: str, contexts: str, remark: str, **example: Any) -> Bound:
+    bound = excess_risk(_LOGITS, loss="cross-entropy", contexts=contexts, B_f=H * B_x * B_V * B_C * B_w)
+    sizes = {key: value for key, value in _RANK.example.items() if key != "eps"}
+    return bound.replace(
+        name=f"risk.{name}",
+        title=f"{bound.title}: one layer with H heads, by rank",
+        description=f"For the class of {_RANK.name}, with one logit per class from a readout of spectral "
+        f"norm B_w. {remark}",
+        example=sizes | {"classes": 10, "train_excess": 0} | example,
+    )
+
+
+cross_entropy_rank = _of_logits("cross_entropy_rank", "fresh", _RATES["rank"], n=1e8)
+next_token_rank = _of_logits("next_token_rank", "training", "The rate is ln(nN)/(nN).", n=1e6, N=128)
 
 offset_finite = Bound(
     "risk.offset_finite",

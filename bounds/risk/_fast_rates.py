@@ -3,15 +3,17 @@
 from typing import Any
 
 import sympy
-from sympy import Eq, Max, exp, sqrt
+from sympy import Max, exp, sqrt
 
-from bounds.core import Assumption, AssumptionError, Bound, Free, InputError, Note, sources, unknown
+from bounds.core import Assumption, AssumptionError, Bound, Free, InputError, sources, unknown
 from bounds.core.symbols import B_x, D, N, d, eps, n, sigma
 from bounds.risk import _squared_loss as squared_loss
 from bounds.risk._chaining import BELOW_CHAINING, chaining
+from bounds.risk._cross_entropy import cross_entropy_rate
 from bounds.risk._least import least_of
 from bounds.risk._squared_loss import Case
 from bounds.risk._symbols import (
+    EXACT_MINIMISER,
     INDEPENDENT,
     SCALAR,
     B_f,
@@ -34,10 +36,6 @@ from bounds.risk._symbols import (
 )
 from bounds.risk._train_excess import ExcessRiskBound
 
-_EXACT_MINIMISER = Note(
-    "train_excess = 0 assumes that f* is in the class and that training does at least as well as f*",
-    when=Eq(train_excess, 0, evaluate=False),
-)
 _FLAT_LOSSES = ("absolute", "hinge", "huber", "quantile", "pinball", "zero-one")
 
 
@@ -90,15 +88,23 @@ _TOKENS = {
 
 
 def excess_risk(
-    entropy: Any, /, *, loss: str = "squared", tokens: str = "bounded", method: str = "offset", **values: Any
+    entropy: Any,
+    /,
+    *,
+    loss: str = "squared",
+    tokens: str = "bounded",
+    method: str = "offset",
+    contexts: str = "fresh",
+    **values: Any,
 ) -> Bound:
     """Bound the mean excess risk of any estimator in a class, at a fast rate.
 
     Args:
         entropy: The class's log covering number: a Bound, a sympy expression in ``eps``, or the logarithm
             of a finite class's size.
-        loss: ``"squared"`` (keywords ``sigma``, ``D``), ``"logistic"`` (``B_f``), ``"strongly-convex"``
-            (``B_f``, ``kappa``, ``curvature``) or ``"bernstein"`` (``kappa``, ``bernstein``).
+        loss: ``"squared"`` (keywords ``sigma``, ``D``), ``"cross-entropy"`` (``classes``, and ``B_f``
+            for the logits' ℓ2 norm), ``"logistic"`` (``B_f``), ``"strongly-convex"`` (``B_f``, ``kappa``,
+            ``curvature``) or ``"bernstein"`` (``kappa``, ``bernstein``).
         tokens: ``"bounded"``, ``"sub-gaussian"`` (``N``, ``d``, ``nu``) or ``"heavy-tailed"`` (``N``,
             ``moment``, ``moment_bound``). The last two are for squared loss, and need an entropy with
             ``B_x`` left open.
@@ -106,6 +112,8 @@ def excess_risk(
             has smaller constants and ``"localised"`` smaller ones still, but both refuse a cover that is
             built on the sample. ``"chained"`` has a faster rate under norm covers. ``"best"`` is the least
             of those that apply.
+        contexts: For cross-entropy, ``"fresh"`` bounds the excess on new sequences, from n independent
+            ones. ``"training"`` bounds it on the prefixes of the training text, from its nN tokens.
         **values: Keywords to fix. The result always has ``n`` and ``train_excess``, which bounds the mean
             training loss above that of f*. For squared loss it may be a Bound on the mean square error of
             the class's best member, such as ``bounds.approximation.pod_mean_square``.
@@ -122,11 +130,15 @@ def excess_risk(
     >>> round(direct(n=1e5).value, 4)
     0.009
     """
-    entropy = as_entropy(entropy)
     loss, tokens, method = (
         str(choice).lower().replace("_", "-").replace(" ", "-") for choice in (loss, tokens, method)
     )
+    entropy = as_entropy(entropy, scalar=loss != "cross-entropy")
     _check_choices(entropy, loss, tokens, method)
+    if loss == "cross-entropy":
+        return filled(cross_entropy_rate(entropy, contexts), values)
+    if contexts != "fresh":
+        raise AssumptionError(f"contexts={contexts!r} is for cross-entropy, not {loss} loss")
     if method == "best" and loss != "squared":
         method = "offset"
     if method != "best":
@@ -161,7 +173,7 @@ def _check_choices(entropy: Bound, loss: str, tokens: str, method: str) -> None:
             "use bounds.slow_excess_risk or bounds.train_test_gap"
         )
     known = (
-        ("loss", loss, _LOSSES),
+        ("loss", loss, [*_LOSSES, "cross-entropy"]),
         ("kind of tokens", tokens, _TOKENS),
         ("method", method, _METHODS),
     )
@@ -201,7 +213,7 @@ def _bound(entropy: Bound, loss: str, tokens: str, method: str, of_loss: Case) -
         holds="in expectation",
         origin="derived",
         assumptions=[INDEPENDENT, SCALAR, *of_loss.assumptions, *of_tokens.assumptions, *all_directions],
-        notes=[_EXACT_MINIMISER, *notes],
+        notes=[EXACT_MINIMISER, *notes],
         trivial=of_loss.trivial,
         source=sources.LIANG_RAKHLIN_SRIDHARAN,
     )

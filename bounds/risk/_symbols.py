@@ -15,7 +15,8 @@ train_excess = keyword(
     latex=r"\bar\Delta",
     domain="nonnegative",
 )
-B_f = keyword("B_f", "largest absolute value of a prediction")
+B_f = keyword("B_f", "largest absolute value of a prediction, or ℓ2 norm of its logits")
+classes = keyword("classes", "classes, or tokens of the vocabulary", latex=r"|\mathcal{Y}|", domain="count")
 kappa = keyword("kappa", "Lipschitz constant of the loss in the prediction")
 curvature = keyword("curvature", "least second derivative of the loss in the prediction", latex=r"\mu")
 bernstein = keyword("bernstein", "a V with |g| ≤ V and E g² ≤ V·E g for each excess loss g", latex="V")
@@ -38,6 +39,10 @@ label_bias = keyword("label_bias", "how far P(Y = 1) is above 1/2", latex="g", d
 
 Lambda = sympy.Symbol("Lambda", nonnegative=True)
 INDEPENDENT = "the n training sequences are independent draws from the population"
+EXACT_MINIMISER = Note(
+    "train_excess = 0 assumes that f* is in the class and that training does at least as well as f*",
+    when=sympy.Eq(train_excess, 0, evaluate=False),
+)
 SCALAR = "each sequence gets one scalar prediction"
 _EVERY_SCALE = "this entropy has no eps, so it must hold at every scale, as ln(size) does for a finite class"
 _RISK_KEYWORDS = {"D", "sigma", "b", "delta", "noise_level", "sample_excess"} | {

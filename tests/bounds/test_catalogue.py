@@ -28,6 +28,7 @@ THE_OTHER_WAY = {
     "approximation.pod_rate": "m_FF",
     "approximation.pod_rate_best": "m_FF",
     "risk.cover_certificate": "eps",  # the cover's size is given, so only the rounding is left
+    "risk.next_token_rank": "N",  # more tokens
     "risk.occam_gaussian": "N",  # fewer positions share a label
     "separation.ffn_floor_confident": "delta",  # a floor that may fail more often can be higher
     "separation.head_floor": "H",
