@@ -1,12 +1,11 @@
 """Covering numbers, from one matrix to a whole Transformer."""
 
 from bounds.covering._architecture import Architecture
+from bounds.covering._attention import Attention, CrossAttention, Encoder, Head
 from bounds.covering._blocks import (
     Activation,
     AppendOne,
-    Attention,
     Embedding,
-    Head,
     LayerNorm,
     Linear,
     Multiply,
@@ -15,6 +14,7 @@ from bounds.covering._blocks import (
     Scale,
     Shift,
 )
+from bounds.covering._branches import Concatenate, Product, Residual, Sum
 from bounds.covering._catalogue import (
     matrix_ball,
     matrix_entrywise,
@@ -30,7 +30,7 @@ from bounds.covering._catalogue import (
     transformer_norm,
     transformer_rank,
 )
-from bounds.covering._composition import Block, Chain, Effect, Piece, Residual, Sum
+from bounds.covering._composition import Block, Chain, Effect, Piece
 from bounds.covering._contributions import Contribution
 from bounds.covering._matrix import Matrix
 from bounds.covering._positions import (
@@ -42,7 +42,8 @@ from bounds.covering._positions import (
     PositionTable,
     ReadPosition,
 )
-from bounds.covering._rotary_gated import Product, RotaryHeads
+from bounds.covering._repeat import Repeat
+from bounds.covering._rotary import RotaryHeads
 
 __all__ = [
     "Activation",
@@ -52,9 +53,12 @@ __all__ = [
     "Block",
     "Chain",
     "ClassToken",
+    "Concatenate",
     "Contribution",
+    "CrossAttention",
     "Effect",
     "Embedding",
+    "Encoder",
     "FixedPositions",
     "Flatten",
     "Head",
@@ -70,6 +74,7 @@ __all__ = [
     "Projection",
     "RMSNorm",
     "ReadPosition",
+    "Repeat",
     "Residual",
     "RotaryHeads",
     "Scale",

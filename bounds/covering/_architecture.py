@@ -81,7 +81,7 @@ class Architecture:
         self.blocks = self._chain.blocks
         self.indication = "; ".join([indication] if isinstance(indication, str) else indication or ()) or None
         self.B_x, self.readout = symbols.B_x if B_x is None else positive("B_x", B_x), readout
-        self._names = Names()
+        self._names, self._nested = Names(), list(self._chain.nested())
         effect = self._chain.act(self.B_x, self._names.define)
         self._radius, pieces = effect.radius, list(map(_with_change_as_matrix, effect.pieces))
         matrices = (piece.matrix for piece in (*effect.pieces, *pieces))
@@ -164,6 +164,12 @@ class Architecture:
 
     def _bound(self, cover: str, formula: sympy.Expr, definitions: list[Any], notes: list[Note]) -> Bound:
         used = formula.free_symbols.union(*(expr.free_symbols for _, expr in definitions))
+        own = ", ".join(dict.fromkeys(type(block).__name__ for block in self._nested if _is_users(block)))
+        if own:
+            unproved = (
+                f"this rests on the constants that your own block {own} claims, which are not proved here"
+            )
+            notes = [*notes, Note(f"{unproved}: test them with empirical.check_block")]
         entropy = ClassEntropy(
             f"covering.{cover}",
             formula,
@@ -172,7 +178,7 @@ class Architecture:
             lhs=r"\Lambda(\varepsilon)",
             quantity="entropy",
             side="upper",
-            origin="derived",
+            origin="user" if own else "derived",
             assumptions=[
                 *dict.fromkeys(self._conditions(used)),
                 *([_READOUTS[self.readout]] if n in used else []),
@@ -187,6 +193,9 @@ class Architecture:
 
     def _conditions(self, used: set[sympy.Symbol]) -> Iterator[Assumption]:
         """What must hold of the symbols. One that the formula lacks still gets a keyword, and is checked."""
+        for block in self._nested:
+            yield from block.conditions
+        signed = set().union(*(block.signed for block in self._nested))
         defining = set(self.B_x.free_symbols) & used
         for matrix in self._symbolic_matrices:
             defining |= matrix.norm.free_symbols | matrix.rows.free_symbols | matrix.columns.free_symbols
@@ -202,8 +211,8 @@ class Architecture:
                 yield Assumption(sympy.GreaterThan(matrix.norm, 0, evaluate=False), "a norm")
         for copies in dict.fromkeys(sympy.S(piece.copies) for piece in self._pieces):
             if copies.free_symbols and not _is_keyword(copies):
-                yield Assumption(copies >= 1, "a number of heads")
-        for symbol in sorted(defining | (used & self._open_symbols), key=str):
+                yield Assumption(copies >= 1, "a number of matrices")
+        for symbol in sorted(defining | (used & self._open_symbols - signed), key=str):
             if symbol not in used or not (symbol.is_nonnegative or _is_keyword(symbol)):
                 yield Assumption(sympy.GreaterThan(symbol, 0, evaluate=False))
 
@@ -233,6 +242,11 @@ def _named_apart(pieces: Sequence[Piece]) -> Iterator[Piece]:
             if totals[name] > 1
             else piece
         )
+
+
+def _is_users(block: Block) -> bool:
+    """Whether the block's constants come from code outside this package."""
+    return not block.act.__module__.startswith("bounds.covering.")
 
 
 def _is_idle(piece: Piece) -> bool:

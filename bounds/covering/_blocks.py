@@ -1,9 +1,9 @@
-"""The blocks of a Transformer. docs/theory/covering.md proves each radius, Lipschitz constant and gain."""
+"""The blocks that act on each token alone. docs/theory/covering.md proves their constants."""
 
 import sympy
 
 from bounds.core import AssumptionError, InputError, unknown
-from bounds.covering._composition import Block, Chain, Define, Effect, Piece
+from bounds.covering._composition import ANY_RADIUS, Block, Chain, Define, Effect, Piece
 from bounds.covering._matrix import Matrix, Quantity, as_expression, norm_bound, positive, size, smallest
 
 # Largest slopes, rounded up. Each of these also has |σ(x)| ≤ |x|, so none enlarges the radius.
@@ -204,11 +204,11 @@ class RMSNorm(Block):
         self.epsilon = positive("epsilon", epsilon)
 
     def act(self, radius: Quantity, define: Define) -> Effect:
-        return Effect(
-            radius=radius / sympy.sqrt(radius**2 / self.width_in + self.epsilon),
-            lipschitz=1 / sympy.sqrt(self.epsilon),
-            mixes=False,
-        )
+        if radius is ANY_RADIUS:
+            output = sympy.sqrt(self.width_in)
+        else:
+            output = radius / sympy.sqrt(radius**2 / self.width_in + self.epsilon)
+        return Effect(radius=output, lipschitz=1 / sympy.sqrt(self.epsilon), mixes=False)
 
 
 class LayerNorm(RMSNorm):
@@ -232,76 +232,3 @@ class AppendOne(Block):
 
     def act(self, radius: Quantity, define: Define) -> Effect:
         return Effect(radius=sympy.sqrt(radius**2 + 1), lipschitz=sympy.S.One, mixes=False)
-
-
-class Head(Block):
-    """``V Σ_t softmax_t(x_tᵀ Q x_i) x_t`` at each position i, under any mask; or the sum of ``copies`` such.
-
-    Heads with different norms are added with `Sum`.
-
-    >>> square = Matrix(rows=4, columns=4, norm=2)
-    >>> Head(Q=square, V=square).on(radius=1).lipschitz
-    10
-    """
-
-    def __init__(self, *, Q: Matrix, V: Matrix, copies: Quantity = 1) -> None:
-        if not Q.rows == Q.columns == V.columns:
-            raise InputError(
-                f"Q must be square and as wide as V, but Q is ({Q.rows}, {Q.columns}) "
-                f"and V is ({V.rows}, {V.columns})"
-            )
-        self.Q, self.V, self.copies = Q, V, size("copies", copies)
-        self.width_in, self.width_out = V.columns, V.rows
-
-    def act(self, radius: Quantity, define: Define) -> Effect:
-        # One output position feeds Q a single query, and V a single average of tokens.
-        pieces = tuple(
-            Piece(matrix=matrix, radius=radius, gain=gain, copies=self.copies, every_position=False)
-            for matrix, gain in [(self.Q, self.V.norm * radius**2), (self.V, sympy.S.One)]
-        )
-        return Effect(
-            radius=self.copies * self.V.norm * radius,
-            lipschitz=self.copies * self.V.norm * (1 + 2 * self.Q.norm * radius**2),
-            mixes=True,
-            pieces=pieces,
-        )
-
-
-class Attention(Head):
-    """Softmax attention with H heads: ``Σ_h V_h Σ_t softmax_t(x_tᵀ Q_h x_i) x_t``.
-
-    In the usual weights ``Q_h = W_Kᵀ W_Q / sqrt(m_h)`` and ``V_h = W_O W_V``, so ``rank`` is the head
-    dimension. ``B_QK`` and ``B_V`` bound their spectral norms. ``B_11``, ``B_21`` and ``schatten`` are as in
-    `Matrix`, and hold for each Q_h and each V_h.
-
-    >>> Attention(d=16, H=2, rank=2, B_QK=2, B_V=1).on(radius=1).lipschitz
-    10
-    """
-
-    def __init__(
-        self,
-        *,
-        d: Quantity,
-        H: Quantity = 1,
-        B_QK: Quantity,
-        B_V: Quantity,
-        rank: Quantity = None,
-        B_11: Quantity = None,
-        B_21: Quantity = None,
-        schatten: tuple[Quantity, Quantity] | None = None,
-    ) -> None:
-        width = size("d", d)
-        Q, V = (
-            Matrix(
-                rows=width,
-                columns=width,
-                norm=norm,
-                rank=rank,
-                B_11=B_11,
-                B_21=B_21,
-                schatten=schatten,
-                name=name,
-            )
-            for name, norm in [("Q", norm_bound("B_QK", B_QK)), ("V", norm_bound("B_V", B_V))]
-        )
-        super().__init__(Q=Q, V=V, copies=size("H", H))

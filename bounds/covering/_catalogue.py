@@ -8,7 +8,8 @@ from sympy import Eq, Max, Piecewise, Rational, Symbol, exp, log
 from bounds.core import Assumption, Bound, Source, keyword, sources
 from bounds.core.symbols import B_11, B_21, B_C, B_QK, B_V, B_w, B_x, H, L, d, eps, n, rank
 from bounds.covering._architecture import Architecture, ClassEntropy
-from bounds.covering._blocks import Activation, Attention, Linear, Projection
+from bounds.covering._attention import Attention
+from bounds.covering._blocks import Activation, Linear, Projection
 from bounds.covering._composition import Block, Chain
 from bounds.covering._definitions import Names
 from bounds.covering._matrix import Matrix, Quantity

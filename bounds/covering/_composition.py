@@ -1,20 +1,23 @@
-"""The base class of blocks, and their composition: in sequence, as a sum, and as a residual.
+"""The base class of blocks, what a block states, and chains of blocks.
 
 The size of a sequence, and the distance between two, is the largest ℓ2 norm over its tokens.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy
 
-from bounds.core import InputError
+from bounds.core import Assumption, InputError
 from bounds.covering._matrix import Matrix, Quantity
 
 Define = Callable[[str, Quantity], Quantity]
 """``define(letter, expr)`` names an expression, so that deep networks keep short formulas."""
+
+ANY_RADIUS = sympy.Dummy("r", positive=True)
+"""The radius of an unbounded input. A block has bounded outputs if its output radius does not hold it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,8 @@ class Piece:
     """How many separate matrices this stands for, such as one per head."""
     every_position: bool = True
     """Whether it meets all N positions even when a single output position is read."""
+    shared: Hashable = None
+    """Pieces with the same key are one matrix on the same inputs, whose product is used in several places."""
 
     def amplified(self, factor: Quantity) -> "Piece":
         """The same piece, seen through a later map with this Lipschitz constant."""
@@ -56,10 +61,26 @@ class Effect:
     """Whether an output token depends on input tokens at other positions."""
     pieces: tuple[Piece, ...] = ()
 
+    def __post_init__(self) -> None:
+        # A shared matrix is covered once, and its error reaches the output along every use.
+        merged: dict[Hashable, Piece] = {}
+        for place, piece in enumerate(self.pieces):
+            key = place if piece.shared is None else ("shared", piece.shared)
+            merged[key] = replace(piece, gain=merged[key].gain + piece.gain) if key in merged else piece
+        object.__setattr__(self, "pieces", tuple(merged.values()))
+
+    def pieces_before(self, lipschitz: Quantity, *, mixes: bool) -> list[Piece]:
+        """The pieces, seen through a later map that has this Lipschitz constant and may mix positions."""
+        return [
+            replace(piece, gain=piece.gain * lipschitz, every_position=piece.every_position or mixes)
+            for piece in self.pieces
+        ]
+
 
 class Block(ABC):
     """A class of maps from sequences to sequences. Subclass it, and write `act`, to add a kind of layer.
 
+    >>> from bounds import Residual
     >>> class Double(Block):
     ...     def act(self, radius, define):
     ...         return Effect(radius=2 * radius, lipschitz=2, mixes=False)
@@ -75,6 +96,14 @@ class Block(ABC):
     """Whether it reads the raw input, so that no block may stand before it."""
     added_tokens: int = 0
     """How many tokens it adds to the sequence."""
+    selects_position: bool = False
+    """Whether its output is the token at one fixed position."""
+    assumes_length: bool = False
+    """Whether its constants take the sequence to have exactly N tokens."""
+    conditions: Sequence[Assumption] = ()
+    """What must hold of its symbols. Each symbol is also taken to be at least 0, unless it is `signed`."""
+    signed: frozenset[sympy.Symbol] = frozenset()
+    """Its symbols that may be negative."""
 
     @abstractmethod
     def act(self, radius: Quantity, define: Define) -> Effect:
@@ -83,6 +112,14 @@ class Block(ABC):
     def on(self, *, radius: Quantity) -> Effect:
         """The effect on sequences of this radius, with every formula written out."""
         return self.act(sympy.S.One * radius, lambda letter, expr: expr)
+
+    def nested(self) -> Iterator["Block"]:
+        """This block and all the blocks that it holds, at any depth."""
+        yield self
+        for value in vars(self).values():
+            for item in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(item, Block):
+                    yield from item.nested()
 
     def __repr__(self) -> str:
         widths = (
@@ -101,22 +138,29 @@ class Chain(Block):
     """
 
     def __init__(self, *blocks: Block | Sequence[Block]) -> None:
-        self.blocks = _checked(blocks)
+        self.blocks = as_blocks(blocks)
         self.comes_first = any(block.comes_first for block in self.blocks)
         self.added_tokens = sum(block.added_tokens for block in self.blocks)
+        added = 0
         for place, block in enumerate(self.blocks, start=1):
             if block.comes_first and place > 1:
                 raise InputError(
                     f"block {place} ({type(block).__name__}) reads token ids, so it must come first"
                 )
-            if _differ(self.width_out, block.width_in):
+            if added and any(inner.assumes_length for inner in block.nested()):
+                raise InputError(
+                    f"block {place} ({type(block).__name__}) attends to more than N tokens, "
+                    f"since earlier blocks add {added}: give the attention keys=N + {added}"
+                )
+            added += block.added_tokens
+            if differ(self.width_out, block.width_in):
                 raise InputError(
                     f"block {place} ({type(block).__name__}) takes tokens of dimension {block.width_in}, "
                     f"but gets dimension {self.width_out}"
                 )
             if self.width_in is None and self.width_out is None:
                 self.width_in = block.width_in
-            self.width_out = _first_known([block.width_out, block.width_in, self.width_out])
+            self.width_out = first_known([block.width_out, block.width_in, self.width_out])
 
     def act(self, radius: Quantity, define: Define) -> Effect:
         effects = []
@@ -126,10 +170,7 @@ class Chain(Block):
         later_lipschitz, later_mixes = sympy.S.One, False
         backwards: list[Piece] = []
         for effect in reversed(effects):
-            backwards += [
-                replace(piece.amplified(later_lipschitz), every_position=piece.every_position or later_mixes)
-                for piece in reversed(effect.pieces)
-            ]
+            backwards += reversed(effect.pieces_before(later_lipschitz, mixes=later_mixes))
             later_lipschitz = define("lambda", later_lipschitz * effect.lipschitz)
             later_mixes = later_mixes or effect.mixes
         return Effect(
@@ -137,46 +178,7 @@ class Chain(Block):
         )
 
 
-class Sum(Block):
-    """Blocks that read the same input, and whose outputs are added.
-
-    >>> from bounds.covering import Linear
-    >>> Sum(Linear(4, 4, norm=2), Linear(4, 4, norm=3)).on(radius=1).radius
-    5
-    """
-
-    def __init__(self, *branches: Block | Sequence[Block]) -> None:
-        self.branches = _checked(branches)
-        self.comes_first = any(branch.comes_first for branch in self.branches)
-        self.added_tokens = max((branch.added_tokens for branch in self.branches), default=0)
-        self.width_in = _shared_width("take", [branch.width_in for branch in self.branches])
-        self.width_out = _shared_width(
-            "give", [_first_known([branch.width_out, self.width_in]) for branch in self.branches]
-        )
-
-    def act(self, radius: Quantity, define: Define) -> Effect:
-        effects = [branch.act(radius, define) for branch in self.branches]
-        return Effect(
-            radius=sympy.Add(*(effect.radius for effect in effects)),
-            lipschitz=sympy.Add(*(effect.lipschitz for effect in effects)),
-            mixes=any(effect.mixes for effect in effects),
-            pieces=tuple(piece for effect in effects for piece in effect.pieces),
-        )
-
-
-class Residual(Sum):
-    """``x + g(x)``, where g applies the given blocks in turn.
-
-    >>> from bounds.covering import Activation, Linear
-    >>> Residual(Linear(4, 8, norm=2), Activation("relu"), Linear(8, 4, norm=3)).on(radius=1).lipschitz
-    7
-    """
-
-    def __init__(self, *blocks: Block | Sequence[Block]) -> None:
-        super().__init__(Chain(), Chain(*blocks))
-
-
-def _checked(given: Iterable[Any]) -> tuple[Block, ...]:
+def as_blocks(given: Iterable[Any]) -> tuple[Block, ...]:
     """The blocks, given one by one or as a single list."""
     blocks = tuple(given)
     if len(blocks) == 1 and isinstance(blocks[0], list | tuple):
@@ -187,21 +189,13 @@ def _checked(given: Iterable[Any]) -> tuple[Block, ...]:
     return blocks
 
 
-def _first_known(widths: Iterable[Quantity]) -> Quantity:
+def first_known(widths: Iterable[Quantity]) -> Quantity:
     return next((width for width in widths if width is not None), None)
 
 
-def _differ(first: Quantity, second: Quantity) -> bool:
+def differ(first: Quantity, second: Quantity) -> bool:
     """Whether two widths are surely unequal."""
     if first is None or second is None:
         return False
     difference = sympy.S.One * first - second
     return bool(difference.is_number and difference != 0)
-
-
-def _shared_width(verb: str, widths: list[Quantity]) -> Quantity:
-    shared = _first_known(widths)
-    for width in widths:
-        if _differ(shared, width):
-            raise InputError(f"branches that are added {verb} tokens of dimensions {shared} and {width}")
-    return shared

@@ -89,6 +89,8 @@ class ReadPosition(Block):
     3
     """
 
+    selects_position = True
+
     def act(self, radius: Quantity, define: Define) -> Effect:
         return Effect(radius=radius, lipschitz=_ONE, mixes=False)
 
