@@ -1,6 +1,6 @@
 """The margin bound on a classifier's error rate, from its labelled training data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +51,9 @@ class Labelled:
         sequences = list(samples.each_sequence(self.inputs, model.network))
         if len(sequences) != len(self.labels):
             raise InputError(f"the inputs read as {len(sequences)} examples, for {len(self.labels)} labels")
+        mask = self.inputs.get("attention_mask") if isinstance(self.inputs, Mapping) else None
+        if mask is not None and (mask.long().diff() > 0).any():
+            raise InputError("padding must follow each example's tokens, so that their positions stay")
         padding = model.checkpoint.config.get("pad_token_id")
         skips_padding = padding is not None and Select(-1, None) in model.network.head
         if skips_padding and any(ids[-1] == padding for ids in sequences):

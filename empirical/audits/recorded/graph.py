@@ -5,6 +5,7 @@ it does on real tensors. It may not branch on its input's values, because a grap
 """
 
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -180,6 +181,11 @@ def needed(graph: fx.Graph) -> list[fx.Node]:
     """The nodes between the input and the output, in order."""
     *nodes, output = graph.nodes
     wanted = set(output.all_input_nodes)
+    for node in nodes:
+        written = str(getattr(node.target, "__name__", node.target))
+        in_place = re.fullmatch(r"[a-z]\w*_|setitem", written) or node.kwargs.get("inplace")
+        if node.op.startswith("call") and node.meta["reads_input"] and in_place and not node.users:
+            raise Unreadable(f"changes a tensor in place, by {written}{place_of(node)}")
     for node in reversed(nodes):
         if node in wanted and node.meta["reads_input"]:
             wanted.update(node.all_input_nodes)

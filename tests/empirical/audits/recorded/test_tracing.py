@@ -147,7 +147,7 @@ def scaled_behind_the_trace(self, x):
 
 @pytest.mark.parametrize("pool", [doubled_in_place, scaled_behind_the_trace, lambda _, x: x.sum(1)])
 def test_the_forward_check_catches_what_one_trace_cannot_show(pool):
-    with pytest.raises(InputError, match="forward check failed"):
+    with pytest.raises(InputError, match=r"forward check failed|in place"):
         empirical.audit(scrambled(With(pool)), inputs=[torch.ones(6, 5), torch.ones(3, 5)])
 
 
