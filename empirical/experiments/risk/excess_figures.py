@@ -35,6 +35,7 @@ def draw_risk(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figu
     label = shared.measured_label(summary["slope"], "trained Transformers")
     marks.measured(ax, rows, x="n", y="excess_risk", label=label, colour=_MEASURED)
     _prediction(ax, series, "n")
+    _parameter_count(ax, series, "n")
     if "lower" in series:
         lower, error = series["lower"], 2 * series["lower_error"]
         label = "lower bound for any estimator (Monte Carlo)"
@@ -78,6 +79,7 @@ def draw_sizes(table: pd.DataFrame, settings: Settings, summary: Summary) -> Fig
         marks.level(ax, (2 * settings.spec().clip) ** 2, "vacuous above this line")
         marks.measured(ax, rows, x=panel, y="excess_risk", label="measured", colour=_MEASURED)
         _prediction(ax, series, panel)
+        _parameter_count(ax, series, panel)
         if ax is not axes[0]:
             ax.sharey(axes[0])
         run = rows.iloc[0]
@@ -108,6 +110,14 @@ def _prediction(ax: Axes, series: pd.DataFrame, x: str, y: str = "predicted") ->
     trusted, doubted = (np.interp(halves, points, flags) > 0 for flags in (sound, 1 - sound))
     ax.plot(along, np.where(doubted, heights, np.nan), alpha=0.45, **look)
     ax.plot(along, np.where(trusted, heights, np.nan), label=label, **look)
+
+
+def _parameter_count(ax: Axes, series: pd.DataFrame, x: str) -> None:
+    """The simplest rival to the prediction."""
+    if "parameter_count" in series:
+        line = "-" if len(series) > 1 else "_"
+        label = r"counting parameters, $\sigma^2 P/n$"
+        ax.plot(series[x], series["parameter_count"], line, color=style.GREY, linewidth=0.9, label=label)
 
 
 def _split(ax: Axes, series: pd.DataFrame) -> None:

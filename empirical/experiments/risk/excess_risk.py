@@ -26,11 +26,12 @@ EXPERIMENT = Experiment(
         Plot(
             "excess-risk",
             "A small Transformer is fitted by constrained least squares to noisy labels from a teacher of "
-            "its own class. Points are means over seeds, each with its own teacher, and bars their range. "
-            "The prediction comes from the teachers' Fisher spectra. No estimator beats the van Trees lower "
-            "bound on average over the teachers; its band, two Monte Carlo standard errors, is about as "
-            "wide as its line. The stacked bars split the upper bound's distance from the prediction into "
-            "three factors.",
+            "its own class. Points are means over seeds, and bars their range. Each seed has its own "
+            "teacher, but all are small perturbations of one. The prediction comes from the teachers' Fisher "
+            "spectra. Its rival σ²P/n counts the class's free parameters. No estimator beats the van Trees "
+            "lower bound on average over the teachers; its band, two Monte Carlo standard errors, is about "
+            "as wide as its line. The stacked bars split the upper bound's distance from the prediction "
+            "into three factors.",
             draw_risk,
         ),
         Plot(

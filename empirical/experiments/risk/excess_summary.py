@@ -82,14 +82,21 @@ def _open_bound(spec: TransformerClass, method: str) -> bounds.Bound:
     return bounds.excess_risk(_entropy(spec, _COVER_FOR[method]), method=method, D=2 * spec.clip)
 
 
+@functools.lru_cache
+def _free_parameters(spec: TransformerClass) -> float:
+    """P, the dimension of the class. It is the coefficient of ln(1/ε) in the entropy."""
+    entropy = _entropy(spec, _COVER_FOR["best"])
+    return float(entropy(eps=_TINY_SCALE / math.e).value - entropy(eps=_TINY_SCALE).value)
+
+
 def _points(rows: pd.DataFrame, x: str, spec: TransformerClass) -> list[Point]:
     """A point for each n, named by its ``x``. ``bound`` is the offset bound."""
     by_size = rows.groupby("n")
-    sizes = list(by_size.groups)
+    sizes, sigma = list(by_size.groups), float(rows["sigma"].iloc[0])
     offset = upper_bound(rows, spec, "offset")(n=sizes)
     best = upper_bound(rows, spec, "best")(n=sizes) if "prior_scale" in rows else None
     points = []
-    for index, (_, runs) in enumerate(by_size):
+    for index, (n, runs) in enumerate(by_size):
         point: Point = {
             x: int(runs[x].iloc[0]),
             "measured": float(runs["excess_risk"].mean()),
@@ -99,9 +106,11 @@ def _points(rows: pd.DataFrame, x: str, spec: TransformerClass) -> list[Point]:
         }
         if best is not None:
             point |= {"best_bound": float(best.value[index]), **_recorded_theory(runs)}
+        if "predicted" in point:
+            point["parameter_count"] = sigma**2 * _free_parameters(spec) / n
         points.append(point)
     if best is not None and x == "n" and "predicted" in points[0]:
-        _split_ratios(points, best, _entropy(spec, _COVER_FOR["best"]), sigma=float(rows["sigma"].iloc[0]))
+        _split_ratios(points, best, spec, sigma=sigma)
     return points
 
 
@@ -114,14 +123,14 @@ def _recorded_theory(runs: pd.DataFrame) -> Point:
     return found | {"mean_gap": float(runs["mean_gap"].mean())}
 
 
-def _split_ratios(points: list[Point], best: bounds.Result, entropy: bounds.Bound, *, sigma: float) -> None:
+def _split_ratios(points: list[Point], best: bounds.Result, spec: TransformerClass, *, sigma: float) -> None:
     """Give each point four factors whose product is best_bound / measured.
 
-    The bound is (k·Λ + the rest)/n and the prediction σ²·P_eff/n. P is the coefficient of ln(1/ε) in Λ.
+    The bound is (k·Λ + the rest)/n and the prediction σ²·P_eff/n.
     """
+    entropy, dimension = _entropy(spec, _COVER_FOR["best"]), _free_parameters(spec)
     sizes = np.array([point["n"] for point in points])
     factors = best.terms["estimation"] * sizes / entropy(eps=best.chosen["eps"]).value
-    dimension = entropy(eps=_TINY_SCALE / math.e).value - entropy(eps=_TINY_SCALE).value
     for point, k in zip(points, factors.tolist(), strict=True):
         point["split"] = {
             "constant": k / sigma**2,
@@ -148,7 +157,9 @@ def _agreement(points: list[Point], in_panels: list[Point]) -> list[Finding]:
     where_in_panels = f"at the {len(sound_in_panels)} of {len(in_panels)} panel points that are not doubtful"
     return [
         *row("predicted / measured excess risk", "about 1", points, "predicted"),
+        *row("σ²P/n / measured, counting parameters alone", "the rival", points, "parameter_count"),
         *row(f"predicted / measured, {where}", "about 1", sound, "predicted"),
+        *row("σ²P/n / measured, at those sizes", "the rival", sound, "parameter_count"),
         *row(
             "predicted / measured mean gap, at those sizes",
             "about 1",
@@ -157,6 +168,21 @@ def _agreement(points: list[Point], in_panels: list[Point]) -> list[Finding]:
             under="mean_gap",
         ),
         *row(f"predicted / measured, {where_in_panels}", "about 1", sound_in_panels, "predicted"),
+        *row("σ²P/n / measured, at those panel points", "the rival", sound_in_panels, "parameter_count"),
+        *_contest(sound + sound_in_panels),
         *row("lower bound / measured excess risk", "at most 1", points, "lower"),
         *row("best upper bound / measured excess risk", "at least 1", points, "best_bound"),
     ]
+
+
+def _contest(points: list[Point]) -> list[Finding]:
+    """How often the Fisher prediction is closer to the measurement, as a ratio, than its simplest rival."""
+
+    def miss(point: Point, key: str) -> float:
+        return abs(math.log(point[key] / point["measured"]))
+
+    wins = sum(miss(point, "predicted") < miss(point, "parameter_count") for point in points)
+    quantity = "points, not doubtful, where the prediction is closer than σ²P/n"
+    return (
+        [finding(quantity, "over half, if it adds to a count", f"{wins} of {len(points)}")] if points else []
+    )

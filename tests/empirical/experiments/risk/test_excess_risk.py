@@ -53,6 +53,9 @@ def test_the_kept_table_supports_what_the_docs_say():
     assert_theory_lands(summary)
     assert_panels_agree(summary)
     assert summary["slope"] == pytest.approx(-1, abs=0.1)
+    # A 4 × 4 matrix of rank 2 has 12 free parameters, V has 16 and w has 4.
+    assert summary["points"][0]["parameter_count"] == pytest.approx(0.5**2 * 32 / 256, rel=1e-3)
+    assert "5 of 15" in [row["measured"] for row in summary["findings"]]
 
 
 @pytest.mark.verify
@@ -95,7 +98,7 @@ def test_a_student_that_trains_badly_raises_the_bounds_and_is_doubted(tiny):
 @pytest.mark.parametrize(
     ("missing", "curves"),
     [
-        ([], {"upper", "predicting", "trained", "prediction", "lower"}),
+        ([], {"upper", "predicting", "trained", "prediction", "counting", "lower"}),
         (ADDED_IN_VERSION_2[1:], {"upper", "predicting", "trained"}),
         (ADDED_IN_VERSION_2, {"offset", "predicting", "trained"}),
     ],
