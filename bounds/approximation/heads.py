@@ -1,0 +1,78 @@
+"""The weighted POD of an attention head, and the loss that it predicts. See docs/theory/heads.md.
+
+These are predictions, not bounds. Vectors are rows, and leading axes count heads.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_RIDGE = 1e-9
+"""Times its mean eigenvalue, this is added to a second moment before it is inverted."""
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """A vector's coordinates in the POD are ``x @ encoder``, and ``coordinates @ decoder`` gives it back."""
+
+    spectrum: np.ndarray
+    """(..., D), from the largest singular value down."""
+    encoder: np.ndarray
+    decoder: np.ndarray
+
+    def projection(self, rank: ArrayLike) -> np.ndarray:
+        """P_m, which keeps the first ``rank`` coordinates. Each head may have a rank of its own."""
+        kept = np.arange(self.spectrum.shape[-1]) < np.asarray(rank)[..., None, None]
+        return (self.encoder * kept) @ self.decoder
+
+
+def weighted_modes(moment: ArrayLike, weight: ArrayLike) -> Modes:
+    """Find, for each rank, the P that minimises tr[(I − P)ᵀ A (I − P) B].
+
+    With A^½ B^½ = W Σ Zᵀ it is A^−½ W_m W_mᵀ A^½, and the minimum is the sum of σ_k² over k > m.
+
+    Args:
+        moment: A, the mean of xᵀx over the vectors that are projected. Shape (..., D, D).
+        weight: B, which prices an error in each direction.
+
+    Returns:
+        The singular values and the two bases.
+
+    >>> modes = weighted_modes(np.diag([4.0, 1]), np.diag([1.0, 9]))
+    >>> modes.spectrum.round(6).tolist(), modes.projection(1).round(6).diagonal().tolist()
+    ([3.0, 2.0], [0.0, 1.0])
+    """
+    variances, axes = np.linalg.eigh(moment)
+    variances = variances.clip(min=0)[..., None, :]
+    prices, priced_axes = np.linalg.eigh(weight)
+    weight_root = priced_axes * np.sqrt(prices.clip(min=0))[..., None, :]
+    left, spectrum, _ = np.linalg.svd((axes * np.sqrt(variances)).mT @ weight_root)
+    mean = variances.mean(-1, keepdims=True)
+    scales = np.sqrt(variances + np.where(mean > 0, _RIDGE * mean, 1))
+    return Modes(spectrum, (axes / scales) @ left, ((axes * scales) @ left).mT)
+
+
+def tails(spectrum: ArrayLike) -> np.ndarray:
+    """T_m, the sum of σ_k² over k > m, for m = 0 to D along the last axis.
+
+    >>> tails([3, 2]).tolist()
+    [13.0, 4.0, 0.0]
+    """
+    squares = np.square(spectrum, dtype=float)
+    return np.concatenate([squares[..., ::-1].cumsum(-1)[..., ::-1], np.zeros_like(squares[..., :1])], -1)
+
+
+def second_order_cost(change: ArrayLike, *, regression: bool) -> np.ndarray:
+    """What a squared first-order change costs: half of it in nats, or all of it in mean square."""
+    return np.asarray(change) * (1.0 if regression else 0.5)
+
+
+def extra_loss(spectra: np.ndarray, m_h: int, *, regression: bool) -> float:
+    """The predicted loss of a model trained with these heads at dimension ``m_h``, above the widest model's.
+
+    >>> extra_loss(np.array([[3.0, 2], [1, 1]]), 1, regression=False)
+    2.5
+    """
+    dropped = tails(spectra)[..., min(m_h, spectra.shape[-1])].sum()
+    return float(second_order_cost(dropped, regression=regression))

@@ -1,0 +1,126 @@
+"""One pass through a model that keeps what its heads saw, and the gradients of the loss there."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from bounds.core.errors import InputError
+from empirical.heads.finding import check_same_calls, sites_in
+from empirical.heads.scoring import Scores, is_regression, scores_of
+from empirical.heads.sites import Role, Site
+from empirical.heads.watching import Observer, watching
+from empirical.inputs.examples import Examples
+from empirical.inputs.models import evaluation_copy, precision_of, predictions_in, running
+
+_NUMBERS_AT_ONCE = 2**25
+"""A batch holds about this many outputs and entries of heads, which is what sets the memory used."""
+_COPIES_OF_A_HEAD = 4
+"""The backward pass keeps several tensors as large as the heads' for each layer."""
+_LARGEST_BATCH = 256
+
+
+@dataclass
+class Seen:
+    """One call of one attention. Tensors have the shape (examples, heads, positions, features)."""
+
+    site: Site
+    tensors: dict[Role, Tensor] = field(default_factory=dict)
+    probes: dict[Role, Tensor] = field(default_factory=dict)
+    """Zeros that were added to the tensors, so that a gradient belongs to this use of them alone."""
+    gradients: dict[Role, Tensor] = field(default_factory=dict)
+    attend: Callable[[Tensor], Tensor] | None = None
+
+
+class _Recorder(Observer):
+    def __init__(self, roles: tuple[Role, ...], differentiated: tuple[Role, ...], replays: bool) -> None:
+        self.roles, self.differentiated, self.replays = roles, differentiated, replays
+        self.calls: list[Seen] = []
+        self._latest: dict[str, Seen] = {}
+
+    def see(self, site: Site, role: Role, tensor: Tensor) -> Tensor:
+        if role == self.roles[0]:
+            self._latest[site.name] = Seen(site)
+            self.calls.append(self._latest[site.name])
+        seen = self._latest[site.name]
+        seen.tensors[role] = tensor.detach()
+        if role not in self.differentiated:
+            return tensor
+        seen.probes[role] = tensor.new_zeros(()).expand_as(tensor).requires_grad_()
+        return tensor + seen.probes[role]
+
+    def attended(self, site: Site, attend: Callable[[Tensor], Tensor]) -> None:
+        self._latest[site.name].attend = attend
+
+
+class Subject:
+    """A copy of a model, in evaluation mode and at least single precision, with its attention found."""
+
+    def __init__(self, model: nn.Module, examples: Examples, regression: bool | None) -> None:
+        self.precision = torch.float64 if precision_of(model) == torch.float64 else torch.float32
+        with torch.inference_mode(False):
+            self.model = evaluation_copy(model, self.precision).requires_grad_(False)
+        pair = self.prepared(examples[torch.zeros(2, dtype=torch.long)])
+        self.sites = sites_in(self.model, examples.map(self._widened))
+        recorder = _Recorder(("queries", "outputs"), (), False)
+        with running(), watching(self.model, self.sites, recorder):
+            outputs = pair.call(self.model)
+        self.regression = is_regression(examples, outputs) if regression is None else regression
+        in_heads = sum(tensor.numel() for seen in recorder.calls for tensor in seen.tensors.values())
+        each = (predictions_in(outputs).numel() + _COPIES_OF_A_HEAD * in_heads) // 2
+        self.batch_size = min(max(_NUMBERS_AT_ONCE // each, 2), _LARGEST_BATCH)
+        self.positions = min(seen.tensors["outputs"].shape[2] for seen in recorder.calls)
+
+    def _widened(self, tensor: Tensor) -> Tensor:
+        return tensor.to(self.precision) if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+
+    def prepared(self, batch: Examples) -> Examples:
+        return batch.map(self._widened).copied_to(self.model)
+
+    def scores(self, batch: Examples, observer: Observer) -> Scores:
+        """The outputs under this observer, without gradients."""
+        batch = self.prepared(batch)
+        with running(), watching(self.model, self.sites, observer):
+            return scores_of(batch.call(self.model), batch, self.regression)
+
+    def gradients(
+        self,
+        batch: Examples,
+        roles: tuple[Role, ...],
+        generator: torch.Generator,
+        *,
+        draws: int = 1,
+        replays: bool = False,
+    ) -> Iterator[tuple[list[Seen], Scores]]:
+        """Run the batch once, and give every call's gradients for each draw of the loss.
+
+        With ``replays``, queries are kept but not differentiated, and each call has its ``attend``.
+        """
+        recorder = _Recorder(("queries", *roles) if replays else roles, roles, replays)
+        with torch.inference_mode(False), running(), torch.enable_grad():
+            batch = self.prepared(batch)
+            with watching(self.model, self.sites, recorder):
+                scores = scores_of(batch.call(self.model), batch, self.regression)
+        check_same_calls(_by_module(self.sites), Counter(seen.site.module for seen in recorder.calls))
+        if not scores.values.requires_grad:
+            raise InputError(
+                "the outputs have no gradient in the heads: remove no_grad or detach from forward"
+            )
+        places = [(seen, role) for seen in recorder.calls for role in roles]
+        for draw in range(draws):
+            gradients = torch.autograd.grad(
+                scores.values,
+                [seen.probes[role] for seen, role in places],
+                scores.random_gradient(generator),
+                retain_graph=draw < draws - 1,
+                materialize_grads=True,
+            )
+            for (seen, role), gradient in zip(places, gradients, strict=True):
+                seen.gradients[role] = gradient
+            yield recorder.calls, scores
+
+
+def _by_module(sites: Sequence[Site]) -> Counter[str]:
+    return Counter(site.module for site in sites for _ in range(site.calls))

@@ -1,0 +1,117 @@
+"""What a change in a model's outputs costs, and random gradients whose covariance measures that cost."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bounds.core.errors import InputError
+from empirical.inputs.examples import Examples, is_scored
+from empirical.inputs.losses import are_probabilities
+from empirical.inputs.models import predictions_in
+
+_REAL_TOKENS = ("decoder_attention_mask", "attention_mask")
+"""Inputs that are 1 at real tokens, as in Hugging Face's models."""
+_PADDED_TOKENS = ("tgt_key_padding_mask", "src_key_padding_mask", "key_padding_mask")
+"""Inputs that are true, or −∞, at padding, as in torch's layers."""
+
+
+def is_regression(examples: Examples, outputs: Any) -> bool:
+    """Targets decide. Without them, outputs are logits unless there is only one to a row."""
+    if examples.labelled:
+        return examples.targets.is_floating_point() and not are_probabilities(examples.targets)
+    predictions = predictions_in(outputs)
+    return predictions.ndim == 1 or predictions.shape[-1] == 1
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A model's outputs at the labels that count: a row of logits, or one number, for each."""
+
+    values: Tensor
+    examples: Tensor
+    """The example that each row belongs to."""
+    regression: bool
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def random_gradient(self, generator: torch.Generator) -> Tensor:
+        """A gradient for the values. Its covariance is the Fisher information, or 1 for regression.
+
+        The gradient of the log loss at a label drawn from the model has the same covariance. Random signs
+        spread the weight over all classes at once, so a confident model does not wait for its rare labels.
+        """
+
+        def signs(*shape: int) -> Tensor:
+            return (2.0 * torch.randint(2, shape, generator=generator) - 1).to(self.values)
+
+        by_row = signs(len(self), 1)
+        if self.regression:
+            return by_row
+        probabilities = self.values.detach().softmax(1)
+        gradient = signs(int(self.examples.max()) + 1, probabilities.shape[1])[self.examples]
+        gradient *= probabilities.sqrt()
+        return gradient.addcmul_(probabilities, gradient.sum(1, keepdim=True), value=-1).mul_(by_row)
+
+    def cost_of(self, changed: "Scores") -> Tensor:
+        """For each row, the KL divergence of the changed outputs from these, or their squared difference."""
+        if self.regression:
+            return (changed.values - self.values).square()[:, 0]
+        # With d the change in the logits less its mean, the divergence is ln E[exp d]. Summing exp d − 1 − d
+        # keeps the digits of a small one.
+        probabilities = self.values.softmax(1)
+        change = (changed.values - self.values).masked_fill_(probabilities == 0, 0)
+        change -= (probabilities * change).sum(1, keepdim=True)
+        small = (change.expm1() - change).mul_(probabilities).sum(1).log1p()
+        overflowed = ~small.isfinite()
+        small[overflowed] = (self.values[overflowed].log_softmax(1) + change[overflowed]).logsumexp(1)
+        return small
+
+
+def scores_of(outputs: Any, batch: Examples, regression: bool) -> Scores:
+    """Padding is left out: by targets of −100 or, without targets, by a mask of a standard name."""
+    values = predictions_in(outputs)
+    if not values.is_floating_point() or values.ndim == 0 or len(values) != len(batch):
+        raise InputError(
+            f"the model must return logits or numbers for each of {len(batch)} examples, "
+            f"not {values.dtype} of shape {tuple(values.shape)}"
+        )
+    lone_logit = values.ndim == 1 or values.shape[-1] == 1
+    lone_logit |= batch.targets.shape == values.shape and not are_probabilities(batch.targets)
+    if regression:
+        values = values[..., None]
+    elif lone_logit:
+        values = torch.stack([torch.zeros_like(values), values], -1)
+    elif are_probabilities(values.detach()) and (values.detach().sum(-1) - 1).abs().max() < 1e-4:
+        values = values.clamp(min=torch.finfo(values.dtype).tiny).log()
+    counted = _counted(batch, values.shape[:-1]).to(values.device)
+    kept = values.flatten(0, -2) if counted.all() else values[counted]
+    if not kept.detach().amax(1).isfinite().all():
+        raise InputError("the model's outputs are not finite: check its weights, the inputs and the masks")
+    return Scores(kept, counted.nonzero()[:, 0], regression)
+
+
+def _counted(batch: Examples, shape: torch.Size) -> Tensor:
+    if batch.labelled:
+        scored = is_scored(batch.targets)
+        if scored.ndim > len(shape):
+            scored = scored.flatten(len(shape)).any(-1)
+        if scored.shape != shape[: scored.ndim] and not scored.all():
+            raise InputError(f"targets of shape {tuple(batch.targets.shape)} do not fit the model's outputs")
+        masks = [] if scored.all() else [scored]
+    else:
+        masks = []
+    named = batch.named_inputs
+    # An encoder's mask says nothing about the decoder's positions.
+    decodes = any(name.startswith(("decoder_", "tgt")) for name in named)
+    for name in (*_REAL_TOKENS, *_PADDED_TOKENS):
+        if (
+            name in named
+            and named[name].shape == shape[:2]
+            and decodes == name.startswith(("decoder_", "tgt"))
+        ):
+            masks.append(named[name] != 0 if name in _REAL_TOKENS else named[name] == 0)
+    counted = masks[0] if masks else torch.ones(shape[:1], dtype=torch.bool)
+    return counted.reshape(*counted.shape, *[1] * (len(shape) - counted.ndim)).expand(shape)

@@ -1,0 +1,211 @@
+"""Seeing and replacing queries, keys and head outputs while a model runs its own code.
+
+A module that holds attention has its ``forward`` wrapped. Only while that runs do torch's calls come through
+here, so the rest of the model pays nothing, and a method that calls submodules, like ``generate``, works.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from bounds.core.errors import InputError
+from empirical.heads.sites import PRODUCTS, Role, Site, by_position
+from empirical.inputs.models import unfused_attention
+
+Function = Callable[..., Any]
+Proceed = Callable[[Function, Any, dict[str, Any]], Any]
+Listener = Callable[[Proceed, Function, Any, dict[str, Any]], Any]
+"""Called as ``listener(proceed, func, args, kwargs)`` for a call of torch, which it makes by ``proceed``."""
+
+_MULTI_HEAD = nn.functional.multi_head_attention_forward
+# A mode sees that function as one call. This copy of it does not announce itself, so its steps are seen.
+_multi_head_steps = FunctionType(
+    _MULTI_HEAD.__code__,
+    {**_MULTI_HEAD.__globals__, "has_torch_function": lambda tensors: False},
+    argdefs=_MULTI_HEAD.__defaults__,
+)
+
+
+def _plain_call(func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    return func(*args, **kwargs)
+
+
+class _Mode(TorchFunctionMode):
+    """One mode serves all listeners, so that none hears the calls that another makes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.proceed: Proceed = _plain_call
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is _MULTI_HEAD:
+            with self:
+                return _multi_head_steps(*args, **(kwargs or {}))
+        return self.proceed(func, args, kwargs or {})
+
+
+_active: ContextVar[_Mode | None] = ContextVar("active_mode", default=None)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Send every call of torch through the listener, and then through those that were listening before."""
+    mode = _active.get()
+    if mode is None:
+        with unfused_attention(), _Mode() as mode:
+            mode.proceed = partial(listener, _plain_call)
+            token = _active.set(mode)
+            try:
+                yield
+            finally:
+                _active.reset(token)
+        return
+    earlier = mode.proceed
+    mode.proceed = partial(listener, earlier)
+    try:
+        yield
+    finally:
+        mode.proceed = earlier
+
+
+class Observer:
+    """What `watch` calls. Tensors have the shape (examples, heads, positions, features)."""
+
+    roles: tuple[Role, ...] = ()
+    """Which tensors `see` is shown."""
+    replays = False
+    """Whether `attended` is called."""
+
+    def see(self, site: Site, role: Role, tensor: Tensor) -> Tensor:
+        """Return the tensor, or another to use in its place."""
+        return tensor
+
+    def attended(self, site: Site, attend: Callable[[Tensor], Tensor]) -> None:
+        """``attend`` gives the heads' outputs for other queries, with this call's keys, mask and values."""
+
+
+class _Replay:
+    """The model's own steps from the queries to the outputs, to be run again on other queries."""
+
+    def __init__(self, site: Site, queries: Tensor) -> None:
+        self.site, self.queries = site, queries
+        self.steps: list[tuple[Function, Any, Any]] = []
+        self.derived = {id(queries)}
+
+    def record(self, func: Function, arguments: Any, result: Any) -> None:
+        if any(id(leaf) in self.derived for leaf in tree_leaves(arguments)):
+            self.steps.append((func, arguments, result))
+            self.derived.update(id(leaf) for leaf in tree_leaves(result) if isinstance(leaf, Tensor))
+
+    def __call__(self, queries: Tensor) -> Tensor:
+        new = {id(self.queries): self.site.queries.like(self.queries, queries)}
+        for func, arguments, old in self.steps:
+            args, kwargs = tree_map(lambda leaf: new.get(id(leaf), leaf), arguments)
+            result = func(*args, **kwargs)
+            pairs = zip(tree_leaves(old), tree_leaves(result), strict=True)
+            new.update((id(before), now) for before, now in pairs if isinstance(before, Tensor))
+        return self.site.outputs.by_head(result)
+
+
+class _Call:
+    """One call of a module that holds attention. Its products are told apart by their order."""
+
+    def __init__(self, sites: Sequence[Site], observer: Observer) -> None:
+        self.sites, self.observer = sites, observer
+        self.products = 0
+        self.replays: dict[str, _Replay] = {}
+
+    def __call__(self, proceed: Proceed, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+        starting: list[Site] = []
+        ending: list[Site] = []
+        if func in PRODUCTS:
+            args, kwargs = by_position(func, args, kwargs)
+            starting = [site for site in self.sites if site.first == self.products]
+            ending = [site for site in self.sites if site.second == self.products]
+            self.products += 1
+        for site in starting:
+            queries, keys = site.places
+            args[queries] = self._shown(site, "queries", args[queries])
+            args[keys] = self._shown(site, "keys", args[keys])
+            if self.observer.replays:
+                args[queries] = args[queries][...]  # a new object, in case the keys are the same tensor
+                self.replays[site.name] = _Replay(site, args[queries])
+        result = proceed(func, args, kwargs)
+        for replay in self.replays.values():
+            replay.record(func, (args, kwargs), result)
+        for site in ending:
+            if self.observer.replays:
+                self.observer.attended(site, self.replays.pop(site.name))
+            result = self._shown(site, "outputs", result)
+        return result
+
+    def _shown(self, site: Site, role: Role, tensor: Tensor) -> Tensor:
+        if role not in self.observer.roles:
+            return tensor
+        layout = getattr(site, role)
+        by_head = layout.by_head(tensor)
+        replaced = self.observer.see(site, role, by_head)
+        return tensor if replaced is by_head else layout.like(tensor, replaced)
+
+
+class _WatchedForward:
+    """Stands in for a module's ``forward``. It is no closure, so the module can be copied and pickled."""
+
+    def __init__(self, module: nn.Module, sites: Sequence[Site], observer: Observer) -> None:
+        self.module, self.sites, self.observer = module, sites, observer
+        self.replaced = vars(module).get("forward")
+
+    @property
+    def __wrapped__(self) -> Function:
+        """By this name `inspect.signature` finds the real arguments."""
+        return self.replaced or type(self.module).forward.__get__(self.module)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self.sites:
+            with unfused_attention():
+                return self.__wrapped__(*args, **kwargs)
+        call = _Call(self.sites, self.observer)
+        with listening(call):
+            result = self.__wrapped__(*args, **kwargs)
+        if call.products != self.sites[0].products:
+            raise InputError(
+                f"{self.sites[0].name} made {call.products} matrix products, and {self.sites[0].products} "
+                "when its attention was found: they must not depend on the data or on training mode"
+            )
+        return result
+
+
+def watch(model: nn.Module, sites: Sequence[Site], observer: Observer) -> list[_WatchedForward]:
+    """Change the model in place, so that the observer is called at these sites from now on."""
+    held: dict[nn.Module, list[Site]] = defaultdict(list)
+    for module in model.modules():
+        # Their fused path would skip the attention module inside.
+        if isinstance(module, nn.TransformerEncoder | nn.TransformerEncoderLayer):
+            held[module] = []
+    for site in sites:
+        held[model.get_submodule(site.module)].append(site)
+    wrappers = [_WatchedForward(module, own, observer) for module, own in held.items()]
+    for wrapper in wrappers:
+        vars(wrapper.module)["forward"] = wrapper
+    return wrappers
+
+
+@contextmanager
+def watching(model: nn.Module, sites: Sequence[Site], observer: Observer) -> Iterator[None]:
+    """`watch`, until the block ends."""
+    wrappers = watch(model, sites, observer)
+    try:
+        yield
+    finally:
+        for wrapper in wrappers:
+            del vars(wrapper.module)["forward"]
+            if wrapper.replaced:
+                vars(wrapper.module)["forward"] = wrapper.replaced

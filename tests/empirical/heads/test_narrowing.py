@@ -1,0 +1,113 @@
+import copy
+import inspect
+
+import cloudpickle
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from bounds import InputError
+from empirical.heads.narrowing import narrowed, projected
+from empirical.heads.pod import weighted_pod
+from empirical.inputs.models import evaluation_copy
+from empirical.inputs.reading import read_inputs
+from tests.empirical.heads.models import (
+    KEY_GROUPS,
+    WIDTH,
+    Attention,
+    D,
+    H,
+    T,
+    Tagger,
+    capped_with_a_sink,
+    nano,
+    padded,
+)
+
+
+def logit_ranks(layer, x):
+    """Read from the module's outputs alone. Each value marks its position, so the outputs are the weights."""
+    ranks = []
+    for shown in torch.eye(T, dtype=x.dtype):
+        marks = shown[None, :, None].expand(len(x), T, H * D)
+        if isinstance(layer, Attention):
+            hook = layer.qkv.register_forward_hook(
+                lambda _, __, out, marks=marks: torch.cat([out[..., : 2 * H * D], marks], -1)
+            )
+            layer.out = nn.Identity()
+            ranks.append(layer(x, torch.zeros(len(x), T, dtype=torch.bool))[0, :, ::D])
+            hook.remove()
+        else:
+            inner = layer.inner
+            inner.in_proj_weight.data[2 * WIDTH :] = inner.out_proj.weight.data = torch.eye(WIDTH).double()
+            both = x.transpose(0, 1)
+            ranks.append(
+                inner(both, both, marks.transpose(0, 1), need_weights=layer.need_weights)[0][:, 0, ::D]
+            )
+    logits = torch.stack(ranks, -1).transpose(0, 1).log()
+    return torch.linalg.matrix_rank(logits - logits.mean(-1, keepdim=True), rtol=1e-7).tolist()
+
+
+@pytest.mark.parametrize("way", [*KEY_GROUPS, True, False])
+def test_full_rank_changes_nothing_and_a_narrow_head_has_logits_of_rank_m(way):
+    model = Tagger(way, layers=1).double()
+    (x, padding), labels = padded(12)
+    examples = read_inputs(((x.double(), padding), labels), model)
+    pod = weighted_pod(model, examples)
+    for whole in (narrowed(model, examples, D), projected(model, pod, D)):
+        assert torch.equal(examples.call(whole), examples.call(model))
+    if way is not capped_with_a_sink:  # whose logits are not linear in the product
+        for m_h, narrow in ((2, narrowed(model, examples, 2)), (3, projected(model, pod, 3))):
+            assert logit_ranks(evaluation_copy(narrow).layers[0], x[:2].double()) == [m_h] * H
+        assert logit_ranks(model.layers[0], x[:2].double()) == [D] * H
+
+
+def test_a_narrowed_model_trains_as_one_written_narrow():
+    def written_narrow(q, k, v, hidden):
+        return (q[..., :2] @ k[..., :2].mT / 2**0.5).masked_fill(hidden, -1e9).softmax(-1) @ v
+
+    model, written = Tagger(nano), Tagger(written_narrow)
+    examples = read_inputs(padded(8), model)
+    before = examples.call(model)
+    narrow = narrowed(model, examples, 2)
+    checkpoint(narrow, *examples.inputs, use_reentrant=False).square().mean().backward()
+    examples.call(written).square().mean().backward()
+    for ours, theirs in zip(model.parameters(), written.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad)
+    assert torch.equal(examples.call(model), before)
+    assert narrow.state_dict().keys() == model.state_dict().keys()
+    assert list(inspect.signature(narrow.layers[0].forward).parameters) == ["x", "padding"]
+    for duplicate in (
+        evaluation_copy(narrow),
+        copy.deepcopy(narrow),
+        cloudpickle.loads(cloudpickle.dumps(narrow)),
+    ):
+        torch.testing.assert_close(examples.call(duplicate), examples.call(written))
+        nn.init.zeros_(duplicate.layers[0].out.weight)
+        assert not torch.allclose(examples.call(duplicate), examples.call(narrow))
+
+
+def test_torchs_fused_encoder_stays_narrow_without_gradients():
+    layer = nn.TransformerEncoderLayer(WIDTH, H, 16, dropout=0, batch_first=True)
+    model = nn.TransformerEncoder(layer, 2).eval()
+    (x, padding), _ = padded(6)
+    examples = read_inputs({"src": x, "src_key_padding_mask": padding}, model)
+    narrow = narrowed(model, examples, 1)
+    with torch.no_grad():
+        quick = examples.call(narrow)
+    torch.testing.assert_close(quick, examples.call(narrow))
+    assert not torch.allclose(quick, examples.call(model), atol=1e-3)
+
+
+def test_a_head_cannot_be_widened():
+    model = Tagger()
+    with pytest.raises(InputError, match=r"m_h = 7 is above 6, the head dimension of layers\.0"):
+        narrowed(model, read_inputs(padded(4), model), 7)
+
+
+def test_a_module_that_changes_its_products_is_stopped():
+    model = Tagger(lambda q, k, v, hidden: nano(q @ torch.eye(D) if len(q) > 3 else q, k, v, hidden))
+    examples = read_inputs(padded(4), model)
+    with pytest.raises(InputError, match="made 3 matrix products, and 2"):
+        examples.call(narrowed(model, examples, 2))
