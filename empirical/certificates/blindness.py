@@ -1,6 +1,5 @@
 """Checks that a new model and a user's training see only the examples that they are handed."""
 
-import dis
 from collections import Counter
 from types import FunctionType
 
@@ -13,6 +12,7 @@ from empirical.certificates.weight_code.hidden_state import held_by
 from empirical.inputs.examples import Examples, row_digests
 from empirical.inputs.models import same_values
 from empirical.inputs.reachable import leaves
+from empirical.inputs.users_code import names_in
 
 _TOO_MANY_FOR_CHANCE = 8
 
@@ -74,9 +74,4 @@ def _ignores_its_examples(trainer: object) -> bool:
     """Whether a plain function never names an argument after the model, so that it trains on other data."""
     if not isinstance(trainer, FunctionType) or trainer.__code__.co_argcount < 3:
         return False
-    code = trainer.__code__
-    named = {*code.co_cellvars, *code.co_names}
-    for step in dis.get_instructions(code):
-        if "LOAD_FAST" in step.opname:
-            named.update(step.argval if isinstance(step.argval, tuple) else [step.argval])
-    return named.isdisjoint([*code.co_varnames[1:3], "locals"])
+    return names_in(trainer).isdisjoint([*trainer.__code__.co_varnames[1:3], "locals"])

@@ -1,9 +1,8 @@
 """Everything that a Python object holds or that its code can read, as far as Python lets us look."""
 
-import dis
 import enum
 import functools
-import inspect
+import gc
 import logging
 import re
 import weakref
@@ -13,7 +12,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from types import (
     BuiltinFunctionType,
-    CodeType,
+    CellType,
     EllipsisType,
     FunctionType,
     GenericAlias,
@@ -32,7 +31,7 @@ from typing import Any, Generic, NamedTuple
 import numpy as np
 import torch
 
-from empirical.inputs.users_code import is_users_own
+from empirical.inputs.users_code import is_users_own, read_by
 
 PLAIN = (int, float, complex, str, bytes, bytearray, np.generic)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
@@ -81,20 +80,25 @@ def _parts(item: Any) -> list[object] | None:
     if isinstance(item, type):
         return [member for _, member in class_members(item)] if is_users_own(item.__module__) else []
     if isinstance(item, FunctionType):
-        return [value for _, value in read_by(item)]
-    if isinstance(item, MethodType):
-        return [item.__self__, item.__func__]
+        variables = read_by(item) if is_users_own(item.__globals__.get("__name__")) else {}
+        return [
+            item.__closure__,
+            item.__defaults__,
+            item.__kwdefaults__,
+            *vars(item).values(),
+            *variables.values(),
+        ]
+    if isinstance(item, CellType | MethodType | slice):
+        return gc.get_referents(item)
+    if isinstance(item, property):
+        return [item.fget]
     if isinstance(item, BuiltinFunctionType | MethodWrapperType):
         # Bindings of C++ libraries keep their own record where a method keeps its object.
         return [] if _is_trusted(item) else [item.__self__]
     if isinstance(item, _WRAPPERS):
         return [item.__wrapped__]
-    if isinstance(item, property):
-        return [item.fget]
     if isinstance(item, weakref.ref):
         return [item()]
-    if isinstance(item, slice):
-        return [item.start, item.stop, item.step]
     if not all(map(_is_open, type(item).__mro__)):
         return None
     parts = [type(item), *(value for _, value in attributes(item))]
@@ -153,34 +157,3 @@ def is_code(member: object) -> bool:
     return isinstance(
         member, FunctionType | property | staticmethod | classmethod | functools.cached_property
     )
-
-
-def read_by(function: FunctionType) -> Iterator[tuple[str, object]]:
-    """A function's closure, defaults and attributes and, if it is the user's, the globals it reads."""
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # a variable that is not assigned yet
-            yield name, cell.cell_contents
-    yield "defaults", (function.__defaults__, function.__kwdefaults__)
-    yield from vars(function).items()
-    if not is_users_own(function.__globals__.get("__name__")):
-        return
-    steps = [step for code in _nested(function.__code__) for step in dis.get_instructions(code)]
-    for name in dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL"):
-        value = function.__globals__.get(name)
-        yield name, value
-        if isinstance(value, ModuleType) and is_users_own(value.__name__):
-            yield from ((f"{name}.{part}", vars(value).get(part)) for part in sorted(names_in(function)))
-
-
-def names_in(member: Any) -> set[str]:
-    """The globals and attributes that a function or a method names."""
-    function = getattr(member, "fget", None) or getattr(member, "func", member)
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    return {name for part in _nested(code) for name in part.co_names} if code else set()
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)

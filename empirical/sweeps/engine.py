@@ -43,12 +43,11 @@ def complete(
     records = {}
     for study in studies:
         records[study] = finished_records(study)
-        _warn_of_changed_source(study, records[study])
     try:
         _train_missing(records, workers, progress, when_idle)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         print(f"\nStopped. {_how_to_resume(records)}.", file=sys.stderr)
-        raise
+        raise interrupt from None  # whatever the loop was handling at that moment is no cause
     except InputError as error:
         if not any(records.values()):
             raise
@@ -123,6 +122,10 @@ class _Dispatcher:
             self._claimed_elsewhere.append(batch.only(others))
         for key, record in Store(batch.study.folder).find(ours).records.items():
             if record.status != "failed":
+                if record.source != batch.study.source:
+                    raise InputError(
+                        f"another process is running a different {record.experiment} in this folder"
+                    )
                 ours.remove(key)
                 self._keep(batch, key, record)
         return batch.only(ours)
@@ -183,16 +186,6 @@ def _how_to_resume(records: Records) -> str:
     folders = [study.folder for study in records]
     folder = folders[0] if len(folders) == 1 else folders[0].parent
     return f"{stored} of {planned} runs are stored in {folder}: run the same command again to resume"
-
-
-def _warn_of_changed_source(study: Study, reused: dict[str, Record]) -> None:
-    if stale := sum(record.source != study.source for record in reused.values()):
-        warnings.warn(
-            f"the source of {study.name}, or a value that it reads, has changed since {stale} of the records "
-            f"in {study.folder} were made under version {study.version!r}. They are reused: "
-            "pass a new version to run them again",
-            stacklevel=_CALLERS_FRAME,
-        )
 
 
 def _warn_of_failures(study: Study, records: dict[str, Record]) -> None:

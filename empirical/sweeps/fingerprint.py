@@ -4,23 +4,22 @@ The fingerprint is taken from the compiled code, which is what will really run: 
 since it was imported, and a notebook has no file. Comments and layout do not count.
 """
 
-import dis
 import functools
 import hashlib
 import inspect
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from empirical.inputs.users_code import is_users_own
+from empirical.inputs.users_code import is_users_own, kept_by, read_by
 from empirical.sweeps.object_state import object_state
 
 _MAX_DEPTH = 200
-_ADDING_METHODS = {"append", "extend", "add", "setdefault", "put"}
+_HOLD_NO_DATA = (type(threading.Lock()), type(threading.RLock()))
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,8 @@ def _contents(value: Any) -> list[Any] | None:
     """What code or a plain container depends on. None for a library's object."""
     if isinstance(value, list | tuple):
         return list(value)
-    if isinstance(value, set | frozenset):
-        return sorted(repr(item) for item in value if isinstance(item, int | float | str))
+    if isinstance(value, _HOLD_NO_DATA):
+        return []
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, CodeType):
@@ -96,6 +95,8 @@ def _contents(value: Any) -> list[Any] | None:
         return [value.__name__]
     if isinstance(value, property):
         return [value.fget]
+    if isinstance(value, functools.cached_property):
+        return [value.func]
     if callable(value) and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
         own_wrapper = isinstance(value, FunctionType) and is_users_own(value.__globals__.get("__name__"))
         return [wrapped, *(_function_contents(value) if own_wrapper else [])]
@@ -112,34 +113,15 @@ def _contents(value: Any) -> list[Any] | None:
 
 
 def _function_contents(function: FunctionType) -> list[Any]:
-    code = function.__code__
-    outside = dict(function.__globals__)
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # a variable that is not assigned yet
-            outside[name] = cell.cell_contents
-    read, written = {}, set()
-    for step, following in pairwise(_instructions(code)):
-        if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
-            written.add(step.argval)
-        elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and step.argval in outside:
-            value = read[step.argval] = outside[step.argval]
-            attribute = following.argval if following.opname in ("LOAD_ATTR", "LOAD_METHOD") else ""
-            if isinstance(value, ModuleType) and is_users_own(value.__name__):
-                read[f"{step.argval}.{attribute}"] = vars(value).get(attribute)
-            elif attribute in _ADDING_METHODS:
-                written.add(step.argval)
     # A log or a counter that the function keeps is different at each call, and is no part of its source.
-    inputs = {name: value for name, value in read.items() if name not in written}
-    return [code, function.__defaults__, function.__kwdefaults__, inputs]
+    kept = kept_by(function)
+    inputs = {name: value for name, value in read_by(function).items() if name not in kept}
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, inputs]
 
 
 def _class_contents(kind: type) -> list[Any]:
-    members = {name: member for name, member in vars(kind).items() if callable(member) or name[:1] != "_"}
+    pythons_own = {name for name in vars(kind) if name.startswith("__") or name == "_abc_impl"}
+    members = {
+        name: member for name, member in vars(kind).items() if callable(member) or name not in pythons_own
+    }
     return [kind.__bases__, members]
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)

@@ -1,12 +1,20 @@
-"""The name and the source under which a user's function is recorded."""
+"""What identifies a run besides its settings: the user's function, and the model that it builds."""
 
 import functools
 import inspect
-import warnings
-from collections.abc import Callable, Iterator
-from typing import Any
+import sys
+import uuid
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from empirical.sweeps.fingerprint import examine
+from empirical.store.records import Store
+from empirical.sweeps.fingerprint import examine, fingerprint
+from empirical.sweeps.study import Study
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from empirical.inputs.examples import Examples
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -18,27 +26,44 @@ def name_of(function: Callable[..., Any]) -> str:
     return f"{name_of(function.func)}({', '.join(fixed)})"
 
 
-def warn_of_unseen_arguments(function: Callable[..., Any]) -> None:
-    for name, value in _fixed_arguments(function):
-        if unseen := examine(value).unseen:
-            warnings.warn(
-                f"the argument {name} cannot be fingerprinted, as it is or holds a {unseen[0]}: "
-                "if it changes, old records are reused unless you pass a new version",
-                stacklevel=3,
-            )
+def version_for(study: Study, function: Callable[..., Any]) -> str:
+    """The study's version, or one of its own where the folder's records may be another function's."""
+    arguments = [function.args, function.keywords] if isinstance(function, functools.partial) else []
+    unseen = examine(arguments).unseen
+    if unseen:
+        print(
+            f"{study.name}: an argument is or holds a {unseen[0]}, whose content cannot be compared, so no "
+            "record is reused: make it inside the function",
+            file=sys.stderr,
+        )
+        return f"{study.version}+{uuid.uuid4().hex[:16]}"
+    stored = Store(study.folder).find(study.runs).records.values()
+    is_same = all(record.source == study.source for record in stored if record.status != "failed")
+    return study.version if is_same else f"{study.version}+{study.source}"
 
 
-def _fixed_arguments(function: Callable[..., Any]) -> Iterator[tuple[str, Any]]:
-    if isinstance(function, functools.partial):
-        yield from ((f"in position {place}", value) for place, value in enumerate(function.args, 1))
-        yield from ((repr(name), value) for name, value in function.keywords.items())
+def model_identity(make_model: Callable[[], "nn.Module"], examples: "Examples") -> str:
+    """A hash of the model that is built: its classes, settings and weights, and what it does to a batch.
+
+    It sees what no reading of ``make_model`` can, such as a configuration file or an installed package.
+    """
+    from empirical.inputs.models import dense_tensors, new_model
+    from empirical.inputs.operations import operations_of
+
+    model = new_model(make_model, seed=0)
+    weights = {name: (tensor, tensor.requires_grad) for name, tensor in dense_tensors(model).items()}
+    parts = [
+        (type(part), {name: value for name, value in vars(part).items() if not name.startswith("_")})
+        for part in model.modules()
+    ]
+    # Operations and not outputs, whose last digits depend on the machine.
+    return fingerprint([weights, parts, operations_of(new_model(make_model, seed=0), examples[:2])])
 
 
 def _short(value: Any) -> str:
     if value is None or isinstance(value, int | float | str):
         return repr(value)
-    # An edit to code gets a warning. A callable object, such as a torch module, is data.
-    is_code = inspect.isroutine(value) or isinstance(value, type | functools.partial)
-    if is_code:
+    # Code is part of the source. A callable object, such as a torch module, is data.
+    if inspect.isroutine(value) or isinstance(value, type | functools.partial):
         return name_of(value)
-    return f"<{type(value).__name__} {examine(value).digest}>"
+    return f"<{type(value).__name__} {fingerprint(value)}>"

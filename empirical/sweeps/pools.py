@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 from loky import cpu_count
 
 from bounds.core import InputError
+from empirical.inputs.numbers import whole_numbers
 from empirical.sweeps.job import Job
 from empirical.sweeps.local import LocalWorker
 from empirical.sweeps.packing import pack
@@ -33,9 +33,7 @@ class Workers:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        is_count = isinstance(self.jobs, Integral) and not isinstance(self.jobs, bool)
-        if self.jobs is not None and not (is_count and 1 <= self.jobs <= MAX_JOBS):
-            raise InputError(f"jobs must be a whole number from 1 to {MAX_JOBS}, not {self.jobs!r}")
+        whole_numbers(1, MAX_JOBS).check_if_given(jobs=self.jobs)
         if self.executor is not None and self.scheduler is not None:
             raise InputError("give an executor or a scheduler, not both")
         if self.executor is not None and not hasattr(self.executor, "submit"):

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from itertools import islice, product
 from numbers import Integral
 from pathlib import Path
@@ -17,7 +18,7 @@ from bounds.core import InputError, unknown
 from empirical.store.folder import Manifest, Results, begin
 from empirical.sweeps.engine import complete
 from empirical.sweeps.fingerprint import fingerprint
-from empirical.sweeps.identity import name_of, warn_of_unseen_arguments
+from empirical.sweeps.identity import name_of, version_for
 from empirical.sweeps.pools import Workers
 from empirical.sweeps.study import MAX_RUNS, Study, check_size, checked_setting, keyed
 from empirical.sweeps.worker import call_for_each
@@ -49,8 +50,8 @@ def sweep(
         grid: The values of each setting. Every combination is run. A lone value holds for all runs.
         out: The results folder. :func:`empirical.load` reads it again.
         seeds: A count, for the seeds 0, 1, 2 and so on, or the seeds themselves.
-        version: Part of every record's key. Change it when you change what the function computes; if the
-            function changes and this does not, the old records are reused with a warning.
+        version: Part of every record's key. A changed function runs afresh by itself, so change this
+            only for what the function reads from a file or an installed library.
         jobs: Worker processes, by default one per core. With 1 the function runs in this process.
         executor: Any ``concurrent.futures`` executor, or a Dask client, in place of local workers.
         scheduler: The address of a Dask scheduler, in place of local workers.
@@ -80,7 +81,9 @@ def sweep(
     runs = keyed(name, str(version), points)
     train = functools.partial(call_for_each, function)
     study = Study(name, str(version), folder, runs, train, source=fingerprint(function))
-    warn_of_unseen_arguments(function)
+    own_version = version_for(study, function)
+    if own_version != study.version:
+        study = replace(study, version=own_version, runs=keyed(name, own_version, runs.values()))
     keys = list(study.runs)
     manifest = Manifest("sweep", study.name, study.version, settings=axes, planned=len(keys), keys=keys)
     begin(folder, manifest)

@@ -26,6 +26,8 @@ Train = Callable[[list[Run], Job], list[Metrics]]
 MAX_METRICS_BYTES = 8 * 2**20
 _MAX_FAILURE_CHARACTERS = 500
 _MAX_TRACEBACK_CHARACTERS = 20_000
+_ONE_THREAD_AT_A_TIME = threading.RLock()
+"""Threads share the global generators of torch, numpy and Python, so their runs would mix their seeds."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,13 @@ class Outcome:
 
 def train_batch(train: Train | bytes, runs: list[Run], job: Job) -> Outcome:
     """Call ``train``, which may come packed for the journey, and catch whatever goes wrong in it."""
-    # A worker that is one thread among several must not count the others' time.
-    cpu_clock = (
-        time.process_time if threading.current_thread() is threading.main_thread() else time.thread_time
-    )
+    if threading.current_thread() is threading.main_thread():
+        return _train_timed(train, runs, job, time.process_time)
+    with _ONE_THREAD_AT_A_TIME:
+        return _train_timed(train, runs, job, time.thread_time)
+
+
+def _train_timed(train: Train | bytes, runs: list[Run], job: Job, cpu_clock: Callable[[], float]) -> Outcome:
     metrics, failure, trace = [], None, None
     started, cpu_started = time.time(), cpu_clock()
     try:

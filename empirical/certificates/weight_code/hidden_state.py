@@ -11,7 +11,8 @@ from torch import nn
 
 from bounds.core.errors import InputError
 from empirical.certificates.weight_code.computed_weights import weight_hooks
-from empirical.inputs.reachable import PLAIN, Leaf, attributes, class_members, is_code, leaves, names_in
+from empirical.inputs.reachable import PLAIN, Leaf, attributes, class_members, is_code, leaves
+from empirical.inputs.users_code import names_in
 from empirical.sweeps.fingerprint import examine
 
 MAX_PLAIN_VALUES = 64

@@ -1,7 +1,9 @@
 """What the tests of sweeps share: a small real training run, and processes and clusters of their own."""
 
+import functools
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -42,7 +44,10 @@ def wait_until(condition, seconds=120):
 @contextmanager
 def process(*arguments, **options):
     """Python in a process group of its own, as a terminal would start it. It is ended on the way out."""
-    child = subprocess.Popen([sys.executable, *map(str, arguments)], start_new_session=True, **options)
+    # A job in the background ignores Ctrl-C, and its children would inherit that.
+    hear_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [sys.executable, *map(str, arguments)]
+    child = subprocess.Popen(command, start_new_session=True, preexec_fn=hear_ctrl_c, **options)
     try:
         yield child
     finally:

@@ -4,6 +4,7 @@ import collections
 import datetime
 import decimal
 import functools
+import importlib
 import pathlib
 import re
 import subprocess
@@ -19,8 +20,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import bounds
 import empirical
-from empirical.sweeps.fingerprint import fingerprint
-from empirical.sweeps.identity import name_of
+from empirical.inputs.reading import read_examples
+from empirical.sweeps.fingerprint import examine, fingerprint
+from empirical.sweeps.identity import model_identity, name_of
 from empirical.training import Adam, cosine
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -102,14 +104,63 @@ def test_a_data_set_that_the_function_reads_from_outside_is_watched(tmp_path):
     def sweep(data):
         return empirical.sweep(lambda seed: len(data), grid={}, out=tmp_path, jobs=1)
 
-    sweep(TensorDataset(torch.ones(3)))
-    with pytest.warns(UserWarning, match="has changed"):
-        sweep(TensorDataset(torch.ones(5)))
+    assert [sweep(TensorDataset(torch.ones(rows)))["value"][0] for rows in (3, 5)] == [3, 5]
 
 
-def test_an_argument_that_cannot_be_read_says_so(tmp_path):
-    with pytest.warns(UserWarning, match="'data' cannot be fingerprinted.* lock"):
-        empirical.sweep(functools.partial(size, data=[threading.Lock()]), grid={}, out=tmp_path, jobs=1)
+def test_an_argument_that_cannot_be_read_reuses_no_record(tmp_path, capsys):
+    for value in (1, 2):
+        first = functools.partial(lambda seed, data: next(data), data=(number for number in [value]))
+        assert empirical.sweep(first, grid={}, out=tmp_path, jobs=1)["value"][0] == value
+    assert "holds a generator" in capsys.readouterr().err
+    assert not examine([threading.Lock()]).unseen
+
+
+WAYS_TO_REACH_A_MODULE = [
+    "import mine.parts\ndef run(): return mine.parts.Net().value()",
+    "from mine import parts\ndef run(): return parts.Net().value()",
+    "import mine.parts as p\nKIND = 'Net'\ndef run(): return getattr(p, KIND)().value()",
+    "def run():\n    from mine.parts import Net\n    return Net().value()",
+    "def run():\n    from mine import parts\n    return parts.Net().value()",
+    "def run():\n    import mine.parts\n    return mine.parts.Net().value()",
+    "from mine.parts import Net\nKINDS = {'a': Net}\ndef run(): return KINDS.setdefault('a', int)().value()",
+]
+
+
+@pytest.mark.parametrize("script", WAYS_TO_REACH_A_MODULE)
+def test_an_edit_to_a_module_is_noticed_however_it_is_reached(script, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "mine").mkdir()
+    found = []
+    for value in (1, 1, 2):
+        source = f"class Net:\n    _value = {value}\n    def value(self): return self._value"
+        (tmp_path / "mine/parts.py").write_text(source)
+        importlib.invalidate_caches()
+        scope = {"__name__": "__main__"}
+        exec(script, scope)
+        found.append(fingerprint(scope["run"]))
+        assert scope["run"]() == value and fingerprint(scope["run"]) == found[-1]
+        del sys.modules["mine"], sys.modules["mine.parts"]
+    assert found[0] == found[1] != found[2]
+
+
+def test_a_model_is_known_by_what_is_built_and_what_it_does(tmp_path):
+    setting, examples = tmp_path / "setting", read_examples((torch.ones(4, 2), torch.ones(4)))
+
+    class ReadsAFile(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * float(setting.read_text())
+
+    for make in (
+        lambda: ReadsAFile(2, 1),
+        lambda: torch.nn.Linear(2, int(setting.read_text())),
+        lambda: torch.nn.Dropout(int(setting.read_text()) / 10),
+    ):
+        found = []
+        for text in "112":
+            setting.write_text(text)
+            found.append(model_identity(make, examples))
+        assert found[0] == found[1] != found[2]
 
 
 def test_records_with_the_first_kind_of_fingerprint_still_load():

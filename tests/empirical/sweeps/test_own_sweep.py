@@ -1,6 +1,8 @@
 import functools
 import json
 import math
+import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -89,13 +91,25 @@ def test_the_order_of_the_grid_does_not_matter(sweep, counted, calls):
     assert len(calls) == 1
 
 
-def test_an_edited_function_warns_until_its_version_changes(sweep):
-    sweep(lambda seed: 1, grid={})
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="source of <lambda>.* changed.*new version") as caught:
-            assert sweep(lambda seed: 2, grid={})["value"][0] == 1
-        assert caught[0].filename == __file__
-    assert sweep(lambda seed: 2, grid={}, version=2)["value"][0] == 2
+def test_an_edited_function_runs_afresh_and_its_old_records_are_kept(sweep, calls, tmp_path):
+    for function, value in [
+        (lambda seed: calls.append(1) or 1, 1),
+        (lambda seed: calls.append(2) or 2, 2),
+    ] * 2:
+        assert sweep(function, grid={})["value"].tolist() == [value]
+    assert calls == [1, 2]
+    assert sorted(empirical.load(tmp_path, everything=True)["value"]) == [1, 2]
+
+
+def test_runs_on_threads_do_not_share_the_global_generator(tmp_path):
+    def draw(seed):
+        random.seed(seed)
+        time.sleep(0.02)
+        return random.random()
+
+    with ThreadPoolExecutor(3) as threads:
+        table = empirical.sweep(draw, grid={}, seeds=3, out=tmp_path, executor=threads)
+    assert table["value"].tolist() == [random.Random(seed).random() for seed in range(3)]
 
 
 def test_a_failed_run_is_recorded_spares_the_others_and_is_tried_again(sweep, calls, tmp_path):
