@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import sympy
@@ -15,29 +14,18 @@ from bounds.core import addition, composition, symbols
 from bounds.core.analyse import asymptotics, expansion, minimising, orders, solving
 from bounds.core.analyse.orders import Order
 from bounds.core.analyse.rates import Rate
-from bounds.core.errors import InputError, KeywordError, unknown
+from bounds.core.analyse.solving import Solution
+from bounds.core.errors import InputError, KeywordError
 from bounds.core.evaluate import evaluation
-from bounds.core.evaluate.arguments import as_wide, common_shape
-from bounds.core.labels import LABELS, checked
+from bounds.core.evaluate.arguments import as_wide
+from bounds.core.labels import checked
 from bounds.core.parts import Assumption, Definition, Free, Note, as_expression
 from bounds.core.render import display
 from bounds.core.result import Result, listed, with_sizes
 from bounds.core.sources import Source
-from bounds.core.statement import Setting, Statement
+from bounds.core.statement import Statement, is_symbolic, joined
 
 Expression: TypeAlias = sympy.Expr | float
-_DESCRIPTIVE = (
-    "name",
-    "title",
-    "description",
-    "lhs",
-    "source",
-    "example",
-    "quantity",
-    "holds",
-    "origin",
-    "measure",
-)
 
 
 class Bound(Statement):
@@ -164,43 +152,17 @@ class Bound(Statement):
         total.trivial = addition.trivial(total, first, second)
         composition.inherit(total, first)
         composition.inherit(total, second)
-        total.indication = composition.joined(total.indication, addition.doubt(self, other))
+        total.indication = joined(total.indication, addition.doubt(self, other))
         return total.given()  # checks the shared values against both parts' assumptions
 
     def __radd__(self, other: int) -> Bound:
         return self if isinstance(other, int) and other == 0 else NotImplemented  # what sum() starts from
 
-    def given(self, /, **values: Any) -> Bound:
-        """Fix some keywords. A later call may override them.
-
-        Args:
-            values: Numbers, arrays, or sympy expressions in other keywords.
-
-        Returns:
-            A new `Bound` that needs only the remaining keywords.
-
-        Example:
-            >>> import bounds
-            >>> bounds.approximation.pod_tail.given(alpha=1, C=0.5).keywords
-            ('m_h',)
-        """
-        accepted = self.accepted
-        for name in values:
-            if name not in accepted:
-                raise KeywordError(f"{self.name}: {unknown('keyword', name, accepted)}")
-        numbers = {name: as_wide(name, value) for name, value in values.items() if not _is_symbolic(value)}
-        bound = self._at(self.setting.updated(Setting(values, numbers)))
-        if "constant" in values:
-            bound.anchor = None
-        for name, value in values.items():
-            if isinstance(value, Result) and not value.bound.guarantees:
-                bound.indication = composition.joined(
-                    bound.indication, f"{name} is itself no guarantee", value.bound.indication
-                )
-        bound.formula.check(self.name, bound.setting.numbers, common_shape(bound.setting.numbers))
-        return bound
-
-    def solve(self, name: str, /, target: Any, **values: Any) -> Any:
+    @overload
+    def solve(self, name: str, /, target: float, **values: float) -> Solution: ...
+    @overload
+    def solve(self, name: str, /, target: Any, **values: Any) -> Solution | np.ndarray: ...
+    def solve(self, name: str, /, target: Any, **values: Any) -> Solution | np.ndarray:
         """Invert the bound: find the least or largest value of one keyword that meets a target.
 
         Args:
@@ -259,7 +221,7 @@ class Bound(Statement):
         limited = Bound.given(limited, **values)
         sizes, notes = minimising.best_sizes(limited, names, budget)
         own = self.given(
-            **{name: x for name, x in values.items() if _is_symbolic(x) and name in self.accepted}
+            **{name: x for name, x in values.items() if is_symbolic(x) and name in self.accepted}
         )
         setting = {name: x for name, x in (values | sizes).items() if name in own.accepted}
         return with_sizes(own(**setting), sizes, notes)
@@ -320,48 +282,6 @@ class Bound(Statement):
         bound.anchor = where or "the given setting"
         return bound
 
-    def as_indication(self, reason: str) -> Bound:
-        """Mark the bound as no guarantee, as when an input was estimated from the sample.
-
-        Args:
-            reason: Why, in words that are shown with every value.
-
-        Returns:
-            A new `Bound`. Bounds and results that are built from it keep the mark.
-
-        Example:
-            >>> import bounds
-            >>> fitted = bounds.approximation.pod_tail.as_indication("alpha was fitted")
-            >>> fitted(alpha=1, m_h=8, C=0.5).indication
-            True
-        """
-        bound = copy.copy(self)
-        bound.indication = composition.joined(self.indication, reason)
-        return bound
-
-    def replace(self, **changes: Any) -> Bound:
-        """Change how the bound is described, and keep its formula.
-
-        Args:
-            changes: New values for any of name, title, description, lhs, source, example, quantity, holds,
-                origin and measure.
-
-        Returns:
-            A new `Bound`.
-
-        Example:
-            >>> import bounds
-            >>> bounds.approximation.pod_tail.replace(name="tail").name
-            'tail'
-        """
-        bound = copy.copy(self)
-        for field, value in changes.items():
-            if field not in _DESCRIPTIVE:
-                raise KeywordError(unknown("field", field, _DESCRIPTIVE))
-            setattr(bound, field, checked(field, value) if field in LABELS else value)
-        bound._document()
-        return bound
-
     def expand(self) -> sympy.Expr:
         """Write the formula out, with its definitions and given values put in.
 
@@ -416,50 +336,11 @@ class Bound(Statement):
         """
         return display.latex(self, width)
 
-    def bibtex(self) -> str:
-        """Cite the bound's source.
-
-        Returns:
-            A BibTeX entry, or the empty string if the bound has no `Source`.
-
-        Example:
-            >>> import bounds
-            >>> "Jiang" in bounds.approximation.pod_rate.bibtex()
-            True
-        """
-        return self.source.bibtex() if isinstance(self.source, Source) else ""
-
     def __repr__(self) -> str:
         return display.text(self)
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex()}$$"
-
-    def _varying(self, name: str, values: Mapping[str, Any]) -> Bound:
-        """The bound with ``values`` given and ``name`` open, even if it was given earlier."""
-        if name not in self.accepted:
-            raise KeywordError(f"{self.name}: {unknown('keyword', name, self.accepted)}")
-        if name in values:
-            raise KeywordError(f"{name} is the keyword that varies, so it takes no value")
-        return self._at(self.setting.without(name)).given(**values)
-
-    def _at(self, setting: Setting) -> Bound:
-        bound = copy.copy(self)
-        bound.setting = setting
-        if setting.ties != self.setting.ties:
-            composition.refuse_defined(self, (s for tie in setting.ties.values() for s in tie.free_symbols))
-            bound.__dict__.pop("formula", None)
-        return bound
-
-    def _document(self) -> None:
-        """Let ``help()`` describe this bound and not the class."""
-        call = ", ".join(f"{name}={value!r}" for name, value in self.example.items())
-        example = f">>> result = bounds.get({self.name!r})({call})" if call and self.origin != "user" else ""
-        self.__doc__ = "\n\n".join(filter(None, [self.title or self.name, self.description, example]))
-
-
-def _is_symbolic(value: Any) -> bool:
-    return isinstance(value, sympy.Expr) and bool(value.free_symbols)
 
 
 def _as_assumption(item: Assumption | Boolean | str) -> Assumption:

@@ -12,7 +12,7 @@ from bounds.core.errors import InputError
 from bounds.core.evaluate.program import name_of
 from bounds.core.notation import KEYWORDS
 from bounds.core.parts import Definition
-from bounds.core.statement import Statement
+from bounds.core.statement import Statement, defined_names, joined, refuse_shared
 
 
 def inline(bound: Statement, uses: Mapping[sympy.Symbol, Statement]) -> None:
@@ -50,32 +50,14 @@ def inherit(bound: Statement, part: Statement) -> None:
         bound.constants = part.constants
 
 
-def joined(*caveats: str | None) -> str | None:
-    """Caveats as one text, each of them once."""
-    return "; ".join(_unique(item for text in caveats if text for item in text.split("; "))) or None
-
-
-def refuse_defined(bound: Statement, symbols: Iterable[sympy.Symbol]) -> None:
-    """A user's symbol must not silently become one of the bound's own definitions."""
-    _refuse_shared(bound.name, map(name_of, symbols), _defined(bound))
-
-
 def _refuse_capture(user: Statement, definer: Statement, also_defined: Iterable[sympy.Symbol] = ()) -> None:
-    defined = _defined(definer) | set(map(name_of, also_defined))
+    """Refuse a symbol of ``user`` that would silently take a meaning from ``definer``."""
+    defined = defined_names(definer) | set(map(name_of, also_defined))
     formulas = [*user.terms.values(), *(expr for _, expr in user.definitions), *user.setting.ties.values()]
     mentioned = {name_of(symbol) for formula in formulas for symbol in formula.free_symbols}
     # Defining an open keyword of the notation table is deliberate: that is how B_x becomes a threshold.
     deliberate = KEYWORDS.keys() - user.values.keys()
-    _refuse_shared(definer.name, mentioned - _defined(user) - deliberate, defined)
-
-
-def _defined(bound: Statement) -> set[str]:
-    return {name_of(symbol) for symbol, _ in bound.definitions}
-
-
-def _refuse_shared(definer: str, names: Iterable[str], defined: set[str]) -> None:
-    if shared := sorted(defined.intersection(names)):
-        raise InputError(f"{definer} has its own definition of {shared[0]}: give your symbol another name")
+    refuse_shared(definer.name, mentioned - defined_names(user) - deliberate, defined)
 
 
 def _unique(items: Iterable[Any]) -> tuple[Any, ...]:

@@ -104,6 +104,7 @@ class Note:
     Args:
         text: The remark.
         when: A sympy condition. The remark is then shown only if some setting meets it.
+        voids: Whether a result that carries the remark is only an indication, and no guarantee.
 
     Example:
         >>> import bounds
@@ -115,6 +116,7 @@ class Note:
 
     text: str
     when: Boolean | None = None
+    voids: bool = False
 
     def __post_init__(self) -> None:
         if self.when is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from bounds.core.errors import InputError
 from bounds.core.evaluate import wide
 from bounds.core.evaluate.wide import Array, Wide
 from bounds.core.render.text import html_table
-from bounds.core.statement import Statement
+
+if TYPE_CHECKING:
+    from bounds.core.statement import Statement
 
 RELATIONS = {"upper": "≤", "lower": "≥", "exact": "=", "approximate": "≈"}
 
@@ -57,6 +59,9 @@ class Result:
         notes: tuple[str, ...],
     ) -> None:
         self._value, self._terms, self._chosen = value, terms, chosen
+        for note in bound.notes:
+            if note.voids and note.text in notes:
+                bound = bound.as_indication(note.text)
         self.bound = bound
         underflowed = (value.value == 0) & (value.sign > 0) & (bound.side == "upper")
         self.value = _exported(np.where(underflowed, math.ulp(0), value.value))
@@ -120,7 +125,7 @@ class Result:
         if len(self._terms) > 1:
             rows += [(f"term {name}", listed(term)) for name, term in self._terms.items()]
         rows += [(f"chosen {name}", listed(choice)) for name, choice in self._chosen.items()]
-        return rows + [("note", note) for note in self.notes]
+        return rows + [("note", note) for note in self.notes if note not in self.bound.status]
 
     def __repr__(self) -> str:
         (name, headline), *rows = self._rows()

@@ -1,18 +1,27 @@
-"""What a theorem says, as data. Evaluation, composition and display read this, and `Bound` builds on it."""
+"""A bound's data, and the methods that only change it. `Bound` adds evaluation, analysis and display."""
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import sympy
 
+from bounds.core.errors import InputError, KeywordError, unknown
+from bounds.core.evaluate.arguments import as_wide, common_shape
 from bounds.core.evaluate.formula import Formula
+from bounds.core.evaluate.program import name_of
 from bounds.core.evaluate.wide import Wide
-from bounds.core.labels import LABELS
+from bounds.core.labels import LABELS, checked
 from bounds.core.parts import Assumption, Definition, Free, Note
+from bounds.core.result import Result
 from bounds.core.sources import Source
 from bounds.core.verbatim import for_pickle
+
+_DESCRIPTIVE = ("name", "title", "description", "lhs", "source", "example", "measure")
+_REPLACEABLE = (*_DESCRIPTIVE, "quantity", "holds", "origin")
 
 
 class Setting(NamedTuple):
@@ -38,6 +47,7 @@ class Statement:
 
     name: str
     title: str
+    description: str
     lhs: str | None
     source: Source | str | None
     quantity: str
@@ -136,3 +146,131 @@ class Statement:
             trivial=self.trivial,
             maximise=self.side == "lower",
         )
+
+    def given(self, /, **values: Any) -> Self:
+        """Fix some keywords. A later call may override them.
+
+        Args:
+            values: Numbers, arrays, or sympy expressions in other keywords.
+
+        Returns:
+            A new `Bound` that needs only the remaining keywords.
+
+        Example:
+            >>> import bounds
+            >>> bounds.approximation.pod_tail.given(alpha=1, C=0.5).keywords
+            ('m_h',)
+        """
+        accepted = self.accepted
+        for name in values:
+            if name not in accepted:
+                raise KeywordError(f"{self.name}: {unknown('keyword', name, accepted)}")
+        numbers = {name: as_wide(name, value) for name, value in values.items() if not is_symbolic(value)}
+        bound = self._at(self.setting.updated(Setting(values, numbers)))
+        if "constant" in values:
+            bound.anchor = None
+        for name, value in values.items():
+            if isinstance(value, Result) and not value.bound.guarantees:
+                bound.indication = joined(
+                    bound.indication, f"{name} is itself no guarantee", value.bound.indication
+                )
+        bound.formula.check(self.name, bound.setting.numbers, common_shape(bound.setting.numbers))
+        return bound
+
+    def as_indication(self, reason: str) -> Self:
+        """Mark the bound as no guarantee, as when an input was estimated from the sample.
+
+        Args:
+            reason: Why, in words that are shown with every value.
+
+        Returns:
+            A new `Bound`. Bounds and results that are built from it keep the mark.
+
+        Example:
+            >>> import bounds
+            >>> fitted = bounds.approximation.pod_tail.as_indication("alpha was fitted")
+            >>> fitted(alpha=1, m_h=8, C=0.5).indication
+            True
+        """
+        bound = copy.copy(self)
+        bound.indication = joined(self.indication, reason)
+        return bound
+
+    def replace(self, **changes: Any) -> Self:
+        """Change how the bound is described, and keep its formula.
+
+        Args:
+            changes: New values for any of name, title, description, lhs, source, example, quantity, holds,
+                origin and measure.
+
+        Returns:
+            A new `Bound`.
+
+        Example:
+            >>> import bounds
+            >>> bounds.approximation.pod_tail.replace(name="tail").name
+            'tail'
+        """
+        bound = copy.copy(self)
+        for field, value in changes.items():
+            if field not in _REPLACEABLE:
+                raise KeywordError(unknown("field", field, _REPLACEABLE))
+            setattr(bound, field, checked(field, value) if field in LABELS else value)
+        bound._document()
+        return bound
+
+    def bibtex(self) -> str:
+        """Cite the bound's source.
+
+        Returns:
+            A BibTeX entry, or the empty string if the bound has no `Source`.
+
+        Example:
+            >>> import bounds
+            >>> "Jiang" in bounds.approximation.pod_rate.bibtex()
+            True
+        """
+        return self.source.bibtex() if isinstance(self.source, Source) else ""
+
+    def _varying(self, name: str, values: Mapping[str, Any]) -> Self:
+        """The bound with ``values`` given and ``name`` open, even if it was given earlier."""
+        if name not in self.accepted:
+            raise KeywordError(f"{self.name}: {unknown('keyword', name, self.accepted)}")
+        if name in values:
+            raise KeywordError(f"{name} is the keyword that varies, so it takes no value")
+        return self._at(self.setting.without(name)).given(**values)
+
+    def _at(self, setting: Setting) -> Self:
+        bound = copy.copy(self)
+        bound.setting = setting
+        if setting.ties != self.setting.ties:
+            mentioned = (name_of(s) for tie in setting.ties.values() for s in tie.free_symbols)
+            refuse_shared(self.name, mentioned, defined_names(self))
+            bound.__dict__.pop("formula", None)
+        return bound
+
+    def _document(self) -> None:
+        """Let ``help()`` describe this bound and not the class."""
+        call = ", ".join(f"{name}={value!r}" for name, value in self.example.items())
+        example = f">>> result = bounds.get({self.name!r})({call})" if call and self.origin != "user" else ""
+        self.__doc__ = "\n\n".join(filter(None, [self.title or self.name, self.description, example]))
+
+
+def is_symbolic(value: Any) -> bool:
+    """Whether a keyword's value is an expression in other keywords."""
+    return isinstance(value, sympy.Expr) and bool(value.free_symbols)
+
+
+def joined(*caveats: str | None) -> str | None:
+    """Join caveats into one text, without repeats."""
+    return "; ".join(dict.fromkeys(item for text in caveats if text for item in text.split("; "))) or None
+
+
+def defined_names(bound: Statement) -> set[str]:
+    return {name_of(symbol) for symbol, _ in bound.definitions}
+
+
+def refuse_shared(definer: str, names: Iterable[str], defined: set[str]) -> None:
+    """Refuse a user's symbol that has the name of one of a bound's own definitions."""
+    if shared := sorted(defined.intersection(names)):
+        raise InputError(f"{definer} has its own definition of {shared[0]}: give your symbol another name")

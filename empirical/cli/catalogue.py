@@ -123,14 +123,8 @@ def solve(
     answer = bound.given(**values).solve(keyword, _number("--target", target))
     if keyword in values:
         print(f"tbounds: solving for {keyword}, so its given value is not used", file=sys.stderr)
-    in_range = abs(answer.log10) < 308 or answer.log10 == float("-inf")
-    data = {
-        keyword: answer if in_range else None,
-        "log10": answer.log10,
-        "edge": answer.edge,
-        "necessary": answer.necessary,
-        "note": answer.note or None,
-    }
+    data = answer.to_dict()
+    data = {keyword: data.pop("value"), **data}
     text = f"{keyword} = {answer}: the {answer.edge} {keyword} at which {name} is at most {target}"
     emit(as_json, data, f"{text}\n{answer.note or bound.status}")
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import Any
 
 import sympy
 
-from bounds.core.render.display import typeset
+from bounds.core.render.typesetting import typeset
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,20 @@ class Rate:
     """False if a slower factor, such as ln ln x, is left over. The exponents are then approximate."""
     floor: tuple[str, ...] = field(default=(), compare=False, repr=False)
     """Non-zero terms that do not move with the keyword, which the rate leaves out."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the rate to values that strict JSON can hold.
+
+        Returns:
+            A dict of the fields, and the rate as ``text``. An infinite exponent is None.
+
+        Example:
+            >>> import bounds
+            >>> bounds.approximation.pod_tail.rate("m_h", alpha=1.5).to_dict()["power"]
+            -2
+        """
+        infinite = {name: None for name in ("power", "log_power") if math.isinf(getattr(self, name))}
+        return {**vars(self), **infinite, "floor": list(self.floor), "text": str(self)}
 
     def latex(self) -> str:
         """Write the rate in LaTeX, without its floor.

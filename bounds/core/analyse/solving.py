@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,8 +17,16 @@ from bounds.core.evaluate.wide import Wide
 from bounds.core.notation import Domain
 from bounds.core.statement import Statement
 
+if TYPE_CHECKING:  # a solution is an int or a float, and a type checker should allow arithmetic on it
 
-class Solution:
+    class _Number(float):
+        def __index__(self) -> int: ...
+
+else:
+    _Number = object
+
+
+class Solution(_Number):
     """The answer of `Bound.solve`: an ordinary int or float, with fields that say what it means.
 
     Example:
@@ -30,7 +38,7 @@ class Solution:
 
     edge: str
     """Whether this is the "least" or the "largest" value that meets the target."""
-    other_edge: Any = None
+    other_edge: Solution | None = None
     """Where the bound rises past the target again, the largest value that meets it. Otherwise None."""
     necessary: bool
     """True for a lower bound: past this edge the target is ruled out, and within it nothing is promised."""
@@ -40,6 +48,27 @@ class Solution:
     """The answer's base-10 logarithm."""
     _text: str
 
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the answer to values that strict JSON can hold.
+
+        Returns:
+            A dict of the ``value`` and the fields. A number past the float range is None.
+
+        Example:
+            >>> import bounds
+            >>> bounds.approximation.pod_tail.solve("m_h", target=0.01, alpha=1, C=0.5).to_dict()["value"]
+            25
+        """
+        is_zero = self.log10 == -math.inf
+        return {
+            "value": self.real if abs(self.log10) < 308 or is_zero else None,
+            "log10": None if is_zero else self.log10,
+            "edge": self.edge,
+            "other_edge": None if self.other_edge is None else self.other_edge.to_dict()["value"],
+            "necessary": self.necessary,
+            "note": self.note or None,
+        }
+
     def __str__(self) -> str:
         return self._text
 
@@ -47,7 +76,7 @@ class Solution:
         return f"{self._text} ({self.note})" if self.note else self._text
 
 
-class _WholeSolution(Solution, int):
+class _WholeSolution(Solution, int):  # type: ignore[misc]
     pass
 
 
@@ -55,7 +84,7 @@ class _RealSolution(Solution, float):
     pass
 
 
-def solve(bound: Statement, name: str, target: Any) -> Any:
+def solve(bound: Statement, name: str, target: Any) -> Solution | np.ndarray:
     """One Solution, or an array of them where the target or the keywords are arrays."""
     formula = bound.formula
     if name not in (*formula.inputs, *formula.free):
@@ -70,14 +99,15 @@ def solve(bound: Statement, name: str, target: Any) -> Any:
     values = bound.setting.without(name).numbers
     shape = common_shape({**values, "target": targets})
 
-    def at(index: tuple[int, ...]) -> Any:
+    def at(index: tuple[int, ...]) -> Solution:
         setting = {key: x.broadcast_to(shape)[index] for key, x in values.items()}
         return _solution(bound, EdgeSearch(bound, name, setting, targets.broadcast_to(shape)[index]))
 
     if not shape:
         return at(())
     answers = [at(index) for index in np.ndindex(shape)]
-    if closed := [answer for answer in answers if answer.other_edge is not None]:
+    closed = [answer for answer in answers if answer.other_edge is not None]
+    if closed:
         # An array of plain numbers has no room for the note.
         warnings.warn(
             f"{bound.name} rises past the target again at {len(closed)} of {len(answers)} settings: "
@@ -87,7 +117,7 @@ def solve(bound: Statement, name: str, target: Any) -> Any:
     return np.array(answers).reshape(shape)
 
 
-def _solution(bound: Statement, search: EdgeSearch) -> Any:
+def _solution(bound: Statement, search: EdgeSearch) -> Solution:
     edge, least, other = search.run()
     necessary = bound.side == "lower"
     caveats = ["necessary, not sufficient: this is a lower bound"] if necessary else []
@@ -101,13 +131,16 @@ def _solution(bound: Statement, search: EdgeSearch) -> Any:
         caveats.append(
             "the formula has too many steps to check them all, so it may miss the target further on"
         )
+    for note in bound.notes:
+        if note.voids and note.text in bound.formula.notes_at({**search.setting, search.name: edge}):
+            bound = bound.as_indication(note.text)
     if not bound.guarantees:
         caveats.append(bound.status)
     answer.note = "; ".join(caveats)
     return answer
 
 
-def _number(x: Wide, domain: Domain, *, least: bool, necessary: bool) -> Any:
+def _number(x: Wide, domain: Domain, *, least: bool, necessary: bool) -> Solution:
     log = float(x.log)
     answer: Solution
     if not domain.counts:

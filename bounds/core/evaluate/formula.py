@@ -112,6 +112,11 @@ class Formula:
                 verdict = f"but {found}" if found else "which does not hold"
                 raise AssumptionError(f"{bound} assumes {requirement.statement}, {verdict}")
 
+    def notes_at(self, values: Mapping[str, Wide]) -> list[str]:
+        """The notes that apply at one setting."""
+        state = State(self.program, (), {**values, **self.choices(values, ())})
+        return [text for text, slot in self.notes if state[slot].value]
+
     def choices(
         self, values: Mapping[str, Wide], shape: tuple[int, ...], *, as_if_alone: bool = False
     ) -> dict[str, Wide]:

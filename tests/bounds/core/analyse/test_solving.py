@@ -1,3 +1,4 @@
+import json
 import math
 from types import SimpleNamespace
 
@@ -135,3 +136,20 @@ def test_a_valley_has_two_edges_and_says_so():
 def test_a_difference_is_inverted_past_the_digits_of_floats():
     answer = upper(1 - sympy.Rational(1, 20) ** (1 / n)).solve("n", 1e-18)
     assert answer == pytest.approx(math.log(20) * 1e18, rel=1e-9)
+
+
+def test_a_note_that_voids_the_guarantee_marks_values_sums_and_solutions():
+    bound = upper(1 / n, notes=[bounds.Note("too few samples", when=n < 100, voids=True)])
+    assert (bound(n=10).indication, bound(n=1000).indication) == (True, False)
+    assert (bound + upper(2 / n))(n=10).indication
+    assert repr(bound(n=10)).count("too few samples") == 1
+    assert "not a guarantee: too few samples" in bound.solve("n", 0.1).note
+    assert bound.solve("n", 0.001).note == ""
+
+
+def test_a_solution_and_a_rate_convert_to_strict_json():
+    records = [upper(1 / n).solve("n", 0.1), upper(1 / log(n)).solve("n", 1e-3), upper(2**n).rate("n")]
+    small, huge, rate = json.loads(json.dumps([record.to_dict() for record in records], allow_nan=False))
+    assert (small["value"], small["edge"]) == (10, "least")
+    assert (huge["value"], huge["log10"]) == (None, pytest.approx(1000 / math.log(10)))
+    assert (rate["power"], rate["text"]) == (None, "grows faster than any power of n")
