@@ -10,6 +10,7 @@ for requirement in [
     *extras["cluster"],
     *extras["hf"],
     *extras["digits"],
+    *extras["tensorboard"],
     *extras["test"],
 ]:
     if ">=" in requirement:

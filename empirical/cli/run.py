@@ -107,7 +107,7 @@ def print_report(done: Report, as_json: bool, *, failures_are_errors: bool = Tru
     statuses = done.table["status"].value_counts().to_dict()
     if statuses.keys() != {"ok"}:
         lines.append("Runs: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))
-    data = {**done.summary, "report": done.report, "figures": done.figures, "statuses": statuses}
+    data = done.to_dict() | {"statuses": statuses}
     emit(as_json, data, "\n".join([*lines, f"Report: {done.report}"]))
     if failures_are_errors and "failed" in statuses:
         raise typer.Exit(1)

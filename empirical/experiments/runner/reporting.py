@@ -51,6 +51,14 @@ class Report:
     figures: dict[str, Path]
     """The PNG file of each figure, by name. A PDF, or the format asked for, lies beside it."""
 
+    def to_dict(self) -> dict[str, Any]:
+        """The summary, with the paths of the report and the figures, as JSON values."""
+        return plain({**self.summary, "report": self.report, "figures": self.figures})
+
+    def plot(self, figure: str | None = None) -> Figure:
+        """One of the figures, by default the first, drawn again. See :func:`empirical.draw`."""
+        return draw(self.report.parent, figure)
+
     def _repr_html_(self) -> str:
         from empirical.figures.report import cell_text
 

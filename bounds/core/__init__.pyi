@@ -1,0 +1,16 @@
+from . import sources as sources
+from . import symbols as symbols
+from .analyse.orders import Order as Order
+from .analyse.rates import Rate as Rate
+from .analyse.solving import Solution as Solution
+from .bound import Bound as Bound
+from .errors import AssumptionError as AssumptionError
+from .errors import InputError as InputError
+from .errors import unknown as unknown
+from .notation import keyword as keyword
+from .parts import Assumption as Assumption
+from .parts import Free as Free
+from .parts import Note as Note
+from .result import Result as Result
+from .sources import Source as Source
+from .special import Special as Special
