@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-_RIDGE = 1e-9
-"""Times its mean eigenvalue, this is added to a second moment before it is inverted."""
+_FLOOR = 1e-9
+"""Before a second moment is inverted, its eigenvalues are raised to this share of their mean."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +43,20 @@ def weighted_modes(moment: ArrayLike, weight: ArrayLike) -> Modes:
     >>> modes.spectrum.round(6).tolist(), modes.projection(1).round(6).diagonal().tolist()
     ([3.0, 2.0], [0.0, 1.0])
     """
-    variances, axes = np.linalg.eigh(moment)
-    variances = variances.clip(min=0)[..., None, :]
-    prices, priced_axes = np.linalg.eigh(weight)
-    weight_root = priced_axes * np.sqrt(prices.clip(min=0))[..., None, :]
+    variances, axes = _principal_axes(moment)
+    prices, priced_axes = _principal_axes(weight)
+    weight_root = priced_axes * np.sqrt(prices)
     left, spectrum, _ = np.linalg.svd((axes * np.sqrt(variances)).mT @ weight_root)
     mean = variances.mean(-1, keepdims=True)
-    scales = np.sqrt(variances + np.where(mean > 0, _RIDGE * mean, 1))
+    scales = np.sqrt(np.maximum(variances, np.where(mean > 0, _FLOOR * mean, 1)))
     return Modes(spectrum, (axes / scales) @ left, ((axes * scales) @ left).mT)
+
+
+def _principal_axes(matrix: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues as a row, and eigenvectors. Rounding errors are zeroed, since a root would magnify them."""
+    values, vectors = np.linalg.eigh(np.asarray(matrix, float))
+    rounding = values.shape[-1] * np.finfo(float).eps * values[..., -1:]
+    return np.where(values > rounding, values, 0)[..., None, :], vectors
 
 
 def tails(spectrum: ArrayLike) -> np.ndarray:

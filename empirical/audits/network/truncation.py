@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from bounds.approximation import pod_mean_square, pod_pointwise
+from bounds.approximation.heads import tails, weighted_modes
 from empirical.audits.network.steps import Attention, HeadWeights, Step, run
 from empirical.audits.saved.network import Network
 
@@ -49,15 +50,15 @@ def truncations(
 
 
 def pod_modes(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The SVD of the logits of all pairs of tokens, less their mean over keys, without forming them.
+    """The plain POD: the weighted one, with the keys' covariance for the weight.
 
-    From (H, tokens, m_h) queries and keys it gives σ, φ and ψ. Each mode has mean square 1 over the tokens.
+    From (H, tokens, m_h) queries and keys it gives σ and each token's coordinates. The products of a query's
+    and a key's coordinates add up to their logit, less its mean over keys.
     """
-    scale = math.sqrt(queries.shape[1])
-    query_basis, query_factor = torch.linalg.qr(queries / scale)
-    key_basis, key_factor = torch.linalg.qr((keys - keys.mean(1, keepdim=True)) / scale)
-    left, spectrum, right = torch.linalg.svd(query_factor @ key_factor.mT)
-    return spectrum, scale * query_basis @ left, scale * key_basis @ right.mT
+    keys = keys - keys.mean(1, keepdim=True)
+    modes = weighted_modes(*(vectors.mT @ vectors / vectors.shape[1] for vectors in (queries, keys)))
+    spectrum, encoder, decoder = map(torch.from_numpy, (modes.spectrum, modes.encoder, modes.decoder))
+    return spectrum, queries @ encoder, keys @ decoder.mT
 
 
 def _truncation(attention: Attention, weights: HeadWeights, inputs: list[Tensor]) -> Truncation:
@@ -66,7 +67,6 @@ def _truncation(attention: Attention, weights: HeadWeights, inputs: list[Tensor]
     # W_O has the lengths of its triangular factor, which keeps the values as narrow as the head.
     values = (values - values.mean(1, keepdim=True)) @ torch.linalg.qr(weights.output, mode="r").R.mT
     spectrum, query_modes, key_modes = pod_modes(queries, keys)
-    query_modes = query_modes * spectrum[:, None]
 
     outputs, visible_keys = [], 0
     changes, ceilings = np.zeros((2, attention.H, spectrum.shape[1] + 1))
@@ -91,20 +91,17 @@ def _truncation(attention: Attention, weights: HeadWeights, inputs: list[Tensor]
         K_F=1,
         R_f=2 * values.norm(dim=2).amax(1, keepdim=True).numpy(),
         N=math.ceil(visible_keys / tokens),
-        tail=_tails(spectrum.square()).numpy(),
-        diagonal=_tails(query_modes * key_modes).square().mean(1).numpy(),
+        tail=tails(spectrum.numpy()),
+        diagonal=_sums_after(query_modes * key_modes).square().mean(1).numpy(),
     ).value
     variance = torch.cat(outputs, 1).var(1, correction=0).sum(1, keepdim=True).numpy()
-    missing = queries.shape[2] - spectrum.shape[1]
 
     def relative(mean_square: np.ndarray) -> np.ndarray:
-        """Fewer tokens than dimensions leave fewer modes, and nothing to lose beyond them."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            curve = np.where(mean_square > 1e-300, np.sqrt(mean_square / variance), 0)
-        return np.pad(curve, [(0, 0), (0, missing)])
+            return np.where(mean_square > 1e-300, np.sqrt(mean_square / variance), 0)
 
     return Truncation(
-        spectrum=np.pad(spectrum.numpy(), [(0, 0), (0, missing)]),
+        spectrum=spectrum.numpy(),
         measured=relative(changes / tokens),
         bound=relative(ceilings / tokens),
         iid_bound=relative(iid),
@@ -129,6 +126,6 @@ def _cut(
     return output, change.numpy(), oscillation.numpy()
 
 
-def _tails(terms: Tensor) -> Tensor:
+def _sums_after(terms: Tensor) -> Tensor:
     """Along the last axis, the sum of the terms after the first m, for m = 0 to their number."""
     return torch.nn.functional.pad(terms, (0, 1)).flip(-1).cumsum(-1).flip(-1)
