@@ -61,7 +61,9 @@ def _api():
             kind = "class" if inspect.isclass(item) else "function" if callable(item) else "data"
             lines.append(f".. auto{kind}:: {module_name}.{name}")
             if kind == "class":
-                lines += ["   :members:"] + (["   :special-members: __call__"] if item is Bound else [])
+                lines += ["   :members:"] + (
+                    ["   :special-members: __call__", "   :inherited-members:"] if item is Bound else []
+                )
             lines.append("")
     return "\n".join(lines)
 

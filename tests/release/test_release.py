@@ -1,6 +1,7 @@
 """Programs written against a release keep working, and the results that it stored keep opening."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -9,9 +10,9 @@ import pytest
 import bounds
 import empirical
 from empirical.experiments.runner.registry import get_experiment
-from empirical.experiments.runner.reporting import Analysis
+from empirical.experiments.runner.reporting import Analysis, is_superseded
 from empirical.figures.page import Page
-from empirical.store.folder import read_results
+from empirical.store.folder import read_manifest, read_results
 from empirical.store.plain import plain
 from empirical.sweeps.study import keyed
 from tests.release import surface
@@ -70,9 +71,13 @@ def json_keys(value, path=""):
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
-def test_a_stored_folder_loads_and_redraws_with_its_json_keys(folder):
+def test_a_stored_folder_loads_and_redraws_with_its_json_keys(folder, tmp_path):
     table = empirical.load(folder)
     assert table.shape == pd.read_csv(folder / "results.csv").shape
+    if is_superseded(read_manifest(folder)):
+        done = empirical.report(shutil.copytree(folder, tmp_path / "copy"))
+        assert done.summary == json.loads((folder / "summary.json").read_bytes()) and done.report.exists()
+        return
     analysis = Analysis.of(read_results(folder))
     assert json_keys(json.loads((folder / "summary.json").read_bytes())) <= json_keys(plain(analysis.summary))
     assert any([analysis.draw(plot, Page()) for plot in analysis.experiment.plots])  # noqa: C419 (draw them all)
@@ -81,6 +86,9 @@ def test_a_stored_folder_loads_and_redraws_with_its_json_keys(folder):
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}/{folder.name}")
 def test_stored_runs_are_reused_exactly_when_the_version_is_the_same(folder):
     manifest, experiment = read_results(folder).manifest, get_experiment(folder.name)
+    if is_superseded(manifest):
+        assert manifest.version != str(experiment.version)
+        return
     runs = experiment.runs(experiment.make_settings("tiny", manifest.settings))
     stored = json.loads((folder / "experiment.json").read_bytes())["keys"]
     same_version = manifest.version == str(experiment.version)

@@ -54,6 +54,8 @@ class Experiment(Generic[Settings]):
     """A run's cost, roughly in proportion to its time. The costliest start first, and a dry run sums it."""
     prepare: Callable[[Settings], None] | None = None
     """Fetches and checks what the runs read, such as a model. A dry run or a redraw never calls it."""
+    redraws_from: int = 1
+    """The oldest version whose tables this one can summarise and draw."""
 
     @property
     def preset_names(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from bounds.core.render.text import html_table
 from empirical.experiments.runner.definition import DEFAULT_PRESET, Experiment, Plot, Summary
 from empirical.experiments.runner.registry import get_experiment
 from empirical.store.atomic import write_json
-from empirical.store.folder import Results, read_manifest, read_results
+from empirical.store.folder import Manifest, Results, read_manifest, read_results
 from empirical.store.plain import plain
 
 if TYPE_CHECKING:
@@ -79,6 +80,10 @@ class Analysis:
     @classmethod
     def of(cls, results: Results) -> Analysis:
         experiment = get_experiment(results.manifest.name)
+        if is_superseded(results.manifest):
+            raise InputError(
+                f"{_superseded(results.manifest)}: its figures stand, and empirical.load reads it"
+            )
         settings = experiment.make_settings(DEFAULT_PRESET, results.manifest.settings)
         table = results.without_failures()
         if table.empty:
@@ -137,6 +142,8 @@ def report(
     manifest = read_manifest(path)
     if manifest.kind == "demo":
         return report_demo([_refreshed(part) for part in _parts_of_demo(path)], path, printing)
+    if is_superseded(manifest):
+        return _as_it_stands(read_results(path), path)
     return report_results(_refreshed(path), path, printing)
 
 
@@ -212,6 +219,31 @@ def report_demo(parts: Sequence[Results], folder: Path, printing: Printing | Non
         write_report(folder / PAGE, title=DEMO_TITLE, blocks=[DEMO_INTRODUCTION, *sections]),
         {name: path for part in reports.values() for name, path in part.figures.items()},
     )
+
+
+def is_superseded(manifest: Manifest) -> bool:
+    """Whether the folder's version of an experiment measured something that today's does not."""
+    is_built_in = manifest.kind == "experiment" and manifest.version.isdecimal()
+    return is_built_in and int(manifest.version) < get_experiment(manifest.name).redraws_from
+
+
+def _superseded(manifest: Manifest) -> str:
+    return f"Version {manifest.version} of {manifest.name} measured other things, and cannot be drawn again"
+
+
+def _as_it_stands(results: Results, folder: Path) -> Report:
+    """What the folder holds, with nothing overwritten. A missing page is written from the table."""
+    from empirical.figures.report import Caution, Table, write_report
+
+    if not (folder / PAGE).exists():
+        blocks: list[Block] = [
+            Caution(_superseded(results.manifest)),
+            Table.of(results.table.to_dict("records")),
+        ]
+        write_report(folder / PAGE, title=results.manifest.name, blocks=blocks)
+    summary = json.loads((folder / SUMMARY).read_bytes()) if (folder / SUMMARY).exists() else {}
+    figures = {path.stem: path for path in sorted(folder.glob("*.png"))}
+    return Report(results.table, summary, folder / PAGE, figures)
 
 
 def _refreshed(folder: Path) -> Results:
