@@ -246,7 +246,7 @@ def _named_apart(pieces: Sequence[Piece]) -> Iterator[Piece]:
 
 def _is_users(block: Block) -> bool:
     """Whether the block's constants come from code outside this package."""
-    return not block.act.__module__.startswith("bounds.covering.")
+    return not str(block.act.__module__).startswith("bounds.covering.")
 
 
 def _is_idle(piece: Piece) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -14,10 +15,12 @@ from bounds.covering import (
     AppendOne,
     Attention,
     Chain,
+    Concatenate,
     Embedding,
     LayerNorm,
     Linear,
     Matrix,
+    Multiply,
     Projection,
     Residual,
     RMSNorm,
@@ -25,31 +28,25 @@ from bounds.covering import (
 )
 from empirical.experiments.risk.model import ConstrainedTransformer, onto_ball
 from empirical.experiments.risk.transformer_class import TransformerClass
-from tests.bounds.covering.attack import attained, largest
+from tests.bounds.covering.attack import Halved, shares
 
-RADIUS = 1.5
-LINEAR = nn.Linear(3, 5).double()
 HEAD = nn.MultiheadAttention(2, 1, bias=False).double()
 HEADS = nn.MultiheadAttention(4, 2, bias=False).double()
 
 
-def linear(tokens, weight, bias):
-    return functional_call(LINEAR, {"weight": weight, "bias": bias[:, 0]}, tokens)
+def one_head(tokens, Q, V, **masks):
+    weights = {
+        "in_proj_weight": torch.cat([math.sqrt(2) * Q, torch.eye(2), V]),
+        "out_proj.weight": torch.eye(2),
+    }
+    return functional_call(HEAD, weights, (tokens, tokens, tokens), masks)[0]
 
 
-def one_head(tokens, Q, V, mask=None):
-    identity = torch.eye(2, dtype=torch.float64)
-    weights = {"in_proj_weight": torch.cat([math.sqrt(2) * Q, identity, V]), "out_proj.weight": identity}
-    return functional_call(HEAD, weights, (tokens, tokens, tokens), {"attn_mask": mask})[0]
-
-
-def causal_head(tokens, Q, V):
-    return one_head(tokens, Q, V, torch.ones(len(tokens), len(tokens), dtype=torch.bool).triu(1))
-
-
-def two_heads(tokens, query, value, query_2, value_2, key, key_2, out, out_2):
-    fused = torch.cat([math.sqrt(2) * query, math.sqrt(2) * query_2, key, key_2, value, value_2])
-    weights = {"in_proj_weight": fused, "out_proj.weight": torch.cat([out, out_2], dim=1)}
+def two_heads(tokens, Q, V):
+    """Real heads of dimension 2, which keep two rows of each Q_h and two columns of each V_h."""
+    halves = torch.eye(4)
+    fused = torch.cat([math.sqrt(2) * Q[0, :2], math.sqrt(2) * Q[1, 2:], halves, halves])
+    weights = {"in_proj_weight": fused, "out_proj.weight": torch.cat([V[0, :, :2], V[1, :, 2:]], dim=1)}
     return functional_call(HEADS, weights, (tokens, tokens, tokens))[0]
 
 
@@ -57,75 +54,64 @@ def feed_forward(tokens, up, down):
     return tokens + nn.functional.relu(tokens @ up.T) @ down.T
 
 
-ONE_HEAD = {
-    "shape": (4, 2),
-    "weights": [((2, 2), 2), ((2, 2), 0.7)],
-    "errors": {0: lambda tokens, move, Q, V: largest(tokens @ move.T)},
-    "steps": 150,
-}
+class ChannelScale(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(3))
+
+    def forward(self, tokens):
+        return tokens * self.gain
+
+
+ATTENTION = Attention(d=2, B_QK=2, B_V=0.7)
+CAUSAL = torch.ones(3, 3, dtype=torch.bool).triu(1)
+PADDING = torch.tensor([False, False, True])
 TIGHT = {
-    "linear": (Linear(3, 5, norm=2, bias=0.5), linear, {"weights": [((5, 3), 2), ((5, 1), 0.5)]}),
-    "relu": (Activation("relu"), nn.ReLU(), {}),
-    "tanh": (Activation("tanh"), nn.Tanh(), {}),
-    "gelu": (Activation("gelu"), nn.GELU(), {}),
-    "gelu in tanh form": (Activation("gelu"), nn.GELU("tanh"), {}),
-    "silu": (Activation("silu"), nn.SiLU(), {"radius": 3}),
-    "leaky relu": (Activation(lipschitz=2), nn.LeakyReLU(2), {}),
-    "projection": (Projection(1), onto_ball, {}),
-    "clip": (Projection(1), nn.Hardtanh(), {"shape": (2, 1)}),
-    "layer norm": (LayerNorm(3, epsilon=0.1), nn.LayerNorm(3, 0.1, elementwise_affine=False), {}),
-    "rms norm": (RMSNorm(3, epsilon=0.1), nn.RMSNorm(3, 0.1, elementwise_affine=False), {}),
-    "append one": (AppendOne(3), lambda tokens: nn.functional.pad(tokens, (0, 1), value=1), {}),
-    "attention": (Attention(d=2, B_QK=2, B_V=0.7), one_head, ONE_HEAD),
-    "residual": (
-        Residual(Linear(3, 5, norm=2), Activation("relu"), Linear(5, 3, norm=0.7)),
-        feed_forward,
-        {"weights": [((5, 3), 2), ((3, 5), 0.7)]},
+    "linear": (Linear(3, 5, norm=2, bias=0.5), nn.Linear(3, 5)),
+    "relu": (Activation("relu"), nn.ReLU()),
+    "tanh": (Activation("tanh"), nn.Tanh()),
+    "gelu": (Activation("gelu"), nn.GELU()),
+    "gelu in tanh form": (Activation("gelu"), nn.GELU("tanh")),
+    "silu": (Activation("silu"), nn.SiLU()),
+    "leaky relu": (Activation(lipschitz=2), nn.LeakyReLU(2)),
+    "projection": (Projection(1), onto_ball),
+    "clip": (
+        Chain(Linear(3, 1, norm=1), Projection(1)),
+        nn.Sequential(nn.Linear(3, 1, False), nn.Hardtanh()),
+    ),
+    "layer norm": (LayerNorm(3), nn.LayerNorm(3, elementwise_affine=False)),
+    "rms norm": (RMSNorm(3, epsilon=0.1), nn.RMSNorm(3, 0.1, elementwise_affine=False)),
+    "channel scale": (Multiply(Matrix(rows=3, columns=3, entries=3, norm=2)), ChannelScale()),
+    "append one": (AppendOne(3), lambda tokens: nn.functional.pad(tokens, (0, 1), value=1)),
+    "attention": (ATTENTION, one_head),
+    "causal attention": (ATTENTION, partial(one_head, attn_mask=CAUSAL)),
+    "padded attention": (ATTENTION, partial(one_head, key_padding_mask=PADDING)),
+    "residual": (Residual(Linear(3, 5, norm=2), Activation("relu"), Linear(5, 3, norm=0.7)), feed_forward),
+    "concatenation": (
+        Concatenate(Chain(), Linear(3, 2, norm=2)),
+        lambda tokens, W: torch.cat([tokens, tokens @ W.T], dim=1),
     ),
 }
 
 
-def search(block, forward, settings, *, change=lambda effect: effect):
-    settings = {"radius": RADIUS, "shape": (2, 3), "steps": 40} | settings
-    return attained(change(block.on(radius=settings["radius"])), forward, **settings)
-
-
 @pytest.mark.parametrize("name", TIGHT)
 def test_search_beats_no_constant_but_gets_past_half_of_each(name):
-    shares = search(*TIGHT[name])
-    assert shares.max() <= 1 + 1e-9
-    assert shares.min() > 0.5
+    found = shares(*TIGHT[name])
+    assert min(found) > 0.5 and max(found) <= 1
 
 
 @pytest.mark.verify
 @pytest.mark.parametrize("name", TIGHT)
-def test_search_catches_every_halved_constant(name):
-    def halved(effect):
-        pieces = tuple(piece.amplified(0.5) for piece in effect.pieces)
-        return replace(effect, radius=effect.radius / 2, lipschitz=effect.lipschitz / 2, pieces=pieces)
-
-    assert search(*TIGHT[name], change=halved).min() > 1
-
-
-@pytest.mark.verify
-@pytest.mark.parametrize("name", TIGHT)
-def test_a_long_search_beats_no_constant(name):
-    block, forward, settings = TIGHT[name]
-    assert search(block, forward, settings | {"steps": 400}).max() <= 1 + 1e-9
-
-
-@pytest.mark.verify
-def test_a_mask_changes_no_constant():
-    assert search(Attention(d=2, B_QK=2, B_V=0.7), causal_head, ONE_HEAD).max() <= 1 + 1e-9
+def test_a_long_search_beats_no_constant_and_catches_each_halved_one(name):
+    block, layer = TIGHT[name]
+    assert max(shares(block, layer, steps=300, seed=1)) <= 1
+    assert min(shares(Halved(block), layer)) > 1
 
 
 @pytest.mark.verify
 def test_two_real_heads_beat_no_constant():
-    head = Attention(d=4, rank=2, B_QK=2, B_V=0.7)
-    weights = [((2, 4), 2), ((2, 4), 0.7)] * 2 + [((2, 4), 1)] * 2 + [((4, 2), 1)] * 2
-    shares = search(Sum(head, head), two_heads, {"shape": (4, 4), "weights": weights, "steps": 200})
-    assert shares.max() <= 1 + 1e-9
-    assert shares[0] > 0.5
+    found = shares(Attention(d=4, H=2, rank=2, B_QK=2, B_V=0.7), two_heads, steps=200)
+    assert found[0] > 0.5 and max(found) <= 1
 
 
 @pytest.mark.verify
@@ -138,11 +124,7 @@ def test_the_trained_models_beat_no_constant_of_their_class(L):
     def forward(tokens, *matrices):
         return functional_call(model, dict(zip(names, matrices, strict=True)), tokens[None])[:, None]
 
-    weights = [((2, 2), 1), ((2, 2), 1.2), ((2, 2), 0.9)] * L + [((1, 2), 1)]
-    shares = search(
-        Chain(spec.blocks()), forward, {"radius": 1, "shape": (3, 2), "weights": weights, "steps": 150}
-    )
-    assert 0.5 < shares.max() <= 1 + 1e-9
+    assert 0.5 < max(shares(Chain(spec.blocks()), forward, radius=1, steps=150)) <= 1
 
 
 def test_embedding_is_a_linear_map_on_one_hot_tokens():
@@ -152,7 +134,7 @@ def test_embedding_is_a_linear_map_on_one_hot_tokens():
         table.weight[2, 0] = 2
     effect = Embedding(7, 3, norm=2).on(radius=0.1)
     (piece,) = effect.pieces
-    assert largest(table(torch.arange(7))).item() == float(effect.radius)
+    assert table(torch.arange(7)).norm(dim=1).max().item() == float(effect.radius)
     assert (piece.matrix.rows, piece.matrix.columns) == table.weight.T.shape
     assert (piece.radius, piece.gain) == (1, 1)
 
@@ -193,6 +175,7 @@ def test_only_pieces_before_the_last_attention_meet_every_position():
         ),
         (lambda: Residual(Linear(4, 8, norm=1)), InputError, "dimensions 4 and 8"),
         (lambda: Chain(Linear(4, 8, norm=9), Sum(Embedding(8, 2, norm=1))), InputError, "must come first"),
+        (lambda: Concatenate(Chain(), Activation("relu")), InputError, "needs d="),
         (lambda: Chain(nn.ReLU()), InputError, "expected a block"),
     ],
 )

@@ -12,6 +12,7 @@ from bounds.covering import (
     Attention,
     Chain,
     ClassToken,
+    Concatenate,
     FixedPositions,
     Flatten,
     Linear,
@@ -23,9 +24,11 @@ from bounds.covering import (
     ReadPosition,
     Scale,
 )
-from tests.bounds.covering.test_blocks import one_head, search
+from tests.bounds.covering.attack import shares
+from tests.bounds.covering.test_blocks import one_head
 
 TABLE = nn.Embedding(2, 3).double()
+REAL = torch.tensor([[1], [0]])
 SINUSOIDS = torch.tensor([[0, 1, 0], [math.sin(1), math.cos(1), 0]], dtype=torch.float64)
 
 
@@ -46,38 +49,41 @@ def classifier(tokens, token, table, Q, V, head):
 
 
 BLOCKS = {
-    "position table": (PositionTable(2, 3, norm=2), add_table, {"weights": [((3, 2), 2)]}),
-    "fixed positions": (FixedPositions(1), lambda tokens: tokens + SINUSOIDS, {}),
-    "class token": (ClassToken(3, norm=2), prepend, {"weights": [((3, 1), 2)]}),
-    "mean": (MeanPool(), lambda tokens: nn.AdaptiveAvgPool1d(1)(tokens.T).T, {}),
-    "one position": (ReadPosition(), lambda tokens: tokens[-1:], {}),
-    "flatten": (Flatten(2, 3), lambda tokens: nn.Flatten()(tokens[None]), {}),
-    "scale": (Scale(-2), lambda tokens: -2 * tokens, {}),
-    "loss": (Loss(lipschitz=math.sqrt(2), b=1), hinge, {}),
+    "position table": (PositionTable(2, 3, norm=2), add_table),
+    "fixed positions": (FixedPositions(1), lambda tokens: tokens + SINUSOIDS),
+    "class token": (ClassToken(3, norm=2), prepend),
+    "mean": (MeanPool(), lambda tokens: nn.AdaptiveAvgPool1d(1)(tokens.T).T),
+    "mean of the real tokens": (MeanPool(), lambda tokens: (tokens * REAL).sum(0) / REAL.sum()),
+    "one position": (ReadPosition(), lambda tokens: tokens[-1:]),
+    "flatten": (Flatten(2, 3), lambda tokens: nn.Flatten()(tokens[None])),
+    "scale": (Scale(-2), lambda tokens: -2 * tokens),
+    "loss": (Loss(lipschitz=math.sqrt(2), b=1), hinge),
 }
 
 
 @pytest.mark.parametrize("name", BLOCKS)
 def test_search_beats_no_constant_but_nears_each(name):
-    block, forward, settings = BLOCKS[name]
-    shares = search(block, forward, settings | {"steps": 25})
-    assert shares.min() > 0.8 and shares.max() <= 1 + 1e-9
+    found = shares(*BLOCKS[name], N=2, steps=25)
+    assert min(found) > 0.8 and max(found) <= 1
 
 
 @pytest.mark.verify
 @pytest.mark.parametrize("name", BLOCKS)
 def test_a_long_search_beats_no_constant(name):
-    block, forward, settings = BLOCKS[name]
-    assert search(block, forward, settings | {"steps": 300}).max() <= 1 + 1e-9
+    assert max(shares(*BLOCKS[name], N=2, steps=300)) <= 1
 
 
 @pytest.mark.verify
 def test_a_whole_classifier_beats_no_constant():
     blocks = [ClassToken(2, norm=1), PositionTable(3, 2, norm=0.5), Attention(d=2, B_QK=0.5, B_V=0.7)]
-    weights = [((2, 1), 1), ((2, 3), 0.5), ((2, 2), 0.5), ((2, 2), 0.7), ((3, 2), 2)]
     chain = Chain(*blocks, MeanPool(), Linear(2, 3, norm=2))
-    shares = search(chain, classifier, {"radius": 1, "shape": (2, 2), "weights": weights, "steps": 200})
-    assert 0.5 < shares.max() <= 1 + 1e-9
+    assert 0.5 < max(shares(chain, classifier, N=2, steps=200)) <= 1
+
+
+def test_branches_that_select_positions_make_earlier_matrices_meet_more_than_one():
+    ends = Concatenate(ReadPosition(), ReadPosition(), d=4)
+    (piece,) = Chain(Linear(4, 4, norm=1), ends).on(radius=1).pieces
+    assert piece.every_position
 
 
 def test_pooling_costs_nothing_and_a_table_what_its_matrix_costs():
@@ -85,8 +91,8 @@ def test_pooling_costs_nothing_and_a_table_what_its_matrix_costs():
         return Architecture([*blocks, Linear(4, 3, norm=1)], B_x=1).entropy("ball")(eps=0.1).value
 
     assert nats(MeanPool()) == nats(ReadPosition()) == nats() == pytest.approx(12 * math.log(21))
-    shares = 20 * math.log(1 + 2 * 2 / (0.1 * 20 / 32)) + 12 * math.log(1 + 2 * 3 / (0.1 * 12 / 32))
-    assert nats(PositionTable(5, 4, norm=2), MeanPool()) == pytest.approx(shares)
+    expected = 20 * math.log(1 + 2 * 2 / (0.1 * 20 / 32)) + 12 * math.log(1 + 2 * 3 / (0.1 * 12 / 32))
+    assert nats(PositionTable(5, 4, norm=2), MeanPool()) == pytest.approx(expected)
 
 
 def test_a_matrix_before_pooling_meets_every_position_and_the_class_token():

@@ -1,16 +1,14 @@
 """The rotary and gated blocks' constants against a gradient search."""
 
-from dataclasses import replace
-
 import pytest
 import torch
 from torch.nn import functional
 
 from bounds import InputError
-from bounds.covering import Activation, Chain, Matrix, Multiply, Product, RotaryHeads
-from tests.bounds.covering.attack import attained, largest
+from bounds.covering import Activation, Chain, Linear, Matrix, Multiply, Product, RMSNorm, RotaryHeads
+from tests.bounds.covering.attack import Halved, shares
 
-RADIUS, SCALE = 1.5, 0.8
+SCALE = 0.8
 QUERIES, KEY, VALUE, OUTPUTS = (1.2, 0.7), 1.3, 0.6, (0.9, 1.4)
 
 
@@ -36,10 +34,13 @@ def gated(tokens, gate, up):
     return functional.silu(tokens @ gate.T) * (tokens @ up.T)
 
 
-def error_on_tokens(tokens, move, *matrices):
-    return largest(tokens @ move.T)
+def normalised_head(tokens, query, key, value, bias, output):
+    queries, keys = (functional.rms_norm(tokens @ W.T, [2], eps=0.5) for W in (query, key))
+    values = tokens @ value.T + bias.T
+    return functional.scaled_dot_product_attention(queries, keys, values, scale=SCALE) @ output.T
 
 
+NORMALISED = Chain(Multiply(square(KEY)), RMSNorm(2, epsilon=0.5))
 CASES = {
     "rotary": (
         RotaryHeads(
@@ -50,40 +51,33 @@ CASES = {
             logit_scale=SCALE,
         ),
         grouped_heads,
-        {
-            "shape": (3, 2),
-            "weights": [((2, 2), norm) for norm in (*QUERIES, KEY, VALUE, *OUTPUTS)],
-            "errors": dict.fromkeys(range(4), error_on_tokens),
-        },
     ),
-    "gated": (
-        Product(Chain(Multiply(square(2)), Activation("silu")), Multiply(square(0.7))),
-        gated,
-        {"shape": (1, 2), "weights": [((2, 2), 2), ((2, 2), 0.7)]},
+    "normalised queries and keys": (
+        RotaryHeads(
+            queries=[NORMALISED],
+            key=NORMALISED,
+            value=Linear(2, 2, norm=VALUE, bias=0.05),
+            outputs=[square(0.9)],
+            logit_scale=SCALE,
+        ),
+        normalised_head,
     ),
+    "gated": (Product(Chain(Multiply(square(2)), Activation("silu")), Multiply(square(0.7))), gated),
 }
-
-
-def search(name, steps, share=1):
-    block, forward, settings = CASES[name]
-    effect = block.on(radius=RADIUS)
-    pieces = tuple(piece.amplified(share) for piece in effect.pieces)
-    effect = replace(effect, radius=share * effect.radius, lipschitz=share * effect.lipschitz, pieces=pieces)
-    return attained(effect, forward, radius=RADIUS, steps=steps, **settings)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_search_beats_no_constant_but_gets_past_half_of_each(name):
-    shares = search(name, 80)
-    assert shares.max() <= 1 + 1e-9
-    assert shares.min() > 0.5
+    found = shares(*CASES[name], steps=60)
+    assert min(found) > 0.5 and max(found) <= 1
 
 
 @pytest.mark.verify
 @pytest.mark.parametrize("name", CASES)
 def test_a_long_search_beats_no_constant_and_catches_each_halved_one(name):
-    assert search(name, 600).max() <= 1 + 1e-9
-    assert search(name, 200, share=0.5).min() > 1
+    block, layer = CASES[name]
+    assert max(shares(block, layer, steps=400, seed=1)) <= 1
+    assert min(shares(Halved(block), layer, steps=100)) > 1
 
 
 def test_rotary_constants_worked_by_hand():
