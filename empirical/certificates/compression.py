@@ -1,6 +1,7 @@
 """``pick_to_learn``: train on the few examples that the model needs, and bound its error by their number."""
 
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,24 +10,24 @@ from typing import Any
 import torch
 from torch import nn
 
+from bounds.core import InputError, unknown
 from bounds.risk import compression
 from empirical.certificates.blindness import check_is_blind
 from empirical.certificates.guarantee import Guarantee
 from empirical.certificates.trainers import AveragingTrainer
-from empirical.certificates.worst_examples import Unpicked
-from empirical.inputs.losses import misses
+from empirical.certificates.worst_examples import Criterion, Unpicked
+from empirical.inputs.classes import check_logits
+from empirical.inputs.examples import Examples
+from empirical.inputs.independence import Draws, check_is_fixed, draws
+from empirical.inputs.losses import BoundedLoss, checked_loss
 from empirical.inputs.models import evaluation_copy, new_model, seeded
 from empirical.inputs.numbers import COUNT, NOT_NEGATIVE, PROBABILITY, WHOLE
-from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.purity import affordable_batch, check_is_a_function
 from empirical.inputs.reading import read_examples
-from empirical.inputs.suspicions import (
-    misread_classes,
-    random_dataset,
-    repeated_examples,
-    start_that_fits,
-    warn_of,
-)
+from empirical.inputs.smoothing import SMOOTHING
 from empirical.inputs.trainer import UsersTrainer, call_users
+from empirical.inputs.trivial import always_the_usual
+from empirical.inputs.untrained import check_untrained
 from empirical.sweeps.progress import progress_bar
 
 _FEWEST_PER_ROUND = 4
@@ -48,20 +49,24 @@ class CompressionCertificate(Guarantee):
     """
 
     model: nn.Module
-    """The trained model, in evaluation mode."""
+    """The trained model, in evaluation mode, and smoothed if the loss is ``"cross-entropy"``."""
     picked: list[int]
-    """The rows of the picked examples, in the order picked. Any still wrong at a cut-off come last."""
+    """The rows of the picked examples, in the order picked. Any others still wrong come last."""
     rounds: int
     """How many times examples were added and the model was trained."""
     tolerance: float | None
-    """For regression, the largest error that counts as right."""
+    """The largest error, or cross-entropy, that counts as right."""
     choices: int
     """The number of set-ups that share ``delta``."""
 
-    _subject = "error rate"
+    @property
+    def _subject(self) -> str:
+        return "error rate" if self.loss == "zero-one" else "risk"
 
     def _facts(self) -> list[tuple[str, str]]:
         error = "a wrong class" if self.tolerance is None else f"a miss by more than {self.tolerance:g}"
+        if self.loss == "cross-entropy":
+            error = f"a loss above {self.tolerance:.3g}, which is charged b = {self.b:.3g}"
         shared = f", δ shared among {self.choices:,} set-ups" if self.choices > 1 else ""
         return [
             ("an error is", error),
@@ -77,7 +82,10 @@ def pick_to_learn(
     *,
     seed: int = 0,
     train: UsersTrainer | None = None,
+    loss: str = "zero-one",
     tolerance: float | None = None,
+    independent: bool = False,
+    pretrained: bool = False,
     per_round: int | None = None,
     rounds: int | None = None,
     choices: int = 1,
@@ -101,8 +109,13 @@ def pick_to_learn(
         train: Your own ``train(model, inputs, targets)``, which takes some steps on the picked examples and
             changes the model in place. The default takes 25 or more AdamW steps and averages the weights.
             It blurs a classifier's inputs with mixup and noise, if they are one tensor of floats.
+        loss: ``"zero-one"`` bounds the chance that an example is wrong. ``"cross-entropy"`` bounds the
+            smoothed loss, by ``tolerance`` where an example is right and its largest value elsewhere.
         tolerance: For regression, the largest absolute error that counts as right. Without it the targets
-            are classes. An example with several targets is wrong if any of them is.
+            are classes. An example with several targets is wrong if any of them is. For cross-entropy it is
+            the largest mean loss that counts as right: by default a quarter of a uniform guess's.
+        independent: Vouch that every row is a draw of its own, as for :func:`certify`.
+        pretrained: Vouch that a new model which already fits the data never saw them.
         per_round: Examples to pick in a round. The default is 4, or 1/32 of those picked if that is more.
         rounds: Stop after this many. Examples that are still wrong then count as picked.
         choices: The number of set-ups or seeds, listed in advance, from which you keep the best.
@@ -129,14 +142,16 @@ def pick_to_learn(
     COUNT.check(choices=choices, batch_size=batch_size)
     model = new_model(make_model, seed)
     examples = read_examples(data, model)
-    error = misses(tolerance, examples.targets)
     check_is_blind(examples, model, train=train)
-    start = evaluation_copy(model)
-    check_is_a_function(start, examples)
-    trainer = (
-        partial(call_users, train) if train else AveragingTrainer(model, regression=tolerance is not None)
-    )
-    unpicked = Unpicked(examples, tolerance=tolerance, batch_size=batch_size)
+    smoothed, criterion = _criterion(model, examples, loss, tolerance)
+    regression = smoothed is None and tolerance is not None
+    if not independent:
+        check_is_fixed(data)
+    counted = draws(examples, independent=independent)
+    if not pretrained:
+        check_untrained(make_model, examples, classes=not regression)
+    trainer = partial(call_users, train) if train else AveragingTrainer(model, regression=regression)
+    unpicked = Unpicked(examples, criterion, affordable_batch(evaluation_copy(model), examples, batch_size))
 
     picked: list[int] = []
     with progress_bar("pick_to_learn", shown=progress) as advance:
@@ -155,19 +170,54 @@ def pick_to_learn(
 
     model = evaluation_copy(model)
     check_is_a_function(model, examples)
-    fit = error.mean(evaluation_copy(model), examples, batch_size, allow_nan=False)
-    notes = random_dataset(data) + repeated_examples(examples) + misread_classes(model, examples, error)
-    certificate = CompressionCertificate(
-        bound=float(compression(picked=len(picked), n=len(examples), delta=delta / choices)),
-        trivial=error.baseline(examples.targets, 1.0),
-        n=len(examples),
+    picked += unpicked.wrong_copies(evaluation_copy(model))
+    bound, trivial = (
+        _error_rate(picked, counted, delta / choices),
+        always_the_usual(examples.targets, tolerance),
+    )
+    if smoothed is not None:
+        right = criterion.tolerance or 0.0
+        bound, trivial = right + (smoothed.b - right) * bound, smoothed.baseline(examples.targets, smoothed.b)
+    return CompressionCertificate(
+        bound=bound,
+        trivial=trivial,
+        n=counted.n,
+        loss="zero-one" if smoothed is None else smoothed.name,
+        b=1.0 if smoothed is None else smoothed.b,
         delta=float(delta),
-        notes=(*notes, *start_that_fits(start, fit, examples, error, batch_size)),
-        model=model,
+        notes=counted.notes,
+        model=model if smoothed is None else smoothed.scored_model(model),
         picked=picked,
         rounds=done,
-        tolerance=None if tolerance is None else float(tolerance),
+        tolerance=criterion.tolerance,
         choices=int(choices),
     )
-    warn_of(certificate.notes)
-    return certificate
+
+
+def _criterion(
+    model: nn.Module, examples: Examples, loss: str, tolerance: float | None
+) -> tuple[BoundedLoss | None, Criterion]:
+    """The smoothed loss if that is to be bounded, and what counts as wrong."""
+    if loss == "cross-entropy":
+        smoothed = checked_loss(model, examples, loss, None)
+        uniform = smoothed.b + math.log(SMOOTHING)
+        right = uniform / 4 if tolerance is None else min(float(tolerance), smoothed.b)
+        return smoothed, Criterion(right, smoothed.function)
+    if loss != "zero-one":
+        raise InputError(unknown("loss", loss, ["zero-one", "cross-entropy"]))
+    check_is_a_function(model, examples)
+    if tolerance is not None:
+        return None, Criterion(float(tolerance))
+    if examples.targets.is_floating_point() and (examples.targets != examples.targets.round()).any():
+        raise InputError(
+            "the targets are not classes: for regression give the tolerance that counts as right"
+        )
+    check_logits(model, examples, only_the_largest=True)
+    return None, Criterion(None)
+
+
+def _error_rate(picked: list[int], counted: Draws, delta: float) -> float:
+    """The larger bound: if repeats are chance every row is a draw, and if they are copies each input is."""
+    rows = len(counted.groups)
+    of_inputs = max(len(counted.groups[picked].unique()), math.ceil(len(picked) * counted.n / rows))
+    return float(max(compression(picked=[len(picked), of_inputs], n=[rows, counted.n], delta=delta).value))

@@ -1,9 +1,15 @@
 """What the three kinds of certificate share: their verdict and how they are shown."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from bounds.core.render.text import html_table
+
+
+def in_all_units(nats: float) -> str:
+    """A cross-entropy as language models report it."""
+    return f"{nats:.4g} nats = {nats / math.log(2):.4g} bits, perplexity {math.exp(nats):.4g}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -13,15 +19,21 @@ class Guarantee:
     bound: float
     """The upper bound on the risk."""
     trivial: float
-    """The loss of a constant prediction on the same examples or, for a loss function of your own, ``b``."""
+    """The loss of a constant prediction on the same examples."""
     n: int
-    """The number of examples."""
+    """The number of samples: distinct inputs or, along a series, predictions."""
+    loss: str
+    """The name of the loss."""
+    b: float
+    """The upper end of the loss's range."""
     delta: float
     """The failure probability."""
     notes: tuple[str, ...] = ()
-    """Signs that an assumption may be broken. Each was also given as a warning."""
+    """What else a reader must know, such as that repeated rows were counted once."""
 
-    _subject: ClassVar[str] = "risk"
+    @property
+    def _subject(self) -> str:
+        return "risk"
 
     @property
     def vacuous(self) -> bool:
@@ -40,10 +52,13 @@ class Guarantee:
     def _facts(self) -> list[tuple[str, str]]:
         raise NotImplementedError
 
+    def _shown(self, loss: float) -> str:
+        return in_all_units(loss) if self.loss == "cross-entropy" else f"{loss:.4g}"
+
     def _table(self) -> tuple[str, list[tuple[str, str]]]:
         verdict = f"{'yes' if self.vacuous else 'no'} (the trivial risk is {self.trivial:.4g})"
-        rows = [*self._facts(), ("vacuous", verdict), *(("warning", note) for note in self.notes)]
-        return f"{self._subject} ≤ {self.bound:.4g}, with probability {1 - self.delta:.12g}", rows
+        rows = [*self._facts(), ("vacuous", verdict), *(("note", note) for note in self.notes)]
+        return f"{self._subject} ≤ {self._shown(self.bound)}, with probability {1 - self.delta:.12g}", rows
 
     def __repr__(self) -> str:
         claim, rows = self._table()

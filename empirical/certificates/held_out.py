@@ -1,18 +1,20 @@
 """``certify_held_out``: a bound on any model's risk, from examples that it never saw."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
 
-from bounds.risk import held_out, occam
+from bounds.risk import held_out, occam, sequential
 from empirical.certificates.guarantee import Guarantee
-from empirical.inputs.losses import LossFunction, are_probabilities, bounded_loss
+from empirical.inputs.classes import are_probabilities
+from empirical.inputs.independence import Draws, samples
+from empirical.inputs.losses import LossFunction, checked_loss
 from empirical.inputs.models import evaluation_copy
 from empirical.inputs.numbers import COUNT, PROBABILITY
-from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.purity import affordable_batch
 from empirical.inputs.reading import read_examples
-from empirical.inputs.suspicions import misread_classes, random_dataset, repeated_examples, warn_of
 from empirical.sweeps.progress import progress_bar
 
 
@@ -29,14 +31,12 @@ class HeldOutCertificate(Guarantee):
     (0.0, 'exact binomial')
     """
 
+    model: nn.Module
+    """The model that the bound is about: a copy of yours, smoothed if the loss is ``"cross-entropy"``."""
     held_out_loss: float
-    """The model's mean loss on the held-out examples."""
-    loss: str
-    """The name of the loss."""
-    b: float
-    """The upper end of the loss's range."""
+    """Its mean loss on the held-out examples. Where rows repeat, the larger of that with and without them."""
     method: str
-    """``"exact binomial"`` or ``"kl"``."""
+    """``"exact binomial"``, ``"kl"`` or ``"sequential"``."""
     choices: int
     """The number of models that share ``delta``."""
 
@@ -44,7 +44,7 @@ class HeldOutCertificate(Guarantee):
         shared = f", δ shared among {self.choices:,} models" if self.choices > 1 else ""
         return [
             ("loss", f"{self.loss}, in [0, {self.b:g}]"),
-            ("held-out loss", f"{self.held_out_loss:.4g} (n = {self.n:,})"),
+            ("held-out loss", f"{self._shown(self.held_out_loss)} (n = {self.n:,})"),
             ("method", self.method + shared),
         ]
 
@@ -56,6 +56,8 @@ def certify_held_out(
     delta: float = 0.05,
     *,
     b: float | None = None,
+    ordered: bool = False,
+    independent: bool = False,
     choices: int = 1,
     batch_size: int = 512,
     progress: bool = True,
@@ -65,18 +67,23 @@ def certify_held_out(
     An error rate gets the exact binomial (Clopper–Pearson) bound, and any other loss the kl bound. The model
     runs in evaluation mode, and is left unchanged.
 
-    You vouch that the examples are independent draws from the population, and that neither training nor
-    early stopping nor any other choice looked at them, apart from what ``choices`` pays for.
+    You vouch that the examples are independent draws from the population or one series in order, and that
+    neither training nor early stopping nor any other choice looked at them, but for what ``choices`` pays.
 
     Args:
         model: Any module that maps a batch to one output per example.
         data: The held-out examples, in any form that :func:`certify` takes.
-        loss: ``"zero-one"``, ``"clipped-squared"``, ``"clipped-cross-entropy"``, or a function of
-            ``(outputs, targets)`` that gives each example one or more values in [0, b], which are averaged.
+        loss: ``"zero-one"``, ``"cross-entropy"`` (smoothed), ``"clipped-squared"``,
+            ``"clipped-cross-entropy"``, or a function of ``(outputs, targets)`` that gives each example one
+            or more values in [0, b], which are averaged.
         delta: The probability that the bound fails.
-        b: The upper end of the loss's range. The clipped losses are cut there. Zero-one loss needs none.
+        b: The upper end of the loss's range. The clipped losses are cut there. The first two need none.
+        ordered: The rows are windows of one text or series, in order. Each prediction is then a sample, and
+            the bound is on the expected next-step loss along that series. The model must be causal.
+        independent: Vouch that every row is a draw of its own. By default rows with the same inputs count
+            once, and overlapping windows are refused.
         choices: The number of models from which you picked this one by looking at these examples.
-        batch_size: Examples per call of the model.
+        batch_size: The most examples per call of the model. Large outputs get fewer.
         progress: Whether to show progress on stderr.
 
     Returns:
@@ -95,36 +102,35 @@ def certify_held_out(
     """
     PROBABILITY.check(delta=delta)
     COUNT.check(choices=choices, batch_size=batch_size)
-    subject = evaluation_copy(model)
-    scored, examples = bounded_loss(loss, b), read_examples(data, model).shuffled()
-    check_is_a_function(model, examples, scored.users_function)
+    subject, examples = evaluation_copy(model), read_examples(data, model)
+    scored = checked_loss(model, examples, loss, b)
+    counted = samples(model, data, examples, ordered=ordered, independent=independent)
+    batch_size = affordable_batch(subject, examples, batch_size)
     with progress_bar("certify_held_out", shown=progress) as advance:
-        mean = scored.mean(subject, examples, batch_size, allow_nan=False, progress=advance)
-    n = len(examples)
+        losses = scored.values(subject, examples, batch_size, allow_nan=False, progress=advance)
+    mean = min(scored.b, counted.mean(losses))
     # Only a loss that can be nothing but 0 or 1 is a coin. The values that were seen do not show that.
     is_coin = isinstance(loss, str) and scored.name == "zero-one" and _has_one_class(examples.targets)
-    if is_coin:
-        bound = held_out(errors=round(mean * n), n=n, delta=delta / choices)
+    if is_coin and isinstance(counted, Draws) and (counted.each(losses) % 1 == 0).all():
+        errors = [math.ceil(mean * counted.n - 1e-6), int(losses.sum())]
+        bound = max(held_out(errors=errors, n=[counted.n, len(examples)], delta=delta / choices).value)
+        method = "exact binomial"
     else:
-        bound = occam(train_loss=mean, bits=0, n=n, delta=delta / choices, b=scored.b)
-    certificate = HeldOutCertificate(
+        method, inequality = ("sequential", sequential) if ordered else ("kl", occam)
+        bound = inequality(train_loss=mean, bits=0, n=counted.n, delta=delta / choices, b=scored.b)
+    return HeldOutCertificate(
         bound=float(bound),
-        trivial=scored.baseline(examples.targets, scored.b),
-        n=n,
+        trivial=scored.trivial(subject, examples, batch_size),
+        n=counted.n,
         delta=float(delta),
-        notes=(
-            *random_dataset(data),
-            *repeated_examples(examples),
-            *misread_classes(model, examples, scored),
-        ),
+        notes=counted.notes,
+        model=scored.scored_model(subject),
         held_out_loss=mean,
         loss=scored.name,
         b=scored.b,
-        method="exact binomial" if is_coin else "kl",
+        method=method,
         choices=int(choices),
     )
-    warn_of(certificate.notes)
-    return certificate
 
 
 def _has_one_class(targets: Tensor) -> bool:

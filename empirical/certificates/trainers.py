@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from bounds.core import InputError
 from empirical.certificates.weight_code.computed_weights import recompute_weights
-from empirical.inputs.examples import Examples
-from empirical.inputs.losses import cross_entropy, example_means, squared_error
+from empirical.inputs.examples import Examples, example_means
+from empirical.inputs.losses import cross_entropy, squared_error
 from empirical.inputs.models import evaluation_copy
 from empirical.training.loop import Adam, cosine, train
 

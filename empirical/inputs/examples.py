@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from bounds.core.errors import InputError
 from empirical.inputs.models import unfused_attention
 
 IGNORED = -100
@@ -45,7 +46,11 @@ class Examples:
         return self.map(lambda tensor: tensor[rows])
 
     def shuffled(self, seed: int = 0) -> "Examples":
-        return self[torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))]
+        return self.some(len(self), seed)
+
+    def some(self, count: int, seed: int = 0) -> "Examples":
+        """The first ``count`` of a shuffle."""
+        return self[torch.randperm(len(self), generator=torch.Generator().manual_seed(seed))[:count]]
 
     def digests(self) -> NDArray[np.bytes_]:
         """A hash of each example's content, which is the same wherever its row lies."""
@@ -77,6 +82,24 @@ class Examples:
 def is_scored(targets: Tensor) -> Tensor:
     # In a type that holds −100: bytes would compare it with 156.
     return targets.to(torch.promote_types(targets.dtype, torch.int16)) != IGNORED
+
+
+def scored_among(values: Tensor, targets: Tensor) -> Tensor:
+    """Which of a loss's values count. They may be one for each target, each position or each example."""
+    scored = is_scored(targets).to(values.device)
+    if scored.all():
+        return torch.ones_like(values, dtype=torch.bool)
+    while scored.ndim > values.ndim:
+        scored = scored.any(-1)
+    if scored.shape != values.shape[: scored.ndim]:
+        raise InputError("with padded targets, the loss must give one value for each target or each example")
+    return scored.reshape(*scored.shape, *[1] * (values.ndim - scored.ndim)).expand_as(values)
+
+
+def example_means(values: Tensor, targets: Tensor) -> Tensor:
+    """Each example's mean over its scored values."""
+    scored = scored_among(values, targets).reshape(len(values), -1)
+    return values.reshape(len(values), -1).where(scored, 0).sum(1) / scored.sum(1)
 
 
 def row_digests(parts: Iterable[Tensor]) -> list[bytes]:

@@ -2,29 +2,25 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from bounds.core.errors import InputError, unknown
-from empirical.inputs.examples import IGNORED, Examples, is_scored
-from empirical.inputs.models import predictions_in
+from empirical.inputs import trivial
+from empirical.inputs.classes import are_probabilities, check_logits
+from empirical.inputs.examples import Examples, is_scored, scored_among
+from empirical.inputs.examples import example_means as example_means
+from empirical.inputs.models import evaluation_copy, predictions_in
 from empirical.inputs.numbers import POSITIVE
+from empirical.inputs.ordered import check_causal, check_shifted, predicts_next
+from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.smoothing import SMOOTHING, Smoothed, smoothed_log
 
 LossFunction = Callable[[Any, Tensor], Tensor]
-
-_SUM_TOLERANCE = 0.01
-"""Probabilities that were rounded, or stored in half precision, add up to 1 within this."""
-
-
-def are_probabilities(targets: Tensor) -> bool:
-    """Whether the scored targets are floats that add up to 1 along the last axis."""
-    if not targets.is_floating_point() or targets.ndim < 2 or targets.shape[-1] < 2:
-        return False
-    rows = targets[is_scored(targets).any(-1)].double()
-    return bool((rows >= 0).all() and ((rows.sum(-1) - 1).abs() < _SUM_TOLERANCE).all())
 
 
 def scores_and_labels(outputs: Any, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,24 +76,6 @@ def cross_entropy(outputs: Any, targets: Tensor) -> Tensor:
     return -at_label(scores.log_softmax(-1), labels)
 
 
-def scored_among(values: Tensor, targets: Tensor) -> Tensor:
-    """Which of a loss's values count. They may be one for each target, each position or each example."""
-    scored = is_scored(targets).to(values.device)
-    if scored.all():
-        return torch.ones_like(values, dtype=torch.bool)
-    while scored.ndim > values.ndim:
-        scored = scored.any(-1)
-    if scored.shape != values.shape[: scored.ndim]:
-        raise InputError("with padded targets, the loss must give one value for each target or each example")
-    return scored.reshape(*scored.shape, *[1] * (values.ndim - scored.ndim)).expand_as(values)
-
-
-def example_means(values: Tensor, targets: Tensor) -> Tensor:
-    """Each example's mean over its scored values."""
-    scored = scored_among(values, targets).reshape(len(values), -1)
-    return values.reshape(len(values), -1).where(scored, 0).sum(1) / scored.sum(1)
-
-
 def squared_error(outputs: Any, targets: Tensor) -> Tensor:
     predictions = predictions_in(outputs).double()
     if predictions.shape not in (targets.shape, (*targets.shape, 1)) and targets.shape != (
@@ -110,34 +88,10 @@ def squared_error(outputs: Any, targets: Tensor) -> Tensor:
     return (predictions.reshape(targets.shape) - targets.double()).square()
 
 
-def _shares(targets: Tensor) -> Tensor:
-    """Of each class. Every example counts alike, however many labels it has."""
-    if are_probabilities(targets):
-        return torch.stack([example_means(share, targets).mean() for share in targets.double().unbind(-1)])
-    scored = is_scored(targets).reshape(len(targets), -1)
-    weights = (scored / scored.sum(1, keepdim=True).double())[scored] / len(targets)
-    return torch.bincount(targets.reshape(scored.shape)[scored].unique(return_inverse=True)[1], weights)
-
-
-def _always_the_commonest(targets: Tensor, b: float) -> float:
-    return 1 - float(_shares(targets).max())
-
-
-def _always_the_frequencies(targets: Tensor, b: float) -> float:
-    shares = _shares(targets)
-    return float((shares * (-shares.log()).clamp(max=b)).sum())
-
-
-def _always_the_mean(targets: Tensor, b: float) -> float:
-    known = targets.double().where(is_scored(targets), math.nan)
-    errors = (known - known.nanmean(0)).square().nan_to_num(b).clamp(max=b)
-    return float(example_means(errors, targets).mean())
-
-
 _NAMED = {
-    "zero-one": (_zero_one, _always_the_commonest),
-    "clipped-squared": (squared_error, _always_the_mean),
-    "clipped-cross-entropy": (cross_entropy, _always_the_frequencies),
+    "zero-one": (_zero_one, trivial.always_the_commonest),
+    "clipped-squared": (squared_error, trivial.always_the_mean),
+    "clipped-cross-entropy": (cross_entropy, trivial.always_the_frequencies),
 }
 
 
@@ -151,8 +105,10 @@ class BoundedLoss:
     baseline: Callable[[Tensor, float], float]
     users_function: LossFunction | None = None
     reads_classes: bool = False
+    scored_model: Callable[[nn.Module], nn.Module] = lambda model: model
+    """The model whose loss this is: under ``"cross-entropy"``, the smoothed one."""
 
-    def mean(
+    def values(
         self,
         model: nn.Module,
         examples: Examples,
@@ -160,45 +116,113 @@ class BoundedLoss:
         *,
         allow_nan: bool,
         progress: Callable[[float], None] = lambda fraction: None,
-    ) -> float:
-        """The mean over examples. An example's scored values are averaged first; NaN counts as b."""
-        total, seen = 0.0, 0
-        for batch in examples.batches(batch_size):
+    ) -> Tensor:
+        """One or more losses for each example, and NaN where nothing is scored. A model's NaN counts as b."""
+        # Shuffled, so that a batch of sorted data cannot give its labels away.
+        order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0))
+        found, seen = [], 0
+        for batch in examples[order].batches(batch_size):
             with torch.no_grad():
                 values = self.function(*batch.run(model))
-            if not isinstance(values, Tensor) or values.ndim == 0 or len(values) != len(batch):
-                raise InputError(
-                    "the loss must return a tensor with one value per example: use reduction='none'"
-                )
-            # Compared in the loss's own precision: float32 values clamped at 0.1 lie a hair above it.
-            values = values.cpu() if values.is_floating_point() else values.cpu().double()
-            values = values.where(scored_among(values, batch.targets), 0)
-            if not allow_nan and values.isnan().any():
-                raise InputError("the loss must be finite, but it gave nan: check the inputs and the weights")
-            if self.b == math.inf and values.isinf().any():
-                raise InputError("the loss must be finite, but it gave inf: check the targets and the inputs")
-            outside = (values < 0) | (values > self.b)
-            if outside.any():
-                raise InputError(
-                    f"the loss must lie in [0, b] = [0, {self.b:g}] for every possible input, "
-                    f"but it gave {values[outside][0].item():.9g}: clip it"
-                )
-            values = values.double().nan_to_num(self.b).clamp(max=self.b)
-            total += float(example_means(values, batch.targets).sum())
+            found.append(self._checked(values, batch.targets, allow_nan=allow_nan))
             seen += len(batch)
             progress(seen / len(examples))
-        return min(self.b, total / len(examples))
+        return torch.cat(found)[order.argsort()]
+
+    def mean(self, model: nn.Module, examples: Examples, batch_size: int, *, allow_nan: bool) -> float:
+        """The mean over examples, each of which averages its scored values first."""
+        values = self.values(model, examples, batch_size, allow_nan=allow_nan)
+        return min(self.b, float(values.reshape(len(examples), -1).nanmean(1).mean()))
+
+    def trivial(self, model: nn.Module, examples: Examples, batch_size: int) -> float:
+        """The loss of a constant prediction. For a user's function it is the best of a few."""
+        least = self.baseline(examples.targets, self.b)
+        for constant in trivial.constants_like(model, examples) if self.users_function else ():
+            with suppress(InputError, RuntimeError, ValueError):  # a guess that this loss does not take
+                least = min(least, self.mean(constant, examples, batch_size, allow_nan=True))
+        return least
+
+    def _checked(self, values: Any, targets: Tensor, *, allow_nan: bool) -> Tensor:
+        if not isinstance(values, Tensor) or values.ndim == 0 or len(values) != len(targets):
+            raise InputError("the loss must return a tensor with one value per example: use reduction='none'")
+        # Compared in the loss's own precision: float32 values clamped at 0.1 lie a hair above it.
+        values = values.cpu() if values.is_floating_point() else values.cpu().double()
+        scored = scored_among(values, targets)
+        values = values.where(scored, 0)
+        if not allow_nan and values.isnan().any():
+            raise InputError("the loss must be finite, but it gave nan: check the inputs and the weights")
+        if self.b == math.inf and values.isinf().any():
+            raise InputError("the loss must be finite, but it gave inf: check the targets and the inputs")
+        outside = (values < 0) | (values > self.b)
+        if outside.any():
+            raise InputError(
+                f"the loss must lie in [0, b] = [0, {self.b:g}] for every possible input, "
+                f"but it gave {values[outside][0].item():.9g}: clip it"
+            )
+        return values.double().nan_to_num(self.b).clamp(max=self.b).where(scored, math.nan)
+
+
+SQUARED = BoundedLoss("squared", squared_error, math.inf, trivial.always_the_mean)
+"""Squared error without a cap, which can be measured but not certified."""
+
+
+def checked_loss(
+    model: nn.Module, examples: Examples, loss: str | LossFunction, b: float | None
+) -> BoundedLoss:
+    """The loss that a name or a function stands for, once the model and targets are seen to suit it."""
+    if _name_of(loss) != "cross-entropy":
+        scored = bounded_loss(loss, b)
+        check_is_a_function(model, examples, scored.users_function)
+        if scored.reads_classes:
+            check_logits(model, examples, only_the_largest=scored.name == "zero-one")
+        return scored
+    check_is_a_function(model, examples)
+    check_logits(model, examples)
+    outputs, targets = examples[:2].run(evaluation_copy(model))
+    classes = scores_and_labels(outputs, targets)[0].shape[-1]
+    is_lone = predictions_in(outputs).numel() == targets.numel() and not are_probabilities(targets)
+    if examples.targets.ndim == 2 and not examples.targets.is_floating_point():
+        check_shifted(examples)
+    if predicts_next(examples):
+        check_causal(model, examples)
+    return _smoothed_cross_entropy(classes, b, is_lone=is_lone)
+
+
+def _smoothed_cross_entropy(classes: int, b: float | None, *, is_lone: bool) -> BoundedLoss:
+    """With a uniform share a in the prediction, no label costs more than b = ln(classes/a)."""
+    POSITIVE.check_if_given(b=b)
+    cap = math.log(classes / SMOOTHING) if b is None else float(b)
+    share = classes * math.exp(-cap)
+    if not 0 < share < 1:
+        raise InputError(f"b must lie between ln({classes}) and 700 for the smoothed cross-entropy, not {b}")
+
+    def smoothed(outputs: Any, targets: Tensor) -> Tensor:
+        scores, labels = scores_and_labels(outputs, targets)
+        if labels.ndim == scores.ndim:
+            return -at_label(smoothed_log(scores.log_softmax(-1), share, classes), labels).clamp(-cap, 0)
+        return -smoothed_log(at_label(scores, labels) - scores.logsumexp(-1), share, classes).clamp(-cap, 0)
+
+    return replace(
+        bounded_loss("clipped-cross-entropy", cap),
+        name="cross-entropy",
+        function=smoothed,
+        scored_model=lambda model: Smoothed(model, share, lone=is_lone).eval(),
+    )
+
+
+def _name_of(loss: object) -> str | None:
+    return loss.lower().replace("_", "-").replace(" ", "-") if isinstance(loss, str) else None
 
 
 def bounded_loss(loss: str | LossFunction, b: float | None) -> BoundedLoss:
-    """The loss that a name or a function stands for."""
+    """A loss whose range does not depend on the model. `checked_loss` also takes ``"cross-entropy"``."""
     if not isinstance(loss, str) and not callable(loss):
         raise InputError(f"the loss must be a name or a function, not {type(loss).__name__}")
     if isinstance(loss, nn.Module) and list(loss.parameters()):
         raise InputError("the loss has parameters, which the code would not pay for: move them to the model")
-    name = loss.lower().replace("_", "-").replace(" ", "-") if isinstance(loss, str) else None
+    name = _name_of(loss)
     if name is not None and name not in _NAMED:
-        raise InputError(unknown("loss", loss, _NAMED))
+        raise InputError(unknown("loss", loss, [*_NAMED, "cross-entropy"]))
     if name == "zero-one" and b not in (None, 1):
         raise InputError(f"the zero-one loss has b = 1, not {b}")
     if b is None and name != "zero-one":
@@ -215,28 +239,3 @@ def bounded_loss(loss: str | LossFunction, b: float | None) -> BoundedLoss:
         return unclipped(outputs, targets).clamp(0, cap)
 
     return BoundedLoss(str(name), clipped, float(cap), baseline, reads_classes=unclipped is not squared_error)
-
-
-def misses(tolerance: float | None, targets: Tensor) -> BoundedLoss:
-    """1 for an example with any wrong class or, given a ``tolerance``, with any error above it."""
-    if tolerance is None and targets.is_floating_point() and (targets != targets.round()).any():
-        raise InputError(
-            "the targets are not classes: for regression give the tolerance that counts as right"
-        )
-
-    def any_wrong(outputs: Any, targets: Tensor) -> Tensor:
-        if tolerance is None:
-            wrong = _zero_one(outputs, targets)
-        else:
-            wrong = (squared_error(outputs, targets).sqrt() > tolerance).double()
-        return wrong.where(scored_among(wrong, targets), 0).reshape(len(targets), -1).amax(1)
-
-    def always_the_usual(targets: Tensor, b: float) -> float:
-        if tolerance is None and are_probabilities(targets):
-            targets = targets.argmax(-1).where(is_scored(targets).any(-1), IGNORED)
-        rows = targets.reshape(len(targets), -1).double()
-        rows = rows.where(is_scored(rows), math.nan)  # NaN equals nothing and exceeds nothing
-        usual = rows.mode(0).values if tolerance is None else rows.nanmedian(0).values
-        return float(((rows - usual).abs() > (tolerance or 0)).any(1).double().mean())
-
-    return BoundedLoss("misses", any_wrong, 1.0, always_the_usual, reads_classes=tolerance is None)

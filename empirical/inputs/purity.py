@@ -1,7 +1,7 @@
 """A check that a model is a fixed function of one example, as every guarantee assumes."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,10 @@ from empirical.inputs.examples import Examples
 from empirical.inputs.models import dense_tensors, evaluation_copy, same_values
 from empirical.inputs.reachable import leaves
 
-_PROBE_SIZE = 16
+_PROBE_SIZE, _SMALLEST_PROBE = 16, 4
+_MOST_OUTPUTS = 2**24
+"""Numbers that one call of a model may return. A language model's logits soon fill any memory."""
+_MOST_COMPARED = 2**12
 MIXES_ITS_BATCH = (
     "the model's output for one example depends on the rest of its batch: "
     "check batch_first, and that batch normalisation tracks running statistics"
@@ -27,6 +30,20 @@ def rounding_slack(outputs: Tensor) -> float:
     precision = torch.finfo(outputs.dtype).eps if outputs.is_floating_point() else 0.0
     largest = float(outputs.double().nan_to_num(0, 0, 0).abs().max()) if outputs.numel() else 0.0
     return max(20 * precision, 1e-3) * largest
+
+
+def affordable_batch(model: nn.Module, examples: Examples, most: int) -> int:
+    """``most`` examples, or fewer if their outputs would be large. ``model`` is run, so pass a copy."""
+    pair = examples[:2]
+    largest = max((part.numel() for part in _tensors(pair.run(model)[0])), default=1)
+    return min(most, max(2, _MOST_OUTPUTS * len(pair) // max(largest, 1)))
+
+
+def thinned(outputs: Tensor) -> Tensor:
+    """A copy of some of each row's numbers: all, unless there are very many."""
+    if outputs.ndim < 2 or outputs.shape[1:].numel() <= _MOST_COMPARED:
+        return outputs.clone()
+    return outputs.flatten(1)[:, :: (outputs[0].numel() // _MOST_COMPARED) | 1].clone()
 
 
 def _tensors(outputs: Any) -> list[Tensor]:
@@ -76,22 +93,29 @@ def check_is_a_function(
 
     A user's ``loss`` is checked too, since it may read parts of the outputs that cannot be seen from here.
     """
-    # Spread over the data, whose first rows may be all alike.
-    probe, subject = examples[:: math.ceil(len(examples) / _PROBE_SIZE)], evaluation_copy(model)
+    subject = evaluation_copy(model)
 
-    @torch.no_grad()
-    def observe(batch: Examples) -> list[Tensor]:
+    @contextmanager
+    def naming_a_failure(batch: Examples) -> Iterator[None]:
         try:
-            outputs, targets = batch.run(subject)
+            yield
         except (RuntimeError, IndexError) as error:
             kinds = " and ".join(f"{part.dtype} of shape {tuple(part.shape)}" for part in batch.all_inputs)
             raise InputError(f"the model fails on a batch of {kinds}: {error}") from error
-        seen = [part.clone() for part in _tensors(outputs)]
+
+    @torch.no_grad()
+    def observe(batch: Examples) -> list[Tensor]:
+        with naming_a_failure(batch):
+            outputs, targets = batch.run(subject)
+        seen = [thinned(part) for part in _tensors(outputs)]
         return seen + (_tensors(loss(outputs, targets)) if loss else [])
 
     with torch.random.fork_rng(devices=[]):
         random_state = torch.get_rng_state()
         with _RefusingWeightsOf(model):
+            with naming_a_failure(examples[:2]):
+                size = max(_SMALLEST_PROBE, affordable_batch(subject, examples, _PROBE_SIZE))
+            probe = examples.some(size)
             outputs = observe(probe)
         again = observe(probe)
         drew_numbers = not torch.equal(random_state, torch.get_rng_state())

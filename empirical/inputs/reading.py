@@ -37,7 +37,9 @@ def read_examples(data: Any, model: nn.Module | None = None) -> Examples:
     parts = _parts(data)
     if len(parts) < 2 or parts[-1] is None:
         raise InputError("data must be (inputs, targets), a Dataset of such pairs, or a DataLoader over one")
-    return _examples(parts[:-1], parts[-1], model)
+    examples = _examples(parts[:-1], parts[-1], model)
+    _check_padding_is_ignored(examples, model)
+    return examples
 
 
 def read_inputs(data: Any, model: nn.Module) -> Examples:
@@ -48,6 +50,26 @@ def read_inputs(data: Any, model: nn.Module) -> Examples:
     if len(parts) < 2 or _ends_in_an_input(parts, model):
         parts = [*parts, None]
     return _examples(parts[:-1], parts[-1], model)
+
+
+def _check_padding_is_ignored(examples: Examples, model: nn.Module | None) -> None:
+    """Refuse targets that would be scored where a mask says padding, which is easy to predict.
+
+    They are not masked here: shifted targets end one position before the mask does, and a decoder's targets
+    have nothing to do with its encoder's mask.
+    """
+    names = inspect.signature(model.forward).parameters if isinstance(model, nn.Module) else ()
+    targets = examples.targets
+    for name, mask in [*zip(names, examples.inputs, strict=False), *examples.named_inputs.items()]:
+        is_mask = name == "attention_mask" or name.endswith("key_padding_mask")
+        if not is_mask or mask.ndim != 2 or mask.shape != targets.shape[:2]:
+            continue
+        padded = targets[(mask == 0) == (name == "attention_mask")]
+        scored = padded[is_scored(padded)]
+        if len(scored) and (is_scored(targets).all() or (scored == scored[-1]).all()):
+            raise InputError(
+                f"some targets lie where {name} marks padding, and would be scored: set them to {IGNORED}"
+            )
 
 
 def _parts(data: Any) -> list[Any]:

@@ -1,13 +1,12 @@
 """``certify``: from a trained model and its training set to a bound on its risk."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from torch import nn
 
-from bounds.core import InputError
-from bounds.risk import occam
+from bounds.risk import occam, sequential
 from empirical.certificates.guarantee import Guarantee
 from empirical.certificates.weight_code.code import decode, encode
 from empirical.certificates.weight_code.computed_weights import fold_masks
@@ -15,18 +14,14 @@ from empirical.certificates.weight_code.hidden_state import check_nothing_is_hid
 from empirical.certificates.weight_code.search import search
 from empirical.certificates.weight_code.tensors import check_size, check_start
 from empirical.inputs.examples import Examples
-from empirical.inputs.losses import BoundedLoss, LossFunction, bounded_loss
+from empirical.inputs.independence import Draws, draws, samples
+from empirical.inputs.losses import BoundedLoss, LossFunction, checked_loss
 from empirical.inputs.models import evaluation_copy
 from empirical.inputs.numbers import COUNT, NOT_NEGATIVE, PROBABILITY
-from empirical.inputs.purity import check_is_a_function
+from empirical.inputs.ordered import Steps, check_causal
+from empirical.inputs.purity import affordable_batch, check_is_a_function
 from empirical.inputs.reading import read_examples
-from empirical.inputs.suspicions import (
-    misread_classes,
-    random_dataset,
-    repeated_examples,
-    start_that_fits,
-    warn_of,
-)
+from empirical.inputs.untrained import check_untrained_start
 from empirical.sweeps.progress import progress_bar
 
 
@@ -35,8 +30,7 @@ class Certificate(Guarantee):
     """With probability 1 − ``delta`` over the training set, the risk of ``model`` is at most ``bound``.
 
     ``bound`` is ``train_loss + complexity``. ``vacuous`` says whether it is no better than ``trivial``, the
-    training loss of a constant prediction. ``n`` counts the training examples, and ``notes`` keeps any
-    warnings.
+    training loss of a constant prediction. ``n`` counts the samples, and ``notes`` says how.
 
     >>> import torch, empirical
     >>> model, x = torch.nn.Linear(2, 2), torch.randn(200, 2)
@@ -46,7 +40,8 @@ class Certificate(Guarantee):
     """
 
     model: nn.Module
-    """The decoded model, in evaluation mode. The guarantee is about this model, and not the original."""
+    """The decoded model, in evaluation mode. The guarantee is about this model, and not the original.
+    Under ``"cross-entropy"`` it is smoothed, and its own ``model`` is what :func:`decode` gives."""
     code: bytes
     """A 12-byte header and the codeword. :func:`decode` turns it into ``model``."""
     bits: int
@@ -57,14 +52,12 @@ class Certificate(Guarantee):
     """The decoded model's mean loss on the training set."""
     original_train_loss: float
     """The same for the model as it was trained."""
-    loss: str
-    """The name of the loss."""
-    b: float
-    """The upper end of the loss's range."""
     tensors: tuple[dict[str, Any], ...]
     """Where the bits go: each tensor's ``name``, its ``bits`` to within one, and its ``form`` in words."""
 
-    _subject = "risk of the decoded model"
+    @property
+    def _subject(self) -> str:
+        return "risk of the decoded model"
 
     @property
     def complexity(self) -> float:
@@ -79,7 +72,10 @@ class Certificate(Guarantee):
         extra = f" + {self.extra_bits:g}" if self.extra_bits else ""
         return [
             ("loss", f"{self.loss}, in [0, {self.b:g}]"),
-            ("training loss", f"{self.train_loss:.4g} ({self.original_train_loss:.4g} before coding)"),
+            (
+                "training loss",
+                f"{self._shown(self.train_loss)} ({self.original_train_loss:.4g} before coding)",
+            ),
             ("complexity", f"{self.complexity:.4g} ({self.bits:,}{extra} bits, n = {self.n:,})"),
         ]
 
@@ -91,7 +87,10 @@ def certify(
     delta: float = 0.05,
     *,
     b: float | None = None,
+    ordered: bool = False,
+    independent: bool = False,
     start: nn.Module | None = None,
+    pretrained: bool = False,
     extra_bits: float = 0,
     evaluations: int = 400,
     search_examples: int = 16384,
@@ -103,24 +102,31 @@ def certify(
     The weights are written in a prefix-free code, whose options are searched for the best bound. The bytes
     are then decoded, and ``bounds.risk.occam`` is applied to the decoded model. ``model`` is left unchanged.
 
-    You vouch that the examples are independent draws from the population, and that the architecture, the
-    loss, any preprocessing and ``start`` were fixed without looking at them, or are paid in ``extra_bits``.
+    You vouch that the examples are independent draws from the population or one series in order, and that
+    the architecture, the loss, any preprocessing and ``start`` were fixed without looking at them, or are
+    paid in ``extra_bits``.
 
     Args:
         model: Any module that maps a batch to one output per example, however it was trained.
         data: ``(inputs, targets)``, a Dataset of such pairs, or a DataLoader over one. Inputs are a tensor
             or array, or a tuple or dict of them. The first axis counts examples: sequences, not tokens.
-        loss: ``"zero-one"``, ``"clipped-squared"``, ``"clipped-cross-entropy"``, or a function of
-            ``(outputs, targets)`` that gives each example one or more values in [0, b], which are averaged.
+        loss: ``"zero-one"``, ``"cross-entropy"`` (smoothed), ``"clipped-squared"``,
+            ``"clipped-cross-entropy"``, or a function of ``(outputs, targets)`` that gives each example one
+            or more values in [0, b], which are averaged.
         delta: The probability that the bound fails.
-        b: The upper end of the loss's range. The clipped losses are cut there. Zero-one loss needs none.
+        b: The upper end of the loss's range. The clipped losses are cut there. The first two need none.
+        ordered: The rows are windows of one text or series, in order. Each prediction is then a sample, and
+            the bound is on the expected next-step loss along that series. The model must be causal.
+        independent: Vouch that every row is a draw of its own. By default rows with the same inputs count
+            once, and overlapping windows are refused.
         start: A copy of the model from before training. Tensors may then be coded as changes from it, and
             frozen ones are almost free. It must not have seen these data.
+        pretrained: Vouch that a ``start`` which already fits the data never saw them.
         extra_bits: log₂ of the number of architectures, starts or values of b, listed in advance, from which
             you picked after seeing the data.
         evaluations: About how many roundings the search tries. It tries a few per tensor in any case.
         search_examples: How many examples it scores each on. The bound always uses all.
-        batch_size: Examples per call of the model.
+        batch_size: The most examples per call of the model. Large outputs get fewer.
         progress: Whether to show progress on stderr.
 
     Returns:
@@ -141,14 +147,17 @@ def certify(
     PROBABILITY.check(delta=delta)
     NOT_NEGATIVE.check(extra_bits=extra_bits)
     COUNT.check(evaluations=evaluations, search_examples=search_examples, batch_size=batch_size)
-    # Shuffled, so that a batch of sorted data cannot give its labels away.
-    scored, examples = bounded_loss(loss, b), read_examples(data, model).shuffled()
+    check_size(model, start)  # before anything copies it
+    examples = read_examples(data, model)
+    scored = checked_loss(model, examples, loss, b)
     with progress_bar("certify", shown=progress) as advance:
-        certificate = coded_certificate(
+        return coded_certificate(
             model,
             start,
             examples,
             scored,
+            counted=samples(model, data, examples, ordered=ordered, independent=independent),
+            pretrained=pretrained,
             delta=delta,
             extra_bits=extra_bits,
             evaluations=evaluations,
@@ -156,9 +165,6 @@ def certify(
             batch_size=batch_size,
             progress=advance,
         )
-    notes = (*random_dataset(data), *certificate.notes, *misread_classes(model, examples, scored))
-    warn_of(notes)
-    return replace(certificate, notes=notes)
 
 
 def coded_certificate(
@@ -170,14 +176,14 @@ def coded_certificate(
     delta: float,
     evaluations: int,
     search_examples: int,
+    counted: Draws | Steps | None = None,
+    pretrained: bool = False,
     extra_bits: float = 0,
     batch_size: int = 512,
     objective: Callable[[float, float], float] | None = None,
     progress: Callable[[float], None] = lambda fraction: None,
 ) -> Certificate:
     """:func:`certify` on checked options. The search lowers ``objective(loss, bits)``, or else the bound."""
-    if not isinstance(start, nn.Module | None):
-        raise InputError(f"start must be the model before training, not {type(start).__name__}")
     check_size(model, start)
     target = evaluation_copy(model)
     fold_masks(target, start)
@@ -185,12 +191,19 @@ def coded_certificate(
         check_start(target, start)
     check_nothing_is_hidden(model, start)
     check_is_a_function(model, examples, loss.users_function)
-    original_loss = loss.mean(evaluation_copy(model), examples, batch_size, allow_nan=loss.name == "zero-one")
-    some, notes = examples[:search_examples], repeated_examples(examples)
-    if start is not None:
-        notes += start_that_fits(evaluation_copy(start), original_loss, some, loss, batch_size)
+    counted = counted or draws(examples)
+    batch_size = affordable_batch(evaluation_copy(model), examples, batch_size)
 
-    guarantee = occam.given(n=len(examples), delta=delta, b=loss.b)
+    def mean_loss(subject: nn.Module, *, allow_nan: bool) -> float:
+        losses = loss.values(evaluation_copy(subject), examples, batch_size, allow_nan=allow_nan)
+        return min(loss.b, counted.mean(losses))
+
+    original_loss = mean_loss(model, allow_nan=loss.name == "zero-one")
+    if start is not None and not pretrained:
+        check_untrained_start(start, original_loss, examples, loss)
+    some = examples.some(search_examples)
+    inequality = sequential if isinstance(counted, Steps) else occam
+    guarantee = inequality.given(n=counted.n, delta=delta, b=loss.b)
 
     def bound(train_loss: float, bits: float) -> float:
         return float(guarantee(train_loss=train_loss, bits=bits + extra_bits))
@@ -208,21 +221,23 @@ def coded_certificate(
     # From here on only the bytes are trusted.
     decoded = decode(code, model if start is None else start)
     check_is_a_function(decoded, examples)
-    train_loss = loss.mean(evaluation_copy(decoded), examples, batch_size, allow_nan=True)
+    if isinstance(counted, Steps) and counted.by_position:
+        check_causal(decoded, examples)  # a mask may be among the rounded tensors
+    train_loss = mean_loss(decoded, allow_nan=True)
     return Certificate(
         bound=bound(train_loss, bits),
-        model=decoded,
+        model=loss.scored_model(decoded),
         code=code,
         bits=bits,
         extra_bits=float(extra_bits),
         train_loss=train_loss,
         original_train_loss=original_loss,
-        trivial=loss.baseline(examples.targets, loss.b),
+        trivial=loss.trivial(evaluation_copy(model), examples, batch_size),
         loss=loss.name,
         b=loss.b,
-        n=len(examples),
+        n=counted.n,
         delta=float(delta),
-        notes=tuple(notes),
+        notes=counted.notes,
         tensors=tuple(
             {"name": name, "bits": round(recipe.bits, 1), "form": recipe.describe()}
             for name, recipe in recipes.items()

@@ -12,7 +12,7 @@ MAX_TRAINED_WEIGHTS = 10_000_000
 
 
 def coded_tensors(model: nn.Module) -> dict[str, Tensor]:
-    """The same, for a model that has no tensor which a weight code cannot hold."""
+    """Every parameter and buffer. A model with one that a weight code cannot hold is refused."""
     tensors = dense_tensors(model)
     for name, tensor in chain(model.named_parameters(), model.named_buffers()):
         if tensor.is_complex() or tensor.is_quantized or tensor.layout != torch.strided:
@@ -24,6 +24,8 @@ def coded_tensors(model: nn.Module) -> dict[str, Tensor]:
 
 def check_size(model: nn.Module, start: nn.Module | None) -> None:
     """Refuse a model with too many weights to search. Tensors that are as at the start do not count."""
+    if not isinstance(start, nn.Module | None):
+        raise InputError(f"start must be the model before training, not {type(start).__name__}")
     initial = {} if start is None else coded_tensors(start)
     weights = sum(
         tensor.numel()

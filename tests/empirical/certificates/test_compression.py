@@ -14,8 +14,6 @@ import bounds
 from bounds import InputError
 from empirical import certify_held_out, pick_to_learn
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*repeat an earlier one", "ignore:before training")
-
 
 def network():
     return nn.Sequential(nn.Linear(2, 8), nn.BatchNorm1d(8), nn.ReLU(), nn.Dropout(0.1), nn.Linear(8, 2))
@@ -49,6 +47,7 @@ def data():
 def test_only_the_picked_examples_matter(data, options):
     x, y = data
     state = torch.get_rng_state(), random.getstate()
+    options = options | {"independent": True}
     whole = pick_to_learn(network, data, **options)
     assert torch.equal(state[0], torch.get_rng_state()) and state[1] == random.getstate()
     others = sorted(set(range(len(y))) - set(whole.picked))
@@ -58,7 +57,7 @@ def test_only_the_picked_examples_matter(data, options):
     shuffled = np.random.default_rng(0).permutation(len(y)).tolist()
     for rows in (shuffled, others[::3] + whole.picked[::-1]):
         again = pick_to_learn(network, (x[rows], y[rows]), batch_size=7, **options)
-        assert torch.equal(x[rows][again.picked], x[whole.picked])
+        assert x[rows][again.picked].sort(0).values.equal(x[whole.picked].sort(0).values)
         assert all(map(torch.equal, again.model.state_dict().values(), whole.model.state_dict().values()))
     assert json.loads(json.dumps(whole.to_dict()))["picked"] == whole.picked
     assert f"{len(whole.picked)} of n = 160" in whole._repr_html_()
@@ -66,7 +65,7 @@ def test_only_the_picked_examples_matter(data, options):
 
 def test_one_input_with_coin_flip_labels_is_not_certified():
     labels = torch.randint(2, (300,), generator=torch.Generator().manual_seed(0))
-    done = pick_to_learn(table, (torch.zeros(300).long(), labels), train=vote)
+    done = pick_to_learn(table, (torch.zeros(300).long(), labels), train=vote, independent=True)
     assert done.vacuous and done.bound > 0.5
 
 
@@ -128,10 +127,10 @@ def test_it_fails_no_more_often_than_delta_allows():
         generator = torch.Generator().manual_seed(draw)
         x = torch.randint(16, (12 if draw % 2 else 100,), generator=generator)
         y = torch.bernoulli(chance_of_one[x], generator=generator).long()
-        done = pick_to_learn(table, (x, y), 0.1, train=vote, per_round=1)
+        done = pick_to_learn(table, (x, y), 0.1, train=vote, per_round=1, independent=True)
         risk = torch.where(done.model.weight[:, 0] > 0, 1 - chance_of_one, chance_of_one).mean().item()
         failures += risk > done.bound
-        naive_failures += risk > certify_held_out(done.model, (x, y), delta=0.1).bound
+        naive_failures += risk > certify_held_out(done.model, (x, y), delta=0.1, independent=True).bound
         informative += not done.vacuous
     print(f"{failures} failures, {naive_failures} for the training set as if held out, {informative} useful")
     assert failures <= 0.1 * draws < naive_failures and informative > 0.3 * draws

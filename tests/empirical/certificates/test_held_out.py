@@ -67,14 +67,16 @@ def test_bad_input_is_refused(model_and_data):
 
 
 @pytest.mark.verify
-@pytest.mark.filterwarnings("ignore:.*repeat an earlier one")
 def test_it_fails_about_as_often_as_delta_allows_and_no_more():
     """The model always says 0, so its risk is the chance of a 1. With a fair coin the labels are random."""
     model = nn.Embedding.from_pretrained(torch.tensor([[1.0, 0.0]]))
     generator, draws = torch.Generator().manual_seed(0), 1000
     for risk in (0.2, 0.5):
         labels = torch.rand(draws, 60, generator=generator) < risk
-        limits = [certify_held_out(model, (torch.zeros(60).long(), y), delta=0.1).bound for y in labels]
+        limits = [
+            certify_held_out(model, (torch.zeros(60).long(), y), delta=0.1, independent=True).bound
+            for y in labels
+        ]
         failures = sum(limit < risk for limit in limits)
         print(f"risk {risk}: {failures} failures in {draws}")
         assert 0.03 * draws < failures <= binom.ppf(0.999, draws, 0.1)

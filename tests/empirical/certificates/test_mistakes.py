@@ -91,7 +91,6 @@ class Jittered(Dataset):
         return X[index] + 0.01 * torch.randn(3), Y[index]
 
 
-@pytest.mark.filterwarnings("ignore:before training")
 @pytest.mark.parametrize(
     "call",
     [
@@ -100,15 +99,15 @@ class Jittered(Dataset):
         lambda model, data: pick_to_learn(lambda: nn.Sequential(linear(), *model[1:]), data, rounds=1),
     ],
 )
-def test_augmentation_probabilities_and_one_hot_targets_are_warned_of(call):
+def test_augmentation_probabilities_and_one_hot_targets_are_refused(call):
     plain = nn.Sequential(perfect())
     for model, data, sign in [
         (plain, DataLoader(Jittered(), 8), "new values at each reading"),
-        (nn.Sequential(perfect(), nn.Sigmoid()), (X, Y), "look like probabilities"),
+        (nn.Sequential(perfect(), nn.Sigmoid()), (X, Y), "probabilities, not logits"),
         (plain, (X.view(50, 2, 3), nn.functional.one_hot(Y[:50])), "look one-hot"),
     ]:
-        with pytest.warns(UserWarning, match=sign):
-            assert sign in repr(call(model, data))
+        with pytest.raises(InputError, match=sign):
+            call(model, data)
 
 
 def test_plain_data_get_no_warning_in_any_form():
@@ -119,7 +118,7 @@ def test_plain_data_get_no_warning_in_any_form():
 
 
 def test_inputs_that_do_not_fit_the_model_are_described():
-    with pytest.raises(InputError, match=r"fails on a batch of torch.float64 of shape \(15, 3\)"):
+    with pytest.raises(InputError, match=r"fails on a batch of torch.float64 of shape \(2, 3\)"):
         certify_held_out(perfect(), (X.double(), Y))
 
 

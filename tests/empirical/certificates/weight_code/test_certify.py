@@ -185,7 +185,7 @@ def test_memory_outside_parameters_and_buffers_is_refused(data, memory):
 
 def test_a_hook_cannot_smuggle_the_labels(data):
     model, labels = nn.Linear(3, 2), data[1]
-    model.register_forward_hook(lambda module, inputs, outputs: outputs + labels[: len(outputs), None])
+    model.register_forward_hook(lambda module, inputs, outputs: outputs + labels.sum())
     with pytest.raises(InputError, match="_forward_hooks"):
         quickly(model, data)
 
@@ -260,7 +260,8 @@ def constant(value):
         ("clipped-squared", {"b": math.inf}, "positive number"),
         ("clipped-squared", {"b": 1}, "do not fit"),
         ("zero-one", {"b": 0.5}, "b = 1"),
-        ("cross-entropy", {"b": 1}, "did you mean 'clipped-cross-entropy'"),
+        ("cross-entrpy", {}, "did you mean 'cross-entropy'"),
+        ("cross-entropy", {"b": 0.5}, "b must lie between"),
         ("zero-one", {"delta": 5}, "delta"),
         ("zero-one", {"extra_bits": -1}, "extra_bits"),
         ("zero-one", {"batch_size": 0}, "batch_size"),
@@ -297,7 +298,6 @@ def test_bad_data_are_refused(data):
 
 
 @pytest.mark.verify
-@pytest.mark.filterwarnings("ignore:.*repeat an earlier one")
 def test_it_fails_no_more_often_than_delta_allows():
     """A table of 16 signs is fitted to noisy labels. It overfits, and its risk is known exactly."""
     chance_of_one = torch.linspace(0.02, 0.2, 16).where(torch.arange(16) % 4 > 0, 0.9)
@@ -308,7 +308,7 @@ def test_it_fails_no_more_often_than_delta_allows():
         y = torch.bernoulli(chance_of_one[x], generator=generator).long()
         model = nn.Embedding(16, 1)
         model.weight.data = torch.zeros(16).index_add(0, x, 2.0 * y - 1).sign()[:, None]
-        certificate = certify(model, (x, y), "zero-one", delta=0.1, evaluations=12)
+        certificate = certify(model, (x, y), "zero-one", delta=0.1, evaluations=12, independent=True)
         risk = torch.where(certificate.model.weight[:, 0] > 0, 1 - chance_of_one, chance_of_one).mean().item()
         failures += risk > certificate.bound
         optimistic += risk > certificate.train_loss

@@ -1,4 +1,4 @@
-"""What `certify` accepts in a model besides its weights, and what it warns of."""
+"""What `certify` accepts in a model besides its weights."""
 
 import array
 import collections
@@ -9,7 +9,6 @@ import functools
 import io
 import logging
 import types
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -259,15 +258,14 @@ def test_a_pruned_weight_that_is_read_but_never_called_is_paid_for():
     assert torch.equal(decode(certificate.code, Reader())(x), certificate.model(x))
 
 
-def test_repeats_and_a_start_that_fits_are_warned_of():
+def test_repeats_count_once_and_a_start_that_fits_is_refused():
     model, untrained = nn.Linear(4, 2), nn.Linear(4, 2)
     x, y = own_labels(model, 200, 4)
     untrained.weight.data.zero_()
-    with warnings.catch_warnings(action="error"):
-        assert quickly(model, (x, y), start=untrained).notes == ()
-    with pytest.warns(UserWarning, match="400 of the 600 examples repeat"):
-        assert "repeat" in repr(quickly(model, (x.repeat(3, 1), y.repeat(3))))
+    assert quickly(model, (x, y), start=untrained).notes == ()
+    assert quickly(model, (x.repeat(3, 1), y.repeat(3))).n == 200
     late = copy.deepcopy(model)
     late.weight.data += 1e-3
-    with pytest.warns(UserWarning, match="never saw them"):
-        assert len(quickly(model, (x, y), start=late).to_dict()["notes"]) == 1
+    with pytest.raises(InputError, match="start already has loss"):
+        quickly(model, (x, y), start=late)
+    assert quickly(model, (x, y), start=late, pretrained=True).bound < 0.2
