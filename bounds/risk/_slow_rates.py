@@ -27,13 +27,16 @@ _DUDLEY = Min(B_f, 4 * cutoff + 12 / sqrt(n) * Integral(sqrt(Lambda), (eps, cuto
 # A norm cover first beats Rad ≤ B_f with its cutoff near B_f/15. The search always tries the end of its
 # range, so ending there keeps that narrow dip from hiding in the flat part of the minimum.
 _CUTOFF = Free(cutoff, high=B_f / 15)
+# The loss over κ, once centred, is itself a prediction of this size, and the same cover serves it. The last
+# factor forgives a caller's rounding.
+_CENTRED_LOSS = b / (2 * kappa) * (1 - 1e-14)
 _LIPSCHITZ = "predictions lie in [−B_f, B_f], and the loss is κ-Lipschitz in them"
 
 
 def _from_dudley(kind: str, entropy: Any, terms: Any, values: dict[str, Any], **parts: Any) -> Bound:
     entropy = as_entropy(entropy)
     require_every_scale(entropy)
-    radius_definitions, notes = range_note(entropy, B_f)
+    radius_definitions, notes = range_note(entropy, B_f, _CENTRED_LOSS if kind == "gap" else None)
     bound = (ExcessRiskBound if parts["quantity"] == "excess risk" else Bound)(
         named_after(kind, entropy),
         terms,
@@ -80,6 +83,7 @@ def train_test_gap(entropy: Any, /, **values: Any) -> Bound:
     """Bound the risk minus the training loss, for the whole class at once, with probability 1 − ``delta``.
 
     The loss lies in [0, ``b``] and is ``kappa``-Lipschitz in predictions that lie in [−``B_f``, ``B_f``].
+    ``B_f = b/(2·kappa)`` serves predictions of any size.
 
     Args:
         entropy: A Bound, a sympy expression in ``eps``, or the logarithm of a finite class's size.

@@ -124,23 +124,23 @@ def require_every_scale(entropy: Bound) -> None:
         raise InputError(f"{entropy.name} assumes {condition}, but the entropy integral needs every scale")
 
 
-def range_note(entropy: Bound, limit: sympy.Symbol) -> tuple[list[Any], list[Note]]:
-    """The definitions and the note that flag a ``limit``, D or B_f, which the class's outputs may exceed."""
+def range_note(entropy: Bound, limit: sympy.Symbol, enough: Any = None) -> tuple[list[Any], list[Note]]:
+    """The definitions and the note that void a bound whose ``limit``, D or B_f, the outputs may exceed.
+
+    A limit that is ``enough`` holds whatever the outputs are.
+    """
     radius, definitions = getattr(entropy, "output_radius", None), getattr(entropy, "radius_definitions", ())
     if radius is None:
         return [], []
     mentioned = radius.free_symbols.union(*(expr.free_symbols for _, expr in definitions))
     if not mentioned <= _symbols_of(entropy) | {symbol for symbol, _ in definitions}:
-        return [], [Note(f"check {limit} against the network's output radius, {radius}")]
-    if limit == D:
-        text = (
-            "D is below twice the network's output radius: it holds only if the predictions are clipped, "
-            "or f* is known to be small"
-        )
-    else:
-        text = f"{limit} is below the network's output radius: it holds only if the predictions are clipped"
-    reach = 2 * radius if limit == D else radius
-    return list(definitions), [Note(text, when=sympy.StrictLessThan(limit, reach, evaluate=False))]
+        text = f"{limit} could not be checked against the network's output radius, {radius}"
+        return [], [Note(text, voids=True)]
+    reach, words = (2 * radius, "twice the") if limit == D else (radius, "the")
+    text = f"{limit} is below {words} network's output radius: raise it, or end the network with a Projection"
+    reach = reach if enough is None else sympy.Min(reach, enough, evaluate=False)
+    below = sympy.StrictLessThan(limit, reach, evaluate=False)
+    return list(definitions), [Note(text, when=below, voids=True)]
 
 
 def _made_safe(entropy: Bound) -> Bound:

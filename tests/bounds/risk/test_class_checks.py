@@ -45,15 +45,24 @@ def test_a_symbolic_number_of_outputs_counts_once_it_is_given():
 
 
 @pytest.mark.parametrize("method", ["offset", "best"])
-def test_a_D_below_twice_the_output_radius_is_noted(method):
-    def noted(*blocks, D):
-        result = bounds.excess_risk(entropy_of(*blocks), method=method, **SQUARED | {"D": D})(n=1e6)
-        return any("twice the network's output radius" in note for note in result.notes)
+def test_a_D_below_twice_the_output_radius_is_no_guarantee(method):
+    def voided(*blocks, D):
+        return bounds.excess_risk(entropy_of(*blocks), method=method, **SQUARED | {"D": D})(n=1e6).indication
 
     unclipped = Linear(16, 1, norm=2)
-    assert noted(unclipped, D=2) and not noted(unclipped, D=4) and not noted(unclipped, Projection(1), D=2)
+    assert voided(unclipped, D=3.9)
+    assert not voided(unclipped, D=4) and not voided(unclipped, Projection(1), D=2)
 
 
-def test_a_B_f_below_the_output_radius_is_noted():
+def test_a_B_f_below_the_output_radius_is_no_guarantee():
     bound = bounds.offset_complexity(entropy_of(Linear(16, 1, norm=2)), offset=1, n=1e6)
-    assert "only if the predictions are clipped" in bound(B_f=1).notes[0] and not bound(B_f=2).notes
+    assert bound(B_f=1).indication and not bound(B_f=2).indication
+    logits = bounds.excess_risk(
+        entropy_of(Linear(16, 3, norm=2)), loss="cross-entropy", classes=3, train_excess=0
+    )
+    assert logits(n=1e6, B_f=1).indication and not logits(n=1e6, B_f=2).indication
+
+
+def test_the_gap_of_a_bounded_loss_needs_no_small_outputs():
+    gap = bounds.train_test_gap(entropy_of(Linear(16, 1, norm=9)), kappa=1, b=1, delta=0.05, n=1e6)
+    assert gap(B_f=0.4).indication and not gap(B_f=0.5).indication
