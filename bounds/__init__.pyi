@@ -27,6 +27,7 @@ from .covering import Attention as Attention
 from .covering import ClassToken as ClassToken
 from .covering import CrossAttention as CrossAttention
 from .covering import Embedding as Embedding
+from .covering import Encoder as Encoder
 from .covering import LayerNorm as LayerNorm
 from .covering import Linear as Linear
 from .covering import MeanPool as MeanPool
