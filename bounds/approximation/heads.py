@@ -82,3 +82,47 @@ def extra_loss(spectra: np.ndarray, m_h: int, *, regression: bool) -> float:
     """
     dropped = tails(spectra)[..., min(m_h, spectra.shape[-1])].sum()
     return float(second_order_cost(dropped, regression=regression))
+
+
+def cut_costs(changes: np.ndarray, *, labels: float, regression: bool) -> np.ndarray:
+    """Each example's estimate of what a cut costs a label: the mean of e², halved for nats.
+
+    Args:
+        changes: e, the cut's first-order change in an example's summed loss. Shape (examples, draws, ...).
+            For heads that are cut together, pass the sum of their e.
+        labels: The mean number of labels in an example.
+        regression: Whether the cost is a mean square.
+
+    >>> cut_costs(np.array([[1.0, 3], [2, 2]]), labels=5, regression=False).tolist()
+    [0.5, 0.4]
+    """
+    return second_order_cost(np.square(changes).mean(1, dtype=float), regression=regression) / labels
+
+
+def share_budget(costs: np.ndarray, budget: int) -> np.ndarray:
+    """Give each head a rank, so that the ranks add up to the budget and the costs to little.
+
+    At a price a dimension, each head takes the rank that minimises its cost plus its bill. The price is the
+    lowest that the budget allows, and what is left goes to the heads that gain most.
+
+    Args:
+        costs: (heads, ranks), each head's cost at rank 0, 1 and so on. Infinite past its own dimension.
+        budget: At most the sum of the heads' dimensions.
+
+    >>> share_budget(np.array([[9.0, 4, 1, 0], [0.3, 0.2, 0.1, 0]]), 4).tolist()
+    [3, 1]
+    """
+    steps, heads = np.arange(costs.shape[1]), np.arange(len(costs))
+    high = costs[np.isfinite(costs)].max() + np.finfo(float).tiny
+    low = high * 1e-30
+    for _ in range(40):
+        price = np.sqrt(low) * np.sqrt(high)
+        low, high = (price, high) if (costs + price * steps).argmin(1).sum() > budget else (low, price)
+    ranks = (costs + high * steps).argmin(1)
+    while ranks.sum() < budget:
+        added = steps - ranks[:, None]
+        gains = (costs[heads, ranks][:, None] - costs) / np.maximum(added, 1)
+        gains[(added < 1) | (added > budget - ranks.sum())] = -np.inf
+        head, rank = np.unravel_index(gains.argmax(), gains.shape)
+        ranks[head] = rank
+    return ranks

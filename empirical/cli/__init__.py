@@ -17,6 +17,7 @@ from empirical.cli.audit import audit
 from empirical.cli.compare import compare
 from empirical.cli.demo import demo
 from empirical.cli.fit import fit
+from empirical.cli.heads import heads
 from empirical.cli.report import report
 from empirical.cli.run import run
 
@@ -25,7 +26,7 @@ app.command("list")(catalogue.list_bounds)
 app.command("show")(catalogue.show)
 app.command("eval")(catalogue.evaluate)
 app.command("solve")(catalogue.solve)
-for _command in (compare, run, demo, report, fit, alpha, audit):
+for _command in (compare, run, demo, report, fit, alpha, audit, heads):
     app.command()(_command)
 
 

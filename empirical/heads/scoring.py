@@ -15,6 +15,8 @@ _REAL_TOKENS = ("decoder_attention_mask", "attention_mask")
 """Inputs that are 1 at real tokens, as in Hugging Face's models."""
 _PADDED_TOKENS = ("tgt_key_padding_mask", "src_key_padding_mask", "key_padding_mask")
 """Inputs that are true, or −∞, at padding, as in torch's layers."""
+_LOGITS_IN_CACHE = 2**17
+_LARGEST_EXPONENT = 50
 
 
 def is_regression(examples: Examples, outputs: Any) -> bool:
@@ -59,15 +61,18 @@ class Scores:
         """For each row, the KL divergence of the changed outputs from these, or their squared difference."""
         if self.regression:
             return (changed.values - self.values).square()[:, 0]
-        # With d the change in the logits less its mean, the divergence is ln E[exp d]. Summing exp d − 1 − d
-        # keeps the digits of a small one.
-        probabilities = self.values.softmax(1)
-        change = (changed.values - self.values).masked_fill_(probabilities == 0, 0)
-        change -= (probabilities * change).sum(1, keepdim=True)
-        small = (change.expm1() - change).mul_(probabilities).sum(1).log1p()
-        overflowed = ~small.isfinite()
-        small[overflowed] = (self.values[overflowed].log_softmax(1) + change[overflowed]).logsumexp(1)
-        return small
+        rows = max(_LOGITS_IN_CACHE // self.values.shape[1], 1)
+        return torch.cat(list(map(_divergence, self.values.split(rows), changed.values.split(rows))))
+
+
+def _divergence(logits: Tensor, changed: Tensor) -> Tensor:
+    """It is ln E[exp d], for the centred change d. Summing exp d − 1 − d keeps a small one's digits."""
+    probabilities = logits.softmax(1)
+    change = (changed - logits).nan_to_num_(0)  # a class that both rule out
+    change -= (probabilities * change).sum(1, keepdim=True)
+    if change.max() > _LARGEST_EXPONENT:
+        return (logits.log_softmax(1) + change).logsumexp(1)
+    return (change.expm1() - change).mul_(probabilities).sum(1).log1p()
 
 
 def scores_of(outputs: Any, batch: Examples, regression: bool) -> Scores:
@@ -84,7 +89,7 @@ def scores_of(outputs: Any, batch: Examples, regression: bool) -> Scores:
         values = values[..., None]
     elif lone_logit:
         values = torch.stack([torch.zeros_like(values), values], -1)
-    elif are_probabilities(values.detach()) and (values.detach().sum(-1) - 1).abs().max() < 1e-4:
+    elif (values.detach().sum(-1) - 1).abs().max() < 1e-4 and values.min() >= 0:  # already probabilities
         values = values.clamp(min=torch.finfo(values.dtype).tiny).log()
     counted = _counted(batch, values.shape[:-1]).to(values.device)
     kept = values.flatten(0, -2) if counted.all() else values[counted]

@@ -1,0 +1,97 @@
+"""A Hugging Face model by its name or folder, and a text as sequences of its tokens."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from bounds.core.errors import InputError
+from empirical.inputs.examples import Examples
+from empirical.inputs.reading import read_inputs
+from empirical.store.readers.text import read_text
+
+MAX_CHARACTERS = 10**6
+_PIECE = 20_000
+"""Characters tokenised at a time. A tokenizer copies much of its input for each window that overflows."""
+
+
+def opened(model: nn.Module | str | os.PathLike[str], inputs: Any, length: int) -> tuple[nn.Module, Examples]:
+    """The module and its examples. Inputs are data, a text file, a text, or a list of texts."""
+    text = _text_in(inputs)
+    module = load_model(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
+    if text is None:
+        return module, read_inputs(inputs, module)
+    return module, read_inputs(token_windows(module, text, length), module)
+
+
+def _text_in(inputs: Any) -> str | None:
+    if isinstance(inputs, Sequence) and not isinstance(inputs, str):
+        return "\n\n".join(inputs) if inputs and all(isinstance(item, str) for item in inputs) else None
+    if not isinstance(inputs, str | os.PathLike):
+        return None
+    if os.path.exists(os.path.expanduser(inputs)):
+        return read_text(Path(inputs).expanduser())
+    if isinstance(inputs, str) and re.search(r"\s", inputs):
+        return inputs
+    raise InputError(f"there is no text file {os.fspath(inputs)[:80]!r}")
+
+
+@contextmanager
+def _loading(what: str) -> Iterator[Any]:
+    """Gives the package transformers, and turns its many kinds of error into one line."""
+    if find_spec("transformers") is None:
+        raise InputError("a Hugging Face model needs transformers: pip install 'transformer-bounds[hf]'")
+    import transformers
+
+    had_bars = transformers.logging.is_progress_bar_enabled()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield transformers
+    except Exception as error:
+        cause = " ".join(str(error).split())[:240]
+        raise InputError(f"cannot load {what}: {cause}") from error
+    finally:
+        if had_bars:
+            transformers.logging.enable_progress_bar()
+
+
+def load_model(name: str) -> nn.Module:
+    """The class that its configuration names, with its task head. No code from the Hub is run."""
+    path = os.path.expanduser(name)
+    source, _, revision = (path, "", "") if os.path.exists(path) else name.partition("@")
+    with _loading(repr(name)) as transformers:
+        config = transformers.AutoConfig.from_pretrained(
+            source, revision=revision or "main", trust_remote_code=False
+        )
+        kind = getattr(transformers, (config.architectures or ["AutoModelForCausalLM"])[0])
+        model, report = kind.from_pretrained(source, revision=revision or "main", output_loading_info=True)
+    if report["missing_keys"]:
+        raise InputError(
+            f"{name!r} holds no weights for {min(report['missing_keys'])}, which would be random"
+        )
+    return model
+
+
+def token_windows(model: Any, text: str, length: int) -> torch.Tensor:
+    """Stretches of ``length`` tokens that do not overlap, each with the model's own special tokens."""
+    if not getattr(model, "name_or_path", None) or model.main_input_name != "input_ids":
+        raise InputError("text needs a Hugging Face language model, for its tokenizer: pass tensors instead")
+    if model.config.is_encoder_decoder:
+        raise InputError("an encoder-decoder needs a dict of input_ids and decoder_input_ids, not one text")
+    longest = getattr(model.config, "max_position_embeddings", None) or length
+    if length > longest:
+        raise InputError(f"a sequence may have at most {longest} tokens, the model's positions, not {length}")
+    pieces = [text[start : start + _PIECE] for start in range(0, min(len(text), MAX_CHARACTERS), _PIECE)]
+    with _loading(f"the tokenizer of {model.name_or_path!r}") as transformers:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
+        windows = tokenizer(pieces, truncation=True, max_length=length, return_overflowing_tokens=True)
+    full = [window for window in windows["input_ids"] if len(window) == length]
+    if not full:
+        raise InputError(f"too few tokens: the text, or its tokenizer, gives no sequence of {length}")
+    return torch.tensor(full)

@@ -1,0 +1,324 @@
+"""`head_ranks`: which rank each head of a trained model needs, what that costs, and the model so cut."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import nn
+
+from bounds.core.errors import InputError
+from bounds.core.render.text import html_table, text_table
+from empirical.heads.costs import FEWEST_EXAMPLES, Advance, Split, Study
+from empirical.heads.gradients import Subject
+from empirical.heads.hub import opened
+from empirical.heads.narrowing import cut_copy
+from empirical.heads.saving import load_cut, save_cut
+from empirical.heads.sites import Part, role_of
+from empirical.inputs.models import dense_tensors, same_values
+from empirical.inputs.numbers import NOT_NEGATIVE, POSITIVE, whole_numbers
+from empirical.store.plain import plain
+from empirical.sweeps.progress import progress_bar
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TOKENS = 12_288
+_LEAST_DEFAULT_SAMPLE = 96
+_EIGHTHS = np.arange(1, 9) / 8
+_SEARCHED_DIMENSIONS = 64
+_FEWEST_MODES = 3
+_TOKENS_A_MODE = 4
+
+
+class HeadRanks:
+    """The result of `empirical.head_ranks`. Costs are predictions and measurements, and guarantee nothing.
+
+    Attributes:
+        heads: A row for each key head or value head: ``layer``, ``name``, ``head``, the weighted POD's
+            ``spectrum``, its decay ``alpha`` over the modes in ``alpha_range``, and ``cost``, the predicted
+            cost of cutting this head alone to rank 0, 1 and so on.
+        curve: At each eighth of the head dimension, ``m_h``: the ``predicted`` and the ``measured`` cost when
+            heads share the budget, their standard errors ``predicted_error`` and ``measured_error``, and
+            ``uniform``, the measured cost of the plain POD with one rank for all.
+        part: "keys" or "values".
+        unit: "nats a label", for the KL divergence from the uncut model, or "mean square".
+        dimension: The mean dimension of the uncut heads.
+    """
+
+    def __init__(self, model: nn.Module, study: Study, advance: Advance) -> None:
+        self._model, self._study = model, study
+        self.part = study.pod.part
+        self.unit = "mean square" if study.pod.regression else "nats a label"
+        self.dimension = float(study.dimensions.mean())
+        self.heads = _head_table(study)
+        widths = np.unique(np.ceil(_EIGHTHS * self.dimension).astype(int))
+        budgets = [self._budget(min(m_h, self.dimension)) for m_h in widths]
+        shared = [study.projections(study.ranks(budget)) for budget in budgets]
+        uniform = [study.projections(study.dimensions.clip(max=_cap(study, b)), plain=True) for b in budgets]
+        costs, errors = study.measure([*shared, *uniform], advance)
+        predicted, predicted_errors = zip(*map(study.predict, budgets), strict=True)
+        self.curve = pd.DataFrame(
+            {
+                "m_h": widths if self.dimension.is_integer() else widths.clip(max=self.dimension),
+                "predicted": predicted,
+                "measured": costs[: len(widths)],
+                "uniform": costs[len(widths) :],
+                "predicted_error": predicted_errors,
+                "measured_error": errors[: len(widths)],
+            }
+        )
+        self._measured = dict(zip(budgets, zip(costs, errors, strict=True), strict=False))
+
+    def _budget(self, m_h: float) -> int:
+        NOT_NEGATIVE.check(m_h=m_h)
+        if m_h > self.dimension:
+            raise InputError(f"m_h = {m_h:g} is above {self.dimension:g}, the heads' own dimension")
+        return math.floor(m_h * len(self._study.dimensions) + 1e-9)
+
+    def predict(self, m_h: float) -> float:
+        """Predict the cost of a mean head dimension, when the heads share the budget. No model is run.
+
+        It warns where the curve's measurements are more than twice the prediction, or less than half.
+
+        Args:
+            m_h: The mean dimension, at most the heads' own.
+
+        Returns:
+            The cost, in `unit`. `error` gives its Monte Carlo error.
+        """
+        cost = self._study.predict(self._budget(m_h))[0]
+        cut = self.curve[self.curve["predicted"] > 0]
+        ratio = np.interp(m_h, cut["m_h"], cut["measured"] / cut["predicted"]) if cost and len(cut) else 1
+        if not 0.5 <= ratio <= 2:
+            warnings.warn(
+                f"near m_h = {m_h:g} the measured cost is {ratio:.2g} times the predicted: use measure()",
+                stacklevel=2,
+            )
+        return cost
+
+    def error(self, m_h: float) -> float:
+        """The standard error of `predict` over examples and draws. It leaves out the formula's own error."""
+        return self._study.predict(self._budget(m_h))[1]
+
+    def measure(self, m_h: float) -> float:
+        """Measure the cost of this mean dimension, on the examples that nothing was fitted on."""
+        return float(self._measurement(self._budget(m_h))[0])
+
+    def _measurement(self, budget: int) -> tuple[float, float]:
+        if budget not in self._measured:
+            [cost], [error] = self._study.measure([self._study.projections(self._study.ranks(budget))])
+            self._measured[budget] = cost, error
+        return self._measured[budget]
+
+    def ranks(self, m_h: float | None = None, *, loss: float | None = None) -> pd.DataFrame:
+        """Give each head its rank, for a mean dimension or for a cost.
+
+        Args:
+            m_h: The mean dimension.
+            loss: In its place, the cost allowed. The mean dimension is searched by measurement, until the
+                measured cost is below this by two standard errors.
+
+        Returns:
+            A table with ``layer``, ``name``, ``head`` and ``rank``.
+        """
+        if (m_h is None) == (loss is None):
+            raise InputError("give either m_h, the mean head dimension, or loss, the cost allowed")
+        budget = self._budget_within(loss) if m_h is None else self._budget(m_h)
+        return self.heads[["layer", "name", "head"]].assign(rank=self._study.ranks(budget))
+
+    def _budget_within(self, loss: Any) -> int:
+        POSITIVE.check(loss=loss)
+        whole = int(self._study.dimensions.sum())
+        budgets = np.unique(np.linspace(0, whole, _SEARCHED_DIMENSIONS + 1).astype(int)).tolist()
+        fails, meets = -1, len(budgets) - 1
+        while meets - fails > 1:
+            middle = (fails + meets) // 2
+            cost, error = self._measurement(budgets[middle])
+            fails, meets = (fails, middle) if cost + 2 * error <= loss else (middle, meets)
+        if budgets[meets] == whole:
+            raise InputError(
+                f"no cut is confirmed to cost at most loss = {loss:g}: the smallest, to a mean dimension of "
+                f"{budgets[-2] / len(self.heads):.4g}, costs {cost:.2g} ± {error:.1g} {self.unit}"
+            )
+        return budgets[meets]
+
+    def cut(self, m_h: float | None = None, *, loss: float | None = None) -> nn.Module:
+        """Cut a copy of the model. It shows what narrower heads lose, and is itself no faster or smaller.
+
+        Args:
+            m_h: The mean head dimension.
+            loss: In its place, the cost allowed, which is confirmed by measurement as in `ranks`.
+
+        Returns:
+            A module of the model's class and precision, in evaluation mode. It runs, trains and generates as
+            the model does. Its projections are fixed, and are no part of its ``state_dict``: see `save`.
+        """
+        ranks = self.ranks(m_h, loss=loss)["rank"].to_numpy()
+        studied = dense_tensors(self._study.subject.model)
+        for name, weights in self._model.named_parameters():
+            if weights.numel() and not (name in studied and same_values(weights, studied[name])):
+                raise InputError(f"{name} has changed since head_ranks saw the model: call it again")
+        return cut_copy(self._model, self._study.pod.sites, self._study.projections(ranks)).eval()
+
+    def save(
+        self, file: str | os.PathLike[str], m_h: float | None = None, *, loss: float | None = None
+    ) -> Path:
+        """Write a cut's ranks and projections, without the model's weights, to a safetensors file.
+
+        Args:
+            file: Where to write.
+            m_h: The mean head dimension.
+            loss: In its place, the cost allowed.
+
+        Returns:
+            The path.
+        """
+        ranks = self.ranks(m_h, loss=loss)["rank"].to_numpy()
+        return save_cut(file, self._study.pod, self._study.by_site(ranks))
+
+    @staticmethod
+    def load(
+        file: str | os.PathLike[str], model: nn.Module | str | os.PathLike[str], inputs: Any
+    ) -> nn.Module:
+        """Apply a saved cut to a copy of a model.
+
+        Args:
+            file: What `save` wrote.
+            model: The model that was cut, or one that holds the weights of the cut after more training.
+            inputs: As for `head_ranks`, to find the attention with. One example is enough.
+
+        Returns:
+            The module that `cut` gives.
+        """
+        return load_cut(file, *opened(model, inputs, length=8))
+
+    def plot(self, ax: Axes | None = None, *, m_h: float | None = None) -> Axes:
+        """Draw the three curves. Without ``ax``, a map of the ranks stands beside them in a new figure.
+
+        Args:
+            ax: Where to draw the curves.
+            m_h: The mean dimension that the map shows. The default is half the heads' own.
+
+        Returns:
+            The curves' axes.
+        """
+        from empirical.heads.figure import draw_curves, ranks_figure
+
+        if ax is None:
+            ranks = self.ranks(self.dimension / 2 if m_h is None else m_h)
+            return ranks_figure(self.curve, ranks, part=self.part, unit=self.unit).axes[0]
+        draw_curves(ax, self.curve, part=self.part, unit=self.unit)
+        return ax
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes as strict JSON values, and how many ``examples`` served each purpose."""
+        return plain(
+            {
+                **{name: getattr(self, name) for name in ("part", "unit", "dimension")},
+                "examples": {name: len(examples) for name, examples in vars(self._study.split).items()},
+                "curve": self.curve.to_dict("records"),
+                "heads": self.heads.to_dict("records"),
+            }
+        )
+
+    def _table(self) -> tuple[list[list[str]], list[str], str]:
+        rows = [
+            [
+                f"{row.m_h:g}",
+                f"{row.predicted:.3g} ± {row.predicted_error:.1g}",
+                f"{row.measured:.3g} ± {row.measured_error:.1g}",
+                f"{row.uniform:.3g}",
+            ]
+            for row in self.curve[:-1].itertuples()
+        ]
+        title = (
+            f"Cutting the {self.part} of {len(self.heads)} heads of dimension {self.dimension:g}: {self.unit}"
+        )
+        return rows, ["mean m_h", "predicted", "measured", "plain POD, one rank"], title
+
+    def __repr__(self) -> str:
+        rows, header, title = self._table()
+        return f"{title}\n{text_table(rows, header)}"
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._table())
+
+
+def _cap(study: Study, budget: int) -> int:
+    """The one rank for all heads that this budget pays for. Narrower heads stay whole."""
+    dimensions = study.dimensions
+    return max(rank for rank in range(dimensions.max() + 1) if dimensions.clip(max=rank).sum() <= budget)
+
+
+def _head_table(study: Study) -> pd.DataFrame:
+    pod, rows = study.pod, []
+    for layer, (site, costs) in enumerate(zip(pod.sites, study.by_site(study.head_costs), strict=True)):
+        for head, spectrum in enumerate(pod.spectra[layer]):
+            # The last modes of a head, and those past what the sample resolves, fall away faster.
+            modes = min(
+                len(spectrum) // 2, pod.tokens[layer] // _TOKENS_A_MODE, (spectrum > 1e-6 * spectrum[0]).sum()
+            )
+            row = {"layer": layer, "name": site.name, "head": head, "alpha": math.nan, "alpha_range": None}
+            if modes >= _FEWEST_MODES:
+                slope = np.polyfit(np.log(np.arange(1, modes + 1)), np.log(spectrum[:modes]), 1)[0]
+                row |= {"alpha": -slope, "alpha_range": (1, int(modes))}
+            rows.append(row | {"spectrum": spectrum, "cost": costs[head, : len(spectrum) + 1]})
+    return pd.DataFrame(rows)
+
+
+def head_ranks(
+    model: nn.Module | str | os.PathLike[str],
+    inputs: Any,
+    part: Part = "keys",
+    *,
+    regression: bool | None = None,
+    sample: int | None = None,
+    length: int = 64,
+    seed: int = 0,
+    progress: bool = True,
+) -> HeadRanks:
+    """Find which rank each attention head needs, and predict and measure what narrower heads cost.
+
+    The cost is how far the outputs move, so no labels are needed. The model is not changed.
+
+    Args:
+        model: Any module with softmax attention, or a Hugging Face name or folder.
+        inputs: Examples like those that the model will see, and as long. Targets, if given, only say which
+            outputs count. For a Hugging Face model, also a text file, a text or a list of texts.
+        part: Whether to narrow the "keys", with the queries, or the "values".
+        regression: Whether the outputs are numbers and not logits. By default they are where the targets are
+            real numbers or, without targets, where there is one output to a row.
+        sample: The most examples to use. The default is 12,288 tokens' worth, and at least 96.
+        length: The tokens in each sequence that a text is cut into.
+        seed: Of the choice of examples and the random gradients.
+        progress: Whether to show progress on stderr.
+
+    Returns:
+        A `HeadRanks`.
+
+    >>> import empirical
+    >>> _ = torch.manual_seed(0)
+    >>> model = nn.Sequential(nn.TransformerEncoderLayer(16, 2, 16, batch_first=True), nn.Linear(16, 3))
+    >>> ranks = empirical.head_ranks(model, torch.randn(100, 6, 16))
+    >>> ranks.predict(m_h=2) > ranks.predict(m_h=6), int(ranks.ranks(m_h=4)["rank"].sum())
+    (True, 8)
+    >>> ranks.cut(m_h=4)(torch.randn(1, 6, 16)).shape
+    torch.Size([1, 6, 3])
+    """
+    role_of(part)
+    whole_numbers(FEWEST_EXAMPLES, 10**7).check_if_given(sample=sample)
+    whole_numbers(4, 2**20).check(length=length)
+    whole_numbers(0, 2**63 - 1).check(seed=seed)
+    module, examples = opened(model, inputs, length)
+    subject, generator = Subject(module, examples, regression), torch.Generator().manual_seed(int(seed))
+    split = Split.of(examples, sample or max(_TOKENS // subject.positions, _LEAST_DEFAULT_SAMPLE), generator)
+    with progress_bar("heads", shown=progress) as show:
+        advance = split.advancing(show, cuts=2 * len(_EIGHTHS))
+        return HeadRanks(module, Study(subject, split, part, generator, advance), advance)

@@ -1,0 +1,94 @@
+"""Hugging Face's own classes, tiny and with random weights."""
+
+import json
+
+import pytest
+import torch
+import transformers as hf
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+import empirical
+from empirical.cli import main
+from empirical.training.texts import ALPHABET, standard_text
+
+SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 16}
+IDS = torch.randint(3, 50, (24, 8), generator=torch.Generator().manual_seed(0))
+MASK = (torch.arange(8) < 4 + torch.arange(24)[:, None] % 5).long()
+
+
+def llama(**options):
+    return hf.LlamaForCausalLM(hf.LlamaConfig(vocab_size=96, num_key_value_heads=2, **SMALL, **options))
+
+
+def t5():
+    sizes = {"d_model": 16, "d_kv": 4, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    return hf.T5ForConditionalGeneration(hf.T5Config(vocab_size=50, decoder_start_token_id=0, **sizes))
+
+
+@pytest.mark.parametrize(
+    ("build", "inputs", "heads"),
+    [
+        (llama, IDS, 4),
+        (lambda: llama(attn_implementation="eager"), IDS, 4),
+        (t5, {"input_ids": IDS, "attention_mask": MASK, "decoder_input_ids": IDS[:, :5]}, 6),
+    ],
+)
+def test_a_cut_generates_with_its_cache_what_it_does_without(build, inputs, heads):
+    torch.manual_seed(0)
+    ranks = empirical.head_ranks(build(), inputs)
+    assert len(ranks.heads) == heads
+    options = {"max_new_tokens": 3, "output_logits": True, "return_dict_in_generate": True}
+    cached, uncached, whole = (
+        torch.stack(ranks.cut(m_h=m_h).generate(IDS[:1], use_cache=cache, **options).logits)
+        for m_h, cache in ((1, True), (1, False), (4, True))
+    )
+    torch.testing.assert_close(cached, uncached)
+    assert not torch.equal(cached, whole)
+
+
+def test_tokens_under_an_attention_mask_are_not_scored():
+    model = llama()
+    first, second = (
+        empirical.head_ranks(model, {"input_ids": IDS.where(MASK == 1, pad), "attention_mask": MASK}).curve
+        for pad in (0, 7)
+    )
+    assert first.to_numpy() == pytest.approx(second.to_numpy(), rel=1e-3)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("llama")
+    llama(max_position_embeddings=64).save_pretrained(folder)
+    tokenizer = Tokenizer(models.WordLevel({letter: index for index, letter in enumerate(ALPHABET)}, "?"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split("", "isolated")
+    hf.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
+    (folder / "text.txt").write_text(standard_text("prose")[:2000], encoding="utf-8")
+    (folder / "short.txt").write_text("too short", encoding="utf-8")
+    return folder
+
+
+def test_the_command_writes_a_cut_that_loads(folder, tmp_path, capsys):
+    asked = ["heads", str(folder), "--text", str(folder / "text.txt"), "--length", "16", "--sample", "24"]
+    assert main([*asked, "--out", str(tmp_path / "out"), "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert printed == json.loads((tmp_path / "out" / "heads.json").read_bytes())
+    assert sum(printed["cut"]["ranks"]) == 8 and (tmp_path / "out" / "heads.png").exists()
+    ranks = empirical.head_ranks(folder, standard_text("prose")[:2000], length=16, sample=24)
+    loaded = empirical.HeadRanks.load(tmp_path / "out" / "cut.safetensors", folder, IDS)
+    assert torch.equal(loaded(IDS).logits, ranks.cut(m_h=2)(IDS).logits)
+
+
+@pytest.mark.parametrize(
+    ("model", "text", "more", "cause"),
+    [
+        ("", "absent.txt", [], "no text file"),
+        ("", "short.txt", [], "too few tokens"),
+        ("", "text.txt", ["--length", "65"], "at most 64 tokens"),
+        ("", "text.txt", ["--part", "queries"], "part must be"),
+        ("text.txt", "text.txt", [], "cannot load"),
+    ],
+)
+def test_bad_input_gets_one_line(folder, capsys, model, text, more, cause):
+    assert main(["heads", str(folder / model), "--text", str(folder / text), *more]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert cause in line

@@ -1,0 +1,132 @@
+import copy
+import json
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import empirical
+from bounds import InputError
+from tests.empirical.heads.models import (
+    WIDTH,
+    D,
+    T,
+    Tagger,
+    by_einsum,
+    capped_with_a_sink,
+    folded_heads_first,
+    fused,
+    fused_groups,
+    padded,
+    scaled_first_in_place,
+    tiled,
+)
+
+
+def divergence(model, cut, data):
+    (x, padding), _ = data
+    with torch.no_grad():
+        whole, narrow = (each(x, padding)[~padding].double().log_softmax(1) for each in (model, cut))
+    return float(nn.functional.kl_div(narrow, whole, log_target=True, reduction="batchmean"))
+
+
+@pytest.fixture(scope="module")
+def found():
+    model = Tagger(fused)
+    return model, empirical.head_ranks(model, padded(600))
+
+
+@pytest.mark.parametrize(
+    ("way", "part"),
+    [
+        *(
+            (way, "keys")
+            for way in (scaled_first_in_place, folded_heads_first, capped_with_a_sink, tiled, True)
+        ),
+        *((way, "values") for way in (by_einsum, fused_groups)),
+    ],
+)
+def test_the_prediction_is_what_the_cut_model_loses_on_new_inputs(way, part):
+    model = Tagger(way)
+    ranks = empirical.head_ranks(model, padded(900), part)
+    lost = divergence(model, ranks.cut(m_h=3), padded(600, seed=1))
+    assert ranks.predict(m_h=3) == pytest.approx(lost, rel=0.3)
+    row = ranks.curve.set_index("m_h").loc[3]
+    assert row["measured"] == pytest.approx(lost, rel=0.3) and row["measured"] < row["uniform"]
+    assert 0 < ranks.error(3) < 0.2 * lost
+
+
+def test_regression_costs_the_mean_square_change():
+    model, ((x, padding), _) = Tagger(fused), padded(900)
+    ranks = empirical.head_ranks(model, ((x, padding), torch.rand(900, T, 5)))
+    lost = (ranks.cut(m_h=2)(x, padding) - model(x, padding)).square().mean().item()
+    assert ranks.unit == "mean square"
+    assert [ranks.predict(2), ranks.measure(2)] == pytest.approx([lost, lost], rel=0.25)
+
+
+def test_the_tables(found):
+    _, ranks = found
+    assert ranks.curve["m_h"].tolist() == [1, 2, 3, 4, 5, 6] and not ranks.curve.iloc[-1, 1:].any()
+    assert len(ranks.heads) == 8 and all(len(cost) == D + 1 and cost[-1] == 0 for cost in ranks.heads["cost"])
+    assert [ranks.ranks(m_h)["rank"].mean() for m_h in (0, 2.5, 6)] == [0, 2.5, 6]
+    assert json.loads(json.dumps(ranks.to_dict(), allow_nan=False))["examples"]["measuring"] == 75
+    assert "nats a label" in repr(ranks) and len(ranks.plot().figure.axes) == 3
+
+
+def test_a_loss_is_met_and_not_by_far(found):
+    model, ranks = found
+    allowed = ranks.measure(2.5)
+    assert allowed / 3 < divergence(model, ranks.cut(loss=allowed), padded(600, seed=1)) < allowed
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"loss": 1e-30}, "no cut is confirmed"),
+        ({"loss": -1}, "loss must be a positive"),
+        ({"m_h": 7}, "above 6"),
+        ({}, "either m_h"),
+    ],
+)
+def test_an_impossible_cut_gets_one_line(found, asked, message):
+    with pytest.raises(InputError, match=message):
+        found[1].cut(**asked)
+
+
+def test_a_cut_trains_and_is_saved_and_loaded(found, tmp_path):
+    model, ranks = found
+    inputs, cut = padded(5)[0], ranks.cut(m_h=2)
+    loaded = empirical.HeadRanks.load(ranks.save(tmp_path / "cut", m_h=2), Tagger(by_einsum), padded(1))
+    torch.testing.assert_close(loaded(*inputs), cut(*inputs))
+    cut.train()(*inputs).square().sum().backward()
+    assert all(weights.grad.any() for weights in cut.parameters())
+    assert all(weights.grad is None for weights in model.parameters())
+    with pytest.raises(InputError, match="another architecture"):
+        empirical.HeadRanks.load(tmp_path / "cut", Tagger(fused_groups), padded(1))
+    (tmp_path / "cut").write_text("no cut")
+    with pytest.raises(InputError, match="cannot read"):
+        empirical.HeadRanks.load(tmp_path / "cut", model, padded(1))
+
+
+def test_half_precision_and_training_mode_give_the_result_of_evaluation_and_are_kept():
+    half = nn.Sequential(nn.TransformerEncoderLayer(WIDTH, 4, 8, 0.5, batch_first=True), nn.Linear(WIDTH, 3))
+    half, x = half.bfloat16().train(), padded(60)[0][0].bfloat16()
+    state, random_state = copy.deepcopy(half.state_dict()), torch.get_rng_state()
+    with torch.inference_mode():
+        ranks = empirical.head_ranks(half, x)
+    expected = empirical.head_ranks(copy.deepcopy(half).float().eval(), x.float())
+    np.testing.assert_allclose(ranks.curve, expected.curve, rtol=1e-4)
+    assert ranks.cut(m_h=3)(x).dtype == torch.bfloat16
+    assert half.training and "forward" not in vars(half[0].self_attn)
+    assert all(torch.equal(half.state_dict()[name], state[name]) for name in state)
+    assert torch.equal(random_state, torch.get_rng_state())
+    nn.init.zeros_(half[1].weight)
+    with pytest.raises(InputError, match=r"1\.weight has changed"):
+        ranks.cut(m_h=3)
+
+
+@pytest.mark.parametrize("shape", [(10, 50), (30, 2)])
+def test_too_few_tokens_get_one_line(shape):
+    with pytest.raises(InputError, match="too few tokens"):
+        empirical.head_ranks(nn.TransformerEncoderLayer(16, 1, 8, batch_first=True), torch.randn(*shape, 16))
