@@ -16,7 +16,7 @@ import numpy as np
 from bounds.core.analyse.exponents import Exponents, read_off, read_off_precisely
 from bounds.core.analyse.rates import Rate
 from bounds.core.errors import InputError, KeywordError
-from bounds.core.evaluate import high_precision, long_functions
+from bounds.core.evaluate import high_precision
 from bounds.core.evaluate.arguments import common_shape
 from bounds.core.evaluate.program import Slot, State
 from bounds.core.evaluate.refinement import Accuracy
@@ -118,14 +118,10 @@ class _Limit:
         for t in points:
             known[program.named(self.name)] = partial(_exponential, self.direction * t)
             most_bits = bits if (points, bits) == _FARTHEST else high_precision.MOST_BITS
-            for (found,) in high_precision.narrowing(
-                program, known, [objective], bits=bits, most_bits=most_bits
-            ):
-                if high_precision.log_width(found) < 1e-40:
-                    break
-            else:
-                return None
-            if not 0 < found[0] < mpmath.inf:
+            found = high_precision.enclose(
+                program, known, objective, width=1e-40, bits=bits, most_bits=most_bits
+            )
+            if not found or high_precision.log_width(found) > 1e-40 or not 0 < found[0] < mpmath.inf:
                 return None
             with mpmath.workprec(bits):
                 logs.append(mpmath.log(found[0]))
@@ -148,7 +144,7 @@ class _Limit:
 
 
 def _exponential(t: int) -> high_precision.Interval:
-    value = long_functions.exp(mpmath.mpf(t))
+    value = high_precision.exp(mpmath.mpf(t))
     return value, value
 
 

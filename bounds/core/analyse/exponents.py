@@ -44,7 +44,7 @@ def read_off(t: Array, logs: Array) -> Exponents | None:
     log_power, drift = _simple(k, 1e-3, 24), abs(k - earlier_k) / max(1, abs(p))
     # A slowly moving k can look still. It then lies near a simple fraction, but not on it.
     if drift < (5e-4 if abs(Fraction(k).limit_denominator(24) - k) < 1e-3 else 2e-5):
-        return Exponents(_simple(p, 1e-9, 1000), log_power, True)
+        return Exponents(_simple(p, max(1e-9, 1e-5 / t[0]), 1000), log_power, True)
     return _approximately(t.tolist(), estimates)
 
 

@@ -12,6 +12,8 @@ from bounds.core.notation import KEYWORDS
 from bounds.core.result import Result
 from bounds.core.statement import Statement
 
+_INTEGRALS = ": an integral must converge, with increasing limits and an integrand that is surely at least 0"
+
 
 def evaluate(bound: Statement) -> Result:
     """The value of a bound whose keywords are all given."""
@@ -38,7 +40,8 @@ def evaluate(bound: Statement) -> Result:
             if np.isnan(total.log).any()
             else "is infinite, or too large even for its logarithm,"
         )
-        raise InputError(f"{bound.name} {cause} at this setting")
+        hint = _INTEGRALS if formula.program.has_integral else ""
+        raise InputError(f"{bound.name} {cause} at this setting{hint}")
 
     vacuous = None
     if formula.trivial is not None and bound.constants != "order-only" and bound.side in ("upper", "lower"):

@@ -80,7 +80,7 @@ class Formula:
             *map(self._in_domain, dict.fromkeys([*self.inputs, "N", *self.free, *ties])),
             *requirements,
         ]
-        self._nodes = quadrature.NODES if any(step.variable for step in program.steps) else 1
+        self._nodes = quadrature.NODES if program.has_integral else 1
 
     def domain(self, name: str) -> Domain:
         return domain_of(self.program.symbols.get(name) or sympy.Symbol(name))

@@ -47,14 +47,15 @@ def optimise(state: State, ranges: Sequence[Range], objective: Slot, *, maximise
         settled = settle(value)
         return np.broadcast_to(cost_of(settled[objective], maximise), settled.shape)
 
-    best = inside(least(lambda logs: cost(inside(logs)), low.log, high.log, state.shape, points))
+    noise = 1e-6 if state.program.has_integral else 0.0
+    best = inside(least(lambda logs: cost(inside(logs)), low.log, high.log, state.shape, points, noise))
     if free.whole:
         with wide.watching_range():
             down = wide.maximum(wide.floor(best), wide.ceiling(low))
             up = wide.minimum(wide.ceiling(best), wide.floor(high))
             low, high = wide.ceiling(low), wide.floor(high)
         best = wide.where(cost(down) <= cost(up), down, up)
-    return settle(wide.where(wide.at_most(low, high), best, Wide(np.float64("nan"))))
+    return settle(wide.where(wide.at_most(low, high), best, wide.NAN))
 
 
 def cost_of(value: Wide, maximise: bool = False) -> Array:

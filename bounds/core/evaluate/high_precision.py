@@ -1,8 +1,9 @@
-"""One setting of a formula in as many digits as it takes, with intervals to tell when that is enough."""
+"""Evaluate one setting of a formula with mpmath, in interval arithmetic at rising precision."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 from itertools import product
@@ -12,192 +13,236 @@ from typing import Any
 import mpmath
 import numpy as np
 import sympy
-from mpmath import inf, mpf, nan
+from mpmath import inf, mpf
 
 from bounds.core.evaluate import wide
-from bounds.core.evaluate.long_functions import FUNCTIONS, TooLarge, bits_of, exp, hidden_bits
 from bounds.core.evaluate.program import Program, Slot, Step
 from bounds.core.evaluate.rounding_error import LIBRARY
 from bounds.core.evaluate.wide import Wide
 
-Interval = tuple[Any, Any]
-Known = Mapping[Slot, Callable[[], Interval]]
-"""Steps that are not computed here, such as inputs. Each gives its interval at the working precision."""
+Interval = tuple[Any, Any] | None
+"""The least and largest value that a step may have. None if it is undefined, or too costly to compute."""
 
 MOST_BITS = 16_384
-_UNKNOWN = (-inf, inf)
-_DIRECTED = {"add": mpmath.fadd, "multiply": mpmath.fmul, "divide": mpmath.fdiv}
 
 
-def narrowing(
-    program: Program, known: Known, targets: Sequence[Slot], *, bits: int = 128, most_bits: int = MOST_BITS
-) -> Iterator[list[Interval]]:
-    """Ever narrower intervals around the targets, from passes at rising precision."""
+def enclose(
+    program: Program,
+    known: Mapping[Slot, Callable[[], Interval]],
+    target: Slot,
+    *,
+    width: float,
+    bits: int = 128,
+    most_bits: int = MOST_BITS,
+) -> Interval:
+    """An interval around ``target``, with the precision raised until its `log_width` is below ``width``.
+
+    ``known`` gives the inputs and integrals at the working precision.
+    """
     while True:
+        found: dict[Slot, Interval] = {}
+        # For each step, about how many bits it takes to tell the numbers that it rests on from 0, 1 or ∞.
+        depths: dict[Slot, Any] = {}
         with mpmath.workprec(bits + 20):
-            run = _Pass(program, known, bits)
-            found = [run.interval(target) for target in targets]
-        yield found
-        if bits >= most_bits or all(run.settles_ties(run.spans[target]) for target in targets):
-            return
+            for slot in program.plan(target):
+                step = program.steps[slot]
+                operands = [found[x] for x in step.operands]
+                depth = max((depths[x] for x in step.operands), default=0) + _saturation(step.kind, operands)
+                # Rounding hides nothing this far down, so numbers that still agree are equal.
+                may_tie = bits >= 8 * depth + 512
+                found[slot] = result = known[slot]() if slot in known else _apply(step, operands, may_tie)
+                depths[slot] = max(depth, _magnitude(result[1])) if log_width(result) < inf else depth
+        if log_width(found[target]) <= width or bits >= most_bits:
+            return found[target]
         bits = min(4 * bits, most_bits)
 
 
 def log_width(interval: Interval) -> Any:
-    """ln(high/low) in size: 0 for a point, and infinite where the sign is not known."""
+    """|ln(high/low)|: 0 for a point, and infinite where the sign is not known."""
+    if interval is None:
+        return inf
     low, high = interval
-    if low == high or mpmath.isnan(low):
+    if low == high:
         return mpf(0)
-    if low <= 0 <= high or mpmath.isinf(low) or mpmath.isinf(high):
+    if low <= 0 <= high or mpmath.isinf(high - low):
         return inf
     with mpmath.workprec(53):
         return mpmath.log1p((high - low) / min(abs(low), abs(high)))
 
 
 def from_wide(x: Wide, error: float = 0.0) -> Interval:
-    """One number as an interval, with its original digits if floats had to drop some."""
+    """One number as an interval, with its original digits if a float had to drop some."""
+    if np.isnan(x.value) or error == np.inf:
+        return None
     if error or (x.exact is None and not x.fits):
         value = mpf(float(x.value)) if x.fits else float(x.sign) * exp(mpf(float(x.log)))
         ends = value * mpmath.exp(-error), value * mpmath.exp(error)
-        return _UNKNOWN if error == np.inf else (min(ends), max(ends))
-    return from_exact(float(x.value) if x.exact is None else x.exact.item())
-
-
-def from_exact(number: Any) -> Interval:
-    """A Python or sympy number as an interval at the working precision."""
-    if isinstance(number, sympy.Float) and number._prec <= 53 and 1e-300 < abs(number) < 1e300:
-        number = float(number)
-    if isinstance(number, float | np.floating):
-        number = _as_meant(float(number))
-    if isinstance(number, float) or number in (sympy.oo, -sympy.oo, sympy.nan):
-        return mpf(float(number)), mpf(float(number))
-    if isinstance(number, Rational):
-        top, bottom = int(number.numerator), int(number.denominator)
-        return mpmath.fdiv(top, bottom, rounding="f"), mpmath.fdiv(top, bottom, rounding="c")
-    value = mpf(str(number)) if isinstance(number, Decimal) else mpf(number.evalf(mpmath.mp.dps + 5))
-    return _widened(value, value, mpmath.mp.prec - 4)
+        return min(ends), max(ends)
+    return _from_exact(float(x.value) if x.exact is None else x.exact.item())
 
 
 def to_wide(x: Any) -> Wide:
-    """The nearest number that floats and their logarithms can hold."""
-    if not x or not mpmath.isfinite(x) or bits_of(x) < 1000:
+    if _magnitude(x) < 1000:
         return Wide(np.float64(x))
     with mpmath.workprec(64):
         log = max(float(mpmath.log(abs(x))), -np.finfo(float).max)
     return Wide.from_log(np.float64(log), np.float64(mpmath.sign(x)))
 
 
-def _as_meant(x: float) -> Fraction | float:
-    """0.1 and 1/3 as the fractions that were typed, so that ⌊1/0.1⌋ is 10. Other floats are unchanged."""
-    if not np.isfinite(x):
-        return x
-    for fraction in (Fraction(f"{x:.6g}"), Fraction(x).limit_denominator(1000) if abs(x) < 1000 else 0):
-        if float(fraction) == x:
-            return Fraction(fraction)
-    return x
+def exp(x: Any) -> Any:
+    """e^x. Powers of two are taken out first, since mpmath is slow on large whole numbers."""
+    if abs(x) < 1000 or mpmath.isinf(x):
+        return mpmath.exp(x)
+    if _magnitude(x) > 8000:
+        raise OverflowError
+    with mpmath.extraprec(_magnitude(x)):
+        doublings = int(x / mpmath.ln2)
+        return mpmath.ldexp(mpmath.exp(x - doublings * mpmath.ln2), doublings)
 
 
-def _widened(low: Any, high: Any, bits: int) -> Interval:
-    ends = [mpmath.ldexp(abs(end), -bits) if mpmath.isfinite(end) else 0 for end in (low, high)]
-    return low - ends[0], high + ends[1]
+def _from_exact(number: Any) -> Interval:
+    """A float that reads as 0.1 or 1/3 counts as that fraction, so that ⌊1/0.1⌋ is 10."""
+    if isinstance(number, float | np.floating) or number in (sympy.oo, -sympy.oo) or _is_double(number):
+        x = float(number)
+        if np.isinf(x):
+            return mpf(x), mpf(x)
+        typed = Fraction(f"{x:.6g}"), Fraction(x).limit_denominator(1000 if abs(x) < 1000 else 1), Fraction(x)
+        number = next(fraction for fraction in typed if float(fraction) == x)
+    if isinstance(number, Rational):
+        top, bottom = int(number.numerator), int(number.denominator)
+        return mpmath.fdiv(top, bottom, rounding="f"), mpmath.fdiv(top, bottom, rounding="c")
+    value = mpf(str(number)) if isinstance(number, Decimal) else mpf(number.evalf(mpmath.mp.dps + 5))
+    return _widened(value, value)
 
 
-class _Pass:
-    """The steps at one precision. A step's span is the most bits that a number under it lies away from 1."""
+def _is_double(number: Any) -> bool:
+    return isinstance(number, sympy.Float) and number._prec <= 53 and 1e-300 < abs(number) < 1e300
 
-    def __init__(self, program: Program, known: Known, bits: int) -> None:
-        self.program, self.known, self.bits = program, known, bits
-        self.found: dict[Slot, Interval] = {}
-        self.spans: dict[Slot, Any] = {}
-        self.span: Any = 0  # of the step in hand
 
-    def settles_ties(self, span: Any) -> bool:
-        """A difference that is still zero, this far below the smallest number under it, is a true tie."""
-        return bool(self.bits >= 8 * span + 512)
+def _magnitude(x: Any) -> int:
+    """|log2 x|, roughly. It is 0 for zero and infinity."""
+    return abs(mpmath.mag(x)) if x and mpmath.isfinite(x) else 0
 
-    def interval(self, target: Slot) -> Interval:
-        steps = self.program.steps
-        needed = {target}
-        for slot in reversed(self.program.plan(target)):
-            if slot in needed and slot not in self.known:
-                needed.update(steps[slot].operands)
-        for slot in sorted(needed - self.found.keys()):
-            self.span = max((self.spans.get(operand, 0) for operand in steps[slot].operands), default=0)
-            low, high = self.found[slot] = (
-                self.known[slot]() if slot in self.known else self._step(steps[slot])
-            )
-            if low > 0 or high < 0:
-                self.span = max(self.span, bits_of(max(abs(low), abs(high))))
-            self.spans[slot] = self.span
-        return self.found[target]
 
-    def _step(self, step: Step) -> Interval:
-        if step.constant is not None:
-            return from_exact(step.constant)
-        kind, operands = step.kind, [self.found[slot] for slot in step.operands]
-        if kind == "choose":
-            (surely, maybe), yes, no = operands
-            return yes if surely else _UNKNOWN if maybe else no
-        if any(mpmath.isnan(low) for low, _ in operands):
-            return (mpf(0), mpf(0)) if kind in ("less", "at_most") else (nan, nan)
-        if kind in ("less", "at_most"):
-            low, high = self._step_of("add", [operands[1], (-operands[0][1], -operands[0][0])])
-            return (mpf(low > 0), mpf(high > 0)) if kind == "less" else (mpf(low >= 0), mpf(high >= 0))
-        if kind == "special":
-            return self._in_floats(step, operands)
-        try:
-            return self._step_of(kind, operands)
-        except TooLarge:
-            self.span = inf
-            return _UNKNOWN
+def _saturation(kind: str, operands: list[Interval]) -> Any:
+    """The bits that it takes to tell a function from its limit, as tanh(x) from 1."""
+    saturates = kind in ("tanh", "zeta", "expm1", "erf", "erfc")
+    return 3 * abs(operands[0][0]) ** (2 if "erf" in kind else 1) if saturates and operands[0] else 0
 
-    def _step_of(self, kind: str, operands: list[Interval]) -> Interval:
-        low, high = operands[0]
-        if kind in ("floor", "ceiling") and self._ties(mpmath.nint(low), operands[0], max(abs(low), 1)):
-            return mpmath.nint(low), mpmath.nint(low)
-        if kind == "multiply" and (0, 0) in operands:
-            return mpf(0), mpf(0)
-        pole = (
-            operands[1]
-            if kind == "divide"
-            else operands[0]
-            if kind == "power" and operands[1][0] < 0
-            else None
-        )
-        if pole and pole[0] <= 0 <= pole[1] and pole[0] != pole[1]:
-            return _UNKNOWN
-        self.span = max(self.span, hidden_bits(kind, low))
-        ends = [{*operand} for operand in operands]
-        if kind in ("Abs", "power") and low < 0 < high:
-            ends[0].add(mpf(0))
-        corners = list(product(*ends))
-        if kind in _DIRECTED and len(corners) == 1 and corners[0][1]:  # what is exact stays exact
-            return _DIRECTED[kind](*corners[0], rounding="f"), _DIRECTED[kind](*corners[0], rounding="c")
-        function, accurate_bits = FUNCTIONS[kind]
-        values = [function(*corner) for corner in corners]
-        if any(map(mpmath.isnan, values)):
-            undefined = all(map(mpmath.isnan, values)) and _UNKNOWN not in operands
-            return (nan, nan) if undefined else _UNKNOWN
-        result = min(values), max(values)
-        if accurate_bits:
-            result = _widened(*result, accurate_bits(self.bits, *corners[0]))
-        if kind == "add" and self._ties(0, result, abs(low)):
-            return mpf(0), mpf(0)
-        if kind == "log" and self._ties(0, result, 1):
-            return mpf(0), mpf(0)
-        return result
 
-    def _ties(self, value: Any, interval: Interval, scale: Any) -> bool:
-        low, high = interval
-        narrow = mpmath.isfinite(scale) and high - low <= mpmath.ldexp(scale, -self.bits // 2)
-        return bool(self.settles_ties(self.span) and narrow and low <= value <= high)
+def _widened(low: Any, high: Any) -> tuple[Any, Any]:
+    slack = mpmath.ldexp(1, 20 - mpmath.mp.prec)
+    return low * (1 - slack * mpmath.sign(low)), high * (1 + slack * mpmath.sign(high))
 
-    def _in_floats(self, step: Step, operands: list[Interval]) -> Interval:
-        """A Special has only its float implementation, so more digits help its arguments and not itself."""
-        assert step.operation
-        if any(log_width(operand) > 1e-15 for operand in operands):
-            return _UNKNOWN
+
+def _apply(step: Step, operands: list[Any], may_tie: bool) -> Interval:
+    if step.constant is not None:
+        return None if step.constant is sympy.nan else _from_exact(step.constant)
+    if step.kind == "choose":
+        condition, yes, no = operands
+        return None if log_width(condition) else yes if condition[0] else no
+    if None in operands or step.operation is None:
+        return None
+    if step.kind == "special":  # it has only a float implementation, so more digits help only its arguments
+        if max(map(log_width, operands)) > 1e-15:
+            return None
         arguments = [to_wide(low) for low, _ in operands]
         with wide.watching_range():
             value = step.operation(*arguments)
         return from_wide(value, LIBRARY * (1 + sum(0 if x.fits else abs(x.log) for x in (value, *arguments))))
+    if step.kind in ("less", "at_most"):
+        gap = _over_corners("add", [operands[1], (-operands[0][1], -operands[0][0])], may_tie)
+        return gap and tuple(mpf(end > 0 if step.kind == "less" else end >= 0) for end in gap)
+    with suppress(ArithmeticError, ValueError):  # a pole, or too costly
+        return _over_corners(step.kind, operands, may_tie)
+    return None
+
+
+def _over_corners(kind: str, operands: list[Any], may_tie: bool) -> Interval:
+    """The range of a function on narrow intervals, on which it is monotone unless they hold zero."""
+
+    def ties(value: Any, low: Any, high: Any, scale: Any) -> bool:
+        return may_tie and low <= value <= high and high - low < mpmath.ldexp(scale, -mpmath.mp.prec // 2)
+
+    low, high = operands[0]
+    if kind in ("floor", "ceiling") and ties(mpmath.nint(low), low, high, max(abs(low), 1)):
+        return mpmath.nint(low), mpmath.nint(low)
+    divisor = (
+        operands[1] if kind == "divide" else operands[0] if kind == "power" and operands[1][0] < 0 else None
+    )
+    if divisor and log_width(divisor) == inf:
+        return None
+    ends = [set(operand) for operand in operands]
+    if kind in ("Abs", "power") and low < 0 < high:
+        ends[0].add(mpf(0))
+    values = [_FUNCTIONS[kind](*corner) for corner in product(*ends)]
+    if not all(isinstance(value, mpf) and not mpmath.isnan(value) for value in values):
+        return None
+    result = min(values), max(values)
+    if kind in ("add", "log") and ties(0, *result, abs(low)):
+        return mpf(0), mpf(0)
+    is_exact = kind in ("add", "multiply") and len(values) == 1 and _are_small_integers(*ends[0], *ends[1])
+    return result if is_exact or kind in _EXACT else _widened(*result)
+
+
+def _are_small_integers(*numbers: Any) -> bool:
+    return all(mpmath.isint(x) and abs(x) < 2**53 for x in numbers)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if abs(exponent) < 2**16 and (base or exponent >= 0):
+        return base**exponent
+    with mpmath.extraprec(min(_magnitude(exponent), 8000) + _magnitude(mpmath.log(abs(base)))):
+        size = exp(exponent * mpmath.log(abs(base)))
+    return (
+        size * mpmath.cospi(exponent) if base < 0 and mpmath.isint(exponent) else size if base >= 0 else None
+    )
+
+
+def _hurwitz(s: Any, a: Any) -> Any:
+    """mpmath's error is absolute, and at a whole number a it would sieve the primes up to a."""
+    extra = (abs(s) + 1) * _magnitude(a) + 20
+    if extra > 2000:
+        raise OverflowError
+    with mpmath.extraprec(int(extra)):
+        return mpmath.zeta(s, a * (1 + 4 * mpmath.eps))
+
+
+def _series(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A special function, refused at the precisions and sizes at which its series would take seconds."""
+
+    def call(*arguments: Any) -> Any:
+        size = max(map(_magnitude, arguments))
+        if size > 8000 or mpmath.mp.prec > 2100 + 8 * size:
+            raise OverflowError
+        with mpmath.extraprec(size):  # so that a sum such as n − k + 1 is exact
+            return function(*arguments)
+
+    return call
+
+
+_EXACT = {
+    "Abs": abs,
+    "min": min,
+    "max": max,
+    "floor": mpmath.floor,
+    "ceiling": mpmath.ceil,
+    "not": lambda x: 1 - x,
+}
+_FUNCTIONS: dict[str, Any] = {
+    **_EXACT,
+    "add": mpmath.fadd,
+    "multiply": mpmath.fmul,
+    "divide": lambda a, b: a / b if b else a * inf,
+    "power": _power,
+    "exp": exp,
+    "expm1": lambda x: mpmath.expm1(x) if abs(x) < 1 else exp(max(x, -2 * mpmath.mp.prec)) - 1,
+    "log": mpmath.log,
+    "log1p": mpmath.log1p,
+    "tanh": lambda x: mpmath.sign(x) if abs(x) > mpmath.mp.prec else mpmath.tanh(x),
+    "erfc": _series(lambda x: mpmath.erfc(x) if abs(x) < 1e100 else None),
+    "zeta": _series(_hurwitz),
+    **{
+        name: _series(getattr(mpmath, name)) for name in ("erf", "gamma", "loggamma", "factorial", "binomial")
+    },
+}

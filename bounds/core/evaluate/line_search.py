@@ -11,16 +11,19 @@ import numpy as np
 from bounds.core.evaluate.wide import Array
 
 _NEAR = 48.0  # the half-width of the first scan
-_FAR = _NEAR * 2.0 ** np.arange(1, 35)
+_FAR = _NEAR * 4.0 ** np.arange(1, 18)
 _TOLERANCE = 1e-7
 _PARABOLA_TOLERANCE = 1e-4  # a smooth minimum is then right to 1e-10; finer steps only chase rounding noise
 _GOLDEN = (3 - 5**0.5) / 2
 
 
 def least(
-    cost: Callable[[Array], Array], low: Array, high: Array, shape: tuple[int, ...], points: int
+    cost: Callable[[Array], Array], low: Array, high: Array, shape: tuple[int, ...], points: int, noise: float
 ) -> Array:
-    """Where in [low, high] ``cost`` is least. It is called on arrays of shape (candidates, *shape)."""
+    """Where in [low, high] ``cost`` is least. It is called on arrays of shape (candidates, *shape).
+
+    Costs that differ by less than ``noise`` count as equal.
+    """
 
     def leading(offsets: Array) -> Array:
         return offsets.reshape((-1,) + (1,) * len(shape))
@@ -29,15 +32,17 @@ def least(
     tried = np.clip(centre + leading(np.linspace(-_NEAR, _NEAR, 8 * points + 1)), low, high)
     costs = cost(tried)
     lowest = costs.min(axis=0)
-    at_edge = ((costs[0] == lowest) & (tried[0] > low)) | ((costs[-1] == lowest) & (tried[-1] < high))
-    if at_edge.any():
-        far = np.clip(centre + leading(np.concatenate([-_FAR, _FAR])), low, high)
-        tried = np.concatenate([tried, far])
-        costs = np.concatenate([costs, np.where(at_edge, cost(far), np.inf)])
-    left, best, right, lowest = _bracket(tried, costs)
+    downward = (costs[0] <= lowest + noise) & (tried[0] > low)
+    upward = (costs[-1] <= lowest + noise) & (tried[-1] < high)
+    for way, at_edge in ((-1, downward), (1, upward)):
+        if at_edge.any():
+            far = np.clip(centre + way * leading(_FAR), low, high)
+            tried = np.concatenate([tried, far])
+            costs = np.concatenate([costs, np.where(at_edge, cost(far), np.inf)])
     if points == 1:
-        return _brent(cost, left, best, right, lowest)
+        return _brent(cost, tried, costs, noise)
 
+    left, best, right, lowest = _bracket(tried, costs)
     steps = leading(np.arange(1, points + 1) / (points + 1))
     while (unfinished := right - left > _TOLERANCE + 2e-15 * np.abs(best)).any():
         tried = np.concatenate([best + steps * (left - best), best + steps * (right - best)])
@@ -58,14 +63,18 @@ def _bracket(tried: Array, costs: Array) -> tuple[Array, Array, Array, Array]:
     return np.where(np.isinf(left), best, left), best, np.where(np.isinf(right), best, right), lowest
 
 
-def _brent(cost: Callable[[Array], Array], left: Array, best: Array, right: Array, lowest: Array) -> Array:
+def _brent(cost: Callable[[Array], Array], scanned: Array, costs: Array, noise: float) -> Array:
     """Brent's method on every setting at once: one point a round, by a parabola while that makes progress."""
+    left, best, right, lowest = _bracket(scanned, costs)
+    left_cost, right_cost = (np.where(scanned == end, costs, np.inf).min(axis=0) for end in (left, right))
     second = third = best
     second_cost = third_cost = lowest
     step = earlier_step = np.zeros_like(best)
     while True:
         least_step = _PARABOLA_TOLERANCE / 4 + 5e-16 * np.abs(best)
         unfinished = right - left > 4 * least_step
+        if noise:
+            unfinished &= np.maximum(left_cost, right_cost) > lowest + noise + 2e-15 * np.abs(lowest)
         if not unfinished.any():
             return best
         with np.errstate(all="ignore"):
@@ -82,6 +91,9 @@ def _brent(cost: Callable[[Array], Array], left: Array, best: Array, right: Arra
         loser, loser_cost = np.where(better, best, tried), np.where(better, lowest, found)
         best, lowest = np.where(better, tried, best), np.where(better, found, lowest)
         left, right = np.where(loser < best, loser, left), np.where(loser > best, loser, right)
+        if noise:
+            left_cost = np.where(loser < best, loser_cost, left_cost)
+            right_cost = np.where(loser > best, loser_cost, right_cost)
         is_second = (loser_cost <= second_cost) | (second == best) | better
         is_third = (loser_cost <= third_cost) | (third == best) | (third == second)
         third = np.where(is_second, second, np.where(is_third, loser, third))

@@ -75,6 +75,7 @@ class Program:
         self.steps: list[Step] = []
         self.inputs: dict[str, Slot] = {}
         self.symbols: dict[str, sympy.Symbol] = {}
+        self.has_integral = False
         self._definitions = definitions
         self.searched = set(searched)
         self._slots: dict[sympy.Basic | str, Slot] = {}
@@ -137,7 +138,7 @@ class Program:
             rest.remove(sympy.S.One)
             return self._apply("log1p", self._sum(rest))
         if isinstance(expr, sympy.Piecewise):
-            slot = self._constant(sympy.nan, Wide(np.float64("nan")))
+            slot = self._constant(sympy.nan, wide.NAN)
             for value, condition in reversed(expr.args):
                 slot = self._apply("choose", self.add(condition), self.add(value), slot)
             return slot
@@ -211,6 +212,7 @@ class Program:
     def _integral(self, integrand: sympy.Expr, variable: sympy.Symbol, *ends: sympy.Expr) -> Slot:
         inner, low, high = self.add(integrand), *map(self.add, ends)
         self.add(variable)
+        self.has_integral = True
         needs = (self.needs(inner) - {name_of(variable)}) | self.needs(low) | self.needs(high)
         return self._append(Step("integral", None, (inner, low, high), needs, name_of(variable)))
 
@@ -261,33 +263,33 @@ class State:
         state._values[self.program.named(name)] = value
         return state
 
-    def fix(self, values: Mapping[Slot, Wide]) -> None:
-        """Take these as the values of their steps, and forget what was computed from the old ones."""
-        stale = set(values)
-        for slot, step in enumerate(self.program.steps):
-            if not stale.isdisjoint(step.operands):
-                stale.add(slot)
-        self._values = {slot: x for slot, x in self._values.items() if slot not in stale} | dict(values)
+    def compute(self, slot: Slot) -> None:
+        """Compute one step whose operands are known. Call it inside `wide.watching_range`."""
+        step, values = self.program.steps[slot], self._values
+        if step.operation:
+            values[slot] = step.operation(*[values[operand] for operand in step.operands])
+        elif step.variable:
+            integrand, low, high = step.operands
+            f = self._integrand(step.variable, integrand)
+            values[slot] = quadrature.integrate(f, values[low], values[high], self.shape)
 
     def prepare(self, target: Slot) -> None:
         """Compute as much of ``target`` as the inputs so far allow."""
-        known, values = self.inputs.keys(), self._values
+        known = self.inputs.keys()
         with wide.watching_range():
             for slot in self.program.plan(target):
-                step = self.program.steps[slot]
-                if slot in values or not step.needs <= known:
-                    continue
-                if step.operation:
-                    values[slot] = step.operation(*[values[operand] for operand in step.operands])
-                elif step.variable:
-                    values[slot] = self._integrate(step.variable, *step.operands)
+                if slot not in self._values and self.program.steps[slot].needs <= known:
+                    self.compute(slot)
 
     def __getitem__(self, target: Slot) -> Wide:
         if target not in self._values:
             self.prepare(target)
         return self._values[target]
 
-    def _integrate(self, variable: str, integrand: Slot, low: Slot, high: Slot) -> Wide:
-        return quadrature.integrate(
-            lambda points: self.with_input(variable, points)[integrand], self[low], self[high], self.shape
-        )
+    def _integrand(self, variable: str, slot: Slot) -> quadrature.Integrand:
+        def log_scale() -> Array:
+            constants = (x for x in self.program.plan(slot) if x in self._values)
+            logs = [self[x].log for x in constants if variable not in self.program.needs(x)]
+            return reduce(np.maximum, [np.where(np.isfinite(log), np.abs(log), 0) for log in logs], 0.0)
+
+        return quadrature.Integrand(lambda points: self.with_input(variable, points)[slot], log_scale)

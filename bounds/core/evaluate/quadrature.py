@@ -1,55 +1,134 @@
-"""Integrals of a non-negative function over a range of positive numbers, erring upward."""
+"""Adaptive quadrature of a non-negative function, in t = ln x, with the estimated error added.
+
+It works on logarithms and on many settings at once, which scipy's routines cannot: a rate needs integrals far
+past the float range, and a search needs thousands of them.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from bounds.core.evaluate import wide
 from bounds.core.evaluate.wide import Array, Wide
 
-_PANELS = 12  # on each half of the range
-_FINE = np.polynomial.legendre.leggauss(8)
-_COARSE = np.polynomial.legendre.leggauss(4)
-_POSITIONS = (np.concatenate([_FINE[0], _COARSE[0]]) + 1) / 2
-_OPEN_END = 2000.0  # how far, in ln x, a range that ends at 0 or ∞ is followed
+# The value is that of 8-point Gauss–Legendre. The check is 5-point Gauss–Lobatto, which sees a panel's ends.
+_GAUSS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
+_POSITIONS = (np.concatenate([_GAUSS, [-((3 / 7) ** 0.5), 0, (3 / 7) ** 0.5, -1, 1]]) + 1) / 2
+_LOBATTO_WEIGHTS = np.array([49 / 90, 32 / 45, 49 / 90, 1 / 10, 1 / 10])
+_PANELS = 12  # at first, on each half of the range
+_SPLIT, _PARTS = 3, 4  # a round cuts this many panels, each into this many parts
+_ROUNDS, _ROUNDS_FOR_PEAKS = 64, 24
+_WORST_ERROR = 1e-3  # relative: an integral that stays less certain is NaN
+_FARTHEST = 1e9  # in t, toward an open end
 
 NODES = 2 * _PANELS * len(_POSITIONS)
 
 
-def integrate(integrand: Callable[[Wide], Wide], low: Wide, high: Wide, shape: tuple[int, ...]) -> Wide:
-    """Gauss–Legendre in ln x, plus each panel's disagreement with a rule of half the order.
+class Integrand(NamedTuple):
+    """A function to integrate. Its callables take arrays of shape (points, *settings)."""
 
-    ``integrand`` takes points of shape (NODES, *shape). Panels widen away from both ends, because an
-    entropy integral has its mass at one end or spread evenly in ln x.
-    """
-    with np.errstate(all="ignore"):
-        start, stop = np.broadcast_to(low.log, shape), np.broadcast_to(high.log, shape)
-        from_zero, to_infinity = start == -np.inf, stop == np.inf
-        start = np.where(from_zero, np.where(to_infinity, 0.0, stop) - _OPEN_END, start)
-        stop = np.where(to_infinity, np.maximum(start, 0.0) + _OPEN_END, stop)
+    at: Callable[[Wide], Wide]
+    log_scale: Callable[[], Array]
+    """The largest |ln c| of its constants, which says how far out it may still change shape."""
+    highest: Callable[[Wide, Wide], Wide] | None = None
+    """An upper bound on it between two points, which reveals a peak that lies between the nodes."""
+    tolerance: float = 1e-2
 
-        def leading(values: Array) -> Array:
-            return np.reshape(values, (-1,) + (1,) * len(shape))
 
-        half = (stop - start) / 2
-        # Past a depth of 1000 the panels stay put, so that their error does not drift and pass for a rate.
-        depths = np.expm1(leading(np.linspace(0, 1, _PANELS + 1)) * np.log1p(np.minimum(half, 1000)))
-        depths[-1] = half
-        edges = np.concatenate([start + depths, (stop - depths)[-2::-1]])
-        widths = np.abs(np.diff(edges, axis=0))
-        nodes = edges[:-1, None] + widths[:, None] * leading(_POSITIONS)
+def integrate(f: Integrand, low: Wide, high: Wide, shape: tuple[int, ...]) -> Wide:
+    """The integral from ``low`` to ``high``: infinite if it diverges, and NaN if it cannot be computed."""
 
-    heights = integrand(Wide.from_log(nodes.reshape(NODES, *shape))).broadcast_to((NODES, *shape))
+    def log_of_side(side: float, near: Wide, far: Wide) -> Array:
+        start, stop = (np.broadcast_to(np.where(x.sign == side, x.log, -np.inf), shape) for x in (near, far))
+        return _log_integral(f, side, start, stop) if np.any(start < stop) else np.full(shape, -np.inf)
 
     with np.errstate(all="ignore"):
-        logs = np.where(heights.sign < 0, np.nan, heights.log).reshape(nodes.shape) + nodes
-        scale = logs.max(axis=(0, 1))
-        scaled = np.exp(logs - scale)
-        fine = widths / 2 * (scaled[:, : len(_FINE[1])] * leading(_FINE[1])).sum(axis=1)
-        coarse = widths / 2 * (scaled[:, len(_FINE[1]) :] * leading(_COARSE[1])).sum(axis=1)
-        total = (fine + np.abs(fine - coarse)).sum(axis=0)
-        diverges = (from_zero & (fine[0] > 1e-12 * total)) | (to_infinity & (fine[-1] > 1e-12 * total))
-        log = np.where(np.isinf(scale), scale, np.where(diverges, np.inf, scale + np.log(total)))
-        empty = wide.at_most(high, low) & wide.at_most(low, high)
-        backward = wide.less(high, low) | (low.sign < 0)
-        return Wide.from_log(np.where(empty, -np.inf, np.where(backward, np.nan, log)))
+        log = np.logaddexp(log_of_side(1.0, low, high), log_of_side(-1.0, high, low))
+        return Wide.from_log(np.where(wide.at_most(low, high), log, np.nan))
+
+
+def _log_integral(f: Integrand, side: float, start: Array, stop: Array) -> Array:
+    """ln of the integral over x = side·e^t. An open end is moved out until its tail is negligible."""
+    empty, from_zero, to_infinity = ~(start < stop), start == -np.inf, stop == np.inf
+    start, stop = np.where(empty, 0.0, start), np.where(empty, 0.0, stop)
+    open_ends = np.array([from_zero, to_infinity]) & ~empty
+    if not open_ends.any():
+        return np.where(empty, -np.inf, _adaptive(f, side, start, stop))
+    finite_end = np.where(from_zero, np.where(to_infinity, 0.0, stop), start)
+    reach = 40 + 2 * np.minimum(np.maximum(f.log_scale(), np.abs(finite_end)), 100 * _FARTHEST)
+    while True:
+        ends = np.where(open_ends, [-reach, reach], [start, stop])
+        body = _adaptive(f, side, *ends)
+        # The tail is taken to fall as a power of t, which is slower than any power of x.
+        points = np.concatenate([ends, ends * 0.75])
+        outer, inner = np.split(_log_heights(f, side, points) + points, 2)
+        power = (inner - outer) / np.log(1 / 0.75)
+        tails = np.where(power > 1.001, outer + np.log(reach / (power - 1)), np.inf)
+        tail = np.logaddexp.reduce(np.where(open_ends & (outer != -np.inf), tails, -np.inf))
+        unfinished = (tail > body + np.log(f.tolerance)) & (reach < _FARTHEST)
+        if not unfinished.any():
+            total = np.where(
+                tail > body + np.log(max(f.tolerance, _WORST_ERROR)), np.inf, np.logaddexp(body, tail)
+            )
+            return np.where(empty, -np.inf, total)
+        reach = np.where(unfinished, 16 * reach, reach)
+
+
+def _adaptive(f: Integrand, side: float, start: Array, stop: Array) -> Array:
+    """Cut the panels with the largest errors until their sum is small. No setting affects another."""
+    # Panels widen away from both ends, as an entropy integral has its mass at one end or spread evenly in t.
+    # Past a depth of 1000 they stay put, so that their error does not drift and pass for a rate.
+    half = (stop - start) / 2
+    depths = np.expm1(np.multiply.outer(np.linspace(0, 1, _PANELS + 1), np.log1p(np.minimum(half, 1000))))
+    depths[-1] = half
+    edges = np.concatenate([start + depths, (stop - depths)[-2::-1]])
+    panels = _measured(f, side, edges[:-1], edges[1:])
+    for rounds in range(_ROUNDS + 1):
+        left, right, values, errors, peaks = panels
+        doubts = np.maximum(errors, peaks) if rounds < _ROUNDS_FOR_PEAKS else errors
+        doubts = np.where(right - left > 1e-11 * np.maximum(1, np.abs(left)), doubts, -np.inf)
+        total = _log_sum(values)
+        unfinished = _log_sum(doubts) > total + np.log(f.tolerance)
+        if not unfinished.any() or rounds == _ROUNDS:
+            break
+        worst = np.argsort(doubts, axis=0, kind="stable")[None, -_SPLIT:]
+        chosen = np.take_along_axis(panels, worst, axis=1)
+        is_cut = unfinished & (np.take_along_axis(doubts, worst[0], axis=0) > -np.inf)
+        np.put_along_axis(panels[2:], worst, np.where(is_cut, -np.inf, chosen[2:]), axis=1)
+        edges = chosen[0] + np.multiply.outer(np.linspace(0, 1, _PARTS + 1), chosen[1] - chosen[0])
+        parts = _measured(f, side, np.concatenate(edges[:-1]), np.concatenate(edges[1:]))
+        parts[2:] = np.where(np.concatenate([is_cut] * _PARTS), parts[2:], -np.inf)
+        panels = np.concatenate([panels, parts], axis=1)
+    error = _log_sum(errors)
+    is_uncertain = error > total + np.log(max(2 * f.tolerance, _WORST_ERROR))
+    return np.where(np.isinf(total), total, np.where(is_uncertain, np.nan, np.logaddexp(total, error)))
+
+
+def _measured(f: Integrand, side: float, left: Array, right: Array) -> Array:
+    """Each panel's ends, and the logarithms of its integral, its error, and what an unseen peak could add."""
+    nodes = left + np.multiply.outer(_POSITIONS, right - left)
+    heights = _log_heights(f, side, np.concatenate(nodes)).reshape(nodes.shape)
+    heights[-2:] = np.where(heights[-2:] < np.inf, heights[-2:], -np.inf)  # an end may be a singularity
+    logs = heights + nodes
+    top = logs.max(axis=0)
+    scaled = np.exp(logs - np.where(np.isfinite(top), top, 0))
+    value = np.tensordot(_GAUSS_WEIGHTS, scaled[: len(_GAUSS)], 1)
+    check = np.tensordot(_LOBATTO_WEIGHTS, scaled[len(_GAUSS) :], 1)
+    unit = top + np.log((right - left) / 2)
+    peak = np.full(top.shape, -np.inf)
+    if f.highest:
+        ceiling = f.highest(Wide.from_log(left, side), Wide.from_log(right, side)).log
+        is_unseen = (ceiling > heights.max(axis=0) + 0.1) & (ceiling < np.inf)
+        peak = np.where(is_unseen, ceiling + right + np.log(right - left), peak)
+    return np.array([left, right, unit + np.log(value), unit + np.log(np.abs(value - check)), peak])
+
+
+def _log_heights(f: Integrand, side: float, t: Array) -> Array:
+    heights = f.at(Wide.from_log(t, side)).broadcast_to(t.shape)
+    return np.where(heights.sign < 0, np.nan, heights.log)
+
+
+def _log_sum(logs: Array) -> Array:
+    top = logs.max(axis=0)
+    return np.where(np.isfinite(top), top + np.log(np.exp(logs - top).sum(axis=0)), top)

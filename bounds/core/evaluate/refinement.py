@@ -1,27 +1,22 @@
-"""Values that can be trusted: floats where they suffice, and higher precision where they lost too much."""
+"""Evaluate in floats, and redo with mpmath the settings at which rounding lost too many digits."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from math import prod
 
-import mpmath
 import numpy as np
 
 from bounds.core.errors import InputError
-from bounds.core.evaluate import high_precision, quadrature, wide
-from bounds.core.evaluate.high_precision import Interval, from_wide, log_width, to_wide
+from bounds.core.evaluate import high_precision, intervals, quadrature, wide
 from bounds.core.evaluate.program import Program, Slot, State
-from bounds.core.evaluate.rounding_error import Errors, rounding_of
+from bounds.core.evaluate.rounding_error import error_of, is_exact, log_rounding, rounding_of
 from bounds.core.evaluate.wide import Array, Wide
 
 MOST_REDONE = 100_000
-_UNDEFINED = Wide(np.float64("nan"))
-_NARROW = 1e-17
-_WIDEST = 1e-3  # an interval that will not get narrower than this is no answer
-
-Index = tuple[int, ...]
+_WIDEST = 1e-3  # a value whose relative error stays above this is no answer
 
 
 @dataclass(frozen=True)
@@ -42,119 +37,162 @@ def refined(
     upward: bool,
     only: Array = np.True_,
 ) -> tuple[list[Wide], Array]:
-    """The targets, and where the first is lost for good and so NaN. Doubt is resolved ``upward`` or down.
+    """The targets' values, and where the first is lost to rounding and so NaN.
 
-    Settings outside ``only`` keep their float values.
+    A value that stays uncertain is rounded ``upward`` or down. Settings outside ``only`` are not redone.
     """
-    state = _RefinedIntegrands(program, shape, values)
-    state.accuracy, state.upward = accuracy, upward
-    errors, doubts = _doubts(state, targets, {}, only)
-    if doubts.any() and accuracy.most_bits and (settled := _settle_shared_steps(state, errors)):
-        errors, doubts = _doubts(state, targets, settled, only)
-    found = [state[slot].broadcast_to(shape) for slot in targets]
-    lost = np.zeros(shape, dtype=bool)
-    if not doubts.any():
-        return found, lost
-    if not accuracy.most_bits:
-        return [wide.where(doubt, _UNDEFINED, x) for doubt, x in zip(doubts, found, strict=True)], doubts[0]
-
-    changes: list[dict[Index, Wide]] = [{} for _ in targets]
-    for index in _places(doubts.any(axis=0)):
-        doubted = [i for i, doubt in enumerate(doubts) if doubt[index]]
-        intervals = _redone(state, errors, index, [targets[i] for i in doubted])
-        for i, interval in zip(doubted, intervals, strict=True):
-            if _is_within(interval, _WIDEST):
-                changes[i][index] = to_wide(interval[upward])
-            elif found[i][index].log < np.inf:
-                changes[i][index], lost[index] = _UNDEFINED, lost[index] or i == 0
-    return list(map(_changed, found, changes)), lost
+    for thorough in (False, True):
+        state = _CheckedState(program, shape, values, accuracy, upward=upward)
+        state.track_errors(targets, thorough=thorough)
+        if not any(np.any(state.error_above(slot, accuracy.tolerance) & only) for slot in targets):
+            return [state[slot].broadcast_to(shape) for slot in targets], np.zeros(shape, dtype=bool)
+    found, lost = [], []
+    for slot in targets:
+        state.redo(slot, state.error_above(slot, accuracy.tolerance) & only)
+        is_lost = (
+            state.error_above(slot, max(accuracy.tolerance, _WIDEST)) & only & (state[slot].log < np.inf)
+        )
+        found.append(wide.where(is_lost, wide.NAN, state[slot]).broadcast_to(shape))
+        lost.append(np.broadcast_to(is_lost, shape))
+    return found, lost[0]
 
 
-class _RefinedIntegrands(State):
-    """A state whose integrals are taken over values that can be trusted."""
+class _CheckedState(State):
+    """A state that also knows the rounding error of each step, and integrates to full accuracy."""
 
-    accuracy: Accuracy
-    upward: bool
+    def __init__(
+        self,
+        program: Program,
+        shape: tuple[int, ...],
+        inputs: Mapping[str, Wide],
+        accuracy: Accuracy,
+        *,
+        upward: bool,
+    ) -> None:
+        super().__init__(program, shape, inputs)
+        self.accuracy, self.upward = accuracy, upward
+        self.errors: dict[Slot, Array] = {}
+        self.cancelled: Array = np.False_  # where some sum lost every digit
 
-    def _integrate(self, variable: str, integrand: Slot, low: Slot, high: Slot) -> Wide:
-        # The quadrature's own error is far above the tolerance of other values.
-        accuracy = Accuracy(max(self.accuracy.tolerance, 1e-6), self.accuracy.most_bits)
+    def track_errors(self, targets: Sequence[Slot], *, thorough: bool) -> None:
+        """Compute the targets and their errors. A ``thorough`` pass is slower, and raises fewer doubts."""
+        for slot in sorted({slot for target in targets for slot in self.program.plan(target)}):
+            step = self.program.steps[slot]
+            if not step.needs <= self.inputs.keys():
+                continue
+            with wide.watching_range():
+                self.compute(slot)
+            with np.errstate(all="ignore"):
+                error = np.fmin(self._error(slot), np.inf)  # NaN counts as infinite
+                self.errors[slot] = np.where(self._is_exact(slot), 0.0, error) if thorough else error
+            # What a whole sweep shares, such as 2L/3 − 2/3 in a sweep over n, is redone once.
+            is_shared = thorough and np.size(self[slot].value) < prod(self.shape)
+            if is_shared and all(np.all(self.errors.get(x, 0) < np.inf) for x in step.operands):
+                self.redo(slot, self.error_above(slot, self.accuracy.tolerance / 100, or_undefined=False))
+            if step.kind == "add" and np.any(self.errors[slot] > 0.5):
+                self.cancelled = self.cancelled | ((self.errors[slot] > 0.5) & ~np.isnan(self[slot].value))
 
-        def heights(points: Wide) -> Wide:
+    def error_above(self, slot: Slot, tolerance: float, *, or_undefined: bool = True) -> Array:
+        """Where the error is above the tolerance, which grows with the logarithm of the value."""
+        error, value = self.errors[slot], self[slot]
+        if np.max(error, initial=0) <= tolerance:
+            return np.False_
+        above = (value.log < np.inf) & (error > tolerance + 4096 * log_rounding(value))
+        # An undefined or infinite value is in doubt only if a sum cancelled on the way to it.
+        return above | (self.cancelled & (error == np.inf)) if or_undefined else above
+
+    def redo(self, slot: Slot, doubtful: Array) -> None:
+        """Replace the doubtful entries of a step, and their errors, wherever mpmath can settle them."""
+        count = np.sum(doubtful)
+        if not count or not self.accuracy.most_bits:
+            return
+        if count > MOST_REDONE:
+            raise InputError(
+                f"rounding spoils {count:,} settings, and at most {MOST_REDONE:,} are redone in higher "
+                "precision: pass fewer, or write the formula without the subtraction"
+            )
+        old, steps, shape = self[slot], self.program.steps, np.shape(doubtful)
+        value, sign, log, error = (
+            np.array(np.broadcast_to(part, shape), float)
+            for part in (old.value, old.sign, old.log, self.errors[slot])
+        )
+        leaves = {  # an input's own digits are exact, and an integral cannot be redone
+            x: (
+                self[x].broadcast_to(shape),
+                np.broadcast_to(self.errors[x] if steps[x].variable else 0, shape),
+            )
+            for x in self.program.plan(slot)
+            if x in self.errors and not steps[x].operation
+        }
+        for index in map(tuple, np.argwhere(doubtful)):
+            known = {
+                x: partial(high_precision.from_wide, at[index], float(off[index]))
+                for x, (at, off) in leaves.items()
+            }
+            ends = high_precision.enclose(
+                self.program, known, slot, width=1e-17, most_bits=self.accuracy.most_bits
+            )
+            width = float(high_precision.log_width(ends))
+            if ends and width < np.inf:
+                new = high_precision.to_wide(ends[self.upward])
+                value[index], sign[index], log[index] = new.value, new.sign, new.log
+                error[index] = 0.0 if ends[0] == ends[1] == float(new.value) else width + rounding_of(new)
+        self._values[slot], self.errors[slot] = Wide.from_parts(value[()], sign[()], log[()]), error
+
+    def _error(self, slot: Slot) -> Array:
+        step, result = self.program.steps[slot], self[slot]
+        if step.kind == "input":
+            return 0.0 if result.exact is None else rounding_of(result)
+        if step.constant is not None:
+            is_half = step.constant.is_Rational and step.constant.q in (1, 2) and abs(result.value) < 2**51
+            return 0.0 if is_half or np.isinf(result.log) else rounding_of(result)
+        if step.kind == "integral":
+            return self._error_from_limits(*step.operands[1:]) + 8 * rounding_of(result)
+        return error_of(
+            step.kind, [self[x] for x in step.operands], [self.errors[x] for x in step.operands], result
+        )
+
+    def _error_from_limits(self, low: Slot, high: Slot) -> Array:
+        """An integral's error grows as its limits close in, as n and n + 1 do."""
+        program, a, b, error = self.program, self[low], self[high], self.errors[low] + self.errors[high]
+        if program.searched & (program.needs(low) | program.needs(high)):  # a search may empty the range
+            return error
+        width = np.where(a.sign == b.sign, np.abs(b.log - a.log), np.inf)
+        absorbed = ("add" in (program.steps[low].kind, program.steps[high].kind)) & (error > 0)
+        relative = 2 * (error + log_rounding(a) + log_rounding(b)) / width
+        return error + np.where(width > 0, relative, np.where(absorbed, np.inf, 0.0))
+
+    def _is_exact(self, slot: Slot) -> Array:
+        """Where a step has no error at all: simple arithmetic, and f(x) − f(y) at x = y."""
+        steps, step = self.program.steps, self.program.steps[slot]
+        if not step.operation or len(step.operands) != 2:
+            return np.False_
+        exact = is_exact(step.kind, [self[x] for x in step.operands], self[slot])
+        exact = exact & (self.errors[step.operands[0]] == 0) & (self.errors[step.operands[1]] == 0)
+        for a, b in (step.operands, step.operands[::-1]) if step.kind == "add" else ():
+            if steps[b].kind == "multiply" and steps[steps[b].operands[0]].constant == -1:
+                exact = exact | self._are_equal(a, steps[b].operands[1], depth=4)
+        return exact
+
+    def _are_equal(self, a: Slot, b: Slot, *, depth: int) -> Array:
+        """Where two steps are the same function of the same numbers."""
+        first, second, x, y = self.program.steps[a], self.program.steps[b], self[a], self[b]
+        same = (a == b) | (
+            (self.errors[a] == 0) & (self.errors[b] == 0) & (x.value == y.value) & x.fits & y.fits
+        )
+        if depth and first.operation and first.operands and first.operation is second.operation:
+            pairs = zip(first.operands, second.operands, strict=True)
+            same = same | reduce(np.logical_and, [self._are_equal(*pair, depth=depth - 1) for pair in pairs])
+        return same
+
+    def _integrand(self, variable: str, slot: Slot) -> quadrature.Integrand:
+        accuracy = Accuracy(max(self.accuracy.tolerance, 1e-6), min(self.accuracy.most_bits, 2048))
+
+        def at(points: Wide) -> Wide:
             inputs, shape = {**self.inputs, variable: points}, np.shape(points.value)
-            return refined(self.program, inputs, shape, [integrand], accuracy, upward=self.upward)[0][0]
+            return refined(self.program, inputs, shape, [slot], accuracy, upward=self.upward)[0][0]
 
-        return quadrature.integrate(heights, self[low], self[high], self.shape)
+        def highest(a: Wide, b: Wide) -> Wide:
+            return intervals.enclose(self, {variable: (wide.minimum(a, b), wide.maximum(a, b))}, slot)[1]
 
-
-def _doubts(
-    state: _RefinedIntegrands, targets: Sequence[Slot], settled: Mapping[Slot, Array], only: Array
-) -> tuple[Errors, Array]:
-    """The errors of all steps, and where each target's is too large."""
-    for careful in (False, True):
-        errors = Errors(state, targets, settled, careful=careful)
-        doubts = [errors.beyond(slot, state.accuracy.tolerance) for slot in targets]
-        if not any(map(np.any, doubts)):
-            return errors, np.False_
-    return errors, np.array([np.broadcast_to(doubt & only, state.shape) for doubt in doubts])
-
-
-def _settle_shared_steps(state: _RefinedIntegrands, errors: Errors) -> dict[Slot, Array]:
-    """Redo once what many settings share, such as 2L/3 − 2/3 in a sweep over n. Returns the new errors."""
-    steps = state.program.steps
-    sizes = {slot: np.size(state[slot].value) for slot in errors.of}
-    shared = {x for slot in sizes for x in steps[slot].operands if sizes.get(x, np.inf) < sizes[slot]}
-    values, settled = {}, {}
-    for slot in shared:
-        shape = np.shape(state[slot].value)
-        error, changes = np.array(np.broadcast_to(errors.of[slot], shape)), {}
-        for index in _places(errors.beyond(slot, state.accuracy.tolerance / 100) & np.ones(shape, bool)):
-            (interval,) = _redone(state, errors, (0,) * (len(state.shape) - len(shape)) + index, [slot])
-            if _is_within(interval, _NARROW):
-                changes[index] = x = to_wide(interval[0])
-                error[index] = 0.0 if interval[0] == interval[1] == float(x.value) else rounding_of(x)
-        if changes:
-            values[slot], settled[slot] = _changed(state[slot], changes), error
-    state.fix(values)
-    return settled
-
-
-def _places(doubtful: Array) -> list[Index]:
-    if (count := np.sum(doubtful)) > MOST_REDONE:
-        raise InputError(
-            f"rounding spoils {count:,} settings, and at most {MOST_REDONE:,} are redone in higher "
-            "precision: pass fewer, or write the formula without the subtraction"
-        )
-    return list(map(tuple, np.argwhere(doubtful)))
-
-
-def _changed(old: Wide, changes: Mapping[Index, Wide]) -> Wide:
-    value, sign, log = map(np.array, (old.value, old.sign, old.log))
-    for index, x in changes.items():
-        value[index], sign[index], log[index] = x.value, x.sign, x.log
-    return Wide.from_parts(value[()], sign[()], log[()])
-
-
-def _redone(state: _RefinedIntegrands, errors: Errors, index: Index, targets: list[Slot]) -> list[Interval]:
-    """Intervals around the targets at one setting, as narrow as floats can tell if the precision allows."""
-    program, shape = state.program, state.shape
-    known = {
-        slot: partial(
-            from_wide,
-            state[slot].broadcast_to(shape)[index],
-            float(np.broadcast_to(error, shape)[index]) if program.steps[slot].kind == "integral" else 0.0,
-        )
-        for slot, error in errors.of.items()
-        if program.steps[slot].kind in ("input", "integral")
-    }
-    for found in high_precision.narrowing(program, known, targets, most_bits=state.accuracy.most_bits):
-        if all(_is_within(interval, _NARROW) for interval in found):
-            break
-    return found
-
-
-def _is_within(interval: Interval, width: float) -> bool:
-    """Past the float range only the logarithm is kept, so there the width is measured against that."""
-    with mpmath.workprec(53):
-        found = log_width(interval)
-        return bool(found <= width or found < _NARROW * abs(mpmath.log(abs(interval[0]))) < mpmath.inf)
+        return super()._integrand(variable, slot)._replace(at=at, highest=highest, tolerance=1e-6)

@@ -81,6 +81,7 @@ class Wide:
 
 
 Operation = Callable[..., Wide]
+NAN = Wide(np.float64("nan"))
 
 
 def watching_range() -> AbstractContextManager[Any]:

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import pytest
 import sympy
@@ -118,3 +119,11 @@ def test_no_exponent_is_invented_for_a_factor_that_has_none(factor, log_power, s
 
 def test_a_term_that_takes_over_beyond_the_search_makes_the_rate_inexact():
     assert not risk_from(1e15 + log(n)).rate("n").exact
+
+
+def test_a_rate_under_two_searches_and_an_integral_needs_little_memory():
+    chained = bounds.excess_risk(d * log(1 + 1 / eps), method="chained", d=9, sigma=1, D=2, train_excess=0)
+    tracemalloc.start()
+    rate, peak = chained.rate("n"), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert rate == Rate(-1, 1) and peak < 100e6

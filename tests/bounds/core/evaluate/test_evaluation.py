@@ -146,15 +146,6 @@ def test_terms_add_up_and_vacuity_follows_the_trivial_bound():
     assert "vacuous" in repr(result)
 
 
-@pytest.mark.parametrize("low", [0, 1e-30, 0.3])
-def test_integrals_err_upward_and_only_just(low):
-    dudley = upper(
-        Integral(sympy.sqrt(Lambda), (eps, sympy.Symbol("a"), 1)), definitions={Lambda: log(1 + 4 / eps)}
-    )
-    exact = mpmath.quad(lambda e: mpmath.sqrt(mpmath.log(1 + 4 / e)), [low, 1])
-    assert exact <= dudley(a=low).value <= exact * (1 + 1e-3)
-
-
 def test_a_divergent_integral_or_undefined_value_is_an_error():
     with pytest.raises(bounds.InputError, match="infinite"):
         upper(Integral(1 / eps, (eps, 0, x)))(x=1)

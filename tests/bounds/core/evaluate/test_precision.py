@@ -201,3 +201,11 @@ def test_random_nested_formulas_agree_with_mpmath_in_value_and_rate(seed):
     left = true_log10([10**100, 10**300], 4000) - rate.power * digits - rate.log_power * np.log10(digits)
     # A log power that is off by 1/4 would leave 0.12.
     assert not rate.exact or abs(left[1] - left[0]) < 0.06
+
+
+def test_erfc_is_evaluated_and_inverted_at_any_size():
+    tail = upper(sympy.erfc(sqrt(n / x)))
+    assert tail(n=1e30, x=1).log10 == pytest.approx(-1e30 / math.log(10))
+    assert tail.solve("n", target=0.1, x=100) == math.ceil(100 * mpmath.erfinv(0.9) ** 2) == 136
+    assert tail.rate("n", x=100).power == -math.inf
+    assert upper(sympy.erf(1 / n)).rate("n").power == -1
