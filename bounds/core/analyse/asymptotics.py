@@ -51,7 +51,7 @@ def rate(bound: Statement, name: str, toward_zero: bool) -> Rate:
     if floor and (found is None or found[:2] == (0, 0)):
         # What moves tends to a constant, which the steady terms may cancel, as in e^(1/n) − 1.
         whole = limit.exponents(formula.total)
-        if found is None or (whole and whole[:2] != (0, 0)):
+        if found is None or whole is None or whole[:2] != (0, 0):
             found, floor = whole, ()
     if found is None:
         raise InputError(

@@ -201,8 +201,10 @@ def _power(base: Any, exponent: Any) -> Any:
 
 def _hurwitz(s: Any, a: Any) -> Any:
     """mpmath's error is absolute, and at a whole number a it would sieve the primes up to a."""
+    if s > 1 and (a / (s + 3)) ** 4 > 1 / mpmath.eps:  # three terms of Euler–Maclaurin have every digit
+        return _power(a, 1 - s) * (1 / (s - 1) + 1 / (2 * a) + s / (12 * a * a))
     extra = (abs(s) + 1) * _magnitude(a) + 20
-    if extra > 2000:
+    if mpmath.mp.prec + extra > 1200:
         raise OverflowError
     with mpmath.extraprec(int(extra)):
         return mpmath.zeta(s, a * (1 + 4 * mpmath.eps))
@@ -213,7 +215,7 @@ def _series(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*arguments: Any) -> Any:
         size = max(map(_magnitude, arguments))
-        if size > 8000 or mpmath.mp.prec > 2100 + 8 * size:
+        if size > 8000 or mpmath.mp.prec > 3600 + 8 * size:
             raise OverflowError
         with mpmath.extraprec(size):  # so that a sum such as n − k + 1 is exact
             return function(*arguments)
@@ -241,7 +243,7 @@ _FUNCTIONS: dict[str, Any] = {
     "log1p": mpmath.log1p,
     "tanh": lambda x: mpmath.sign(x) if abs(x) > mpmath.mp.prec else mpmath.tanh(x),
     "erfc": _series(lambda x: mpmath.erfc(x) if abs(x) < 1e100 else None),
-    "zeta": _series(_hurwitz),
+    "zeta": _hurwitz,
     **{
         name: _series(getattr(mpmath, name)) for name in ("erf", "gamma", "loggamma", "factorial", "binomial")
     },

@@ -24,14 +24,11 @@ _CONDITION_NUMBERS: dict[str, Callable[[Wide, Wide], Array]] = {
     "log": lambda x, f: 1 / np.abs(x.log),
     "log1p": lambda x, f: 1.0 if _is_nonnegative(x) else np.where(x.sign < 0, 1 / (1 + x.value), 1.0),
     "erfc": lambda x, f: np.where(f.log == -np.inf, 1.0, 1 + 2 * np.maximum(x.value, 0) ** 2),
-    "zeta": lambda s, f: 2 * np.abs(f.log) + s.value + s.value / np.abs(s.value - 1),
     "loggamma": lambda x, f: np.where(x.sign < 0, np.inf, 2 + 20 * np.exp(-f.log)),
     "gamma": lambda x, f: np.where(x.sign < 0, np.inf, 20 + 2 * np.abs(f.log)),
     "factorial": lambda x, f: np.where(x.sign < 0, np.inf, 20 + 2 * np.abs(f.log)),
-    # The library subtracts logarithms of factorials, unless one of them is far smaller.
-    "binomial": lambda x, f: np.where(x.sign < 0, np.inf, np.minimum(x.value, 1e6 * f.log) * (1 + x.log)),
 }
-_AMPLIFY_THEIR_OWN_ROUNDING = ("zeta", "loggamma", "gamma", "factorial", "binomial")
+_AMPLIFY_THEIR_OWN_ROUNDING = ("loggamma", "gamma", "factorial")
 
 
 def error_of(kind: str, operands: list[Wide], errors: list[Array], result: Wide) -> Array:
@@ -61,6 +58,14 @@ def error_of(kind: str, operands: list[Wide], errors: list[Array], result: Wide)
         of_exponent = _times(np.expm1(errors[1]), np.abs(result.log)) if np.any(errors[1]) else 0.0
         amplified = _times(errors[0], np.abs(operands[1].value)) + of_exponent
         return np.where(np.isinf(operands[0].log) | (result.log == -np.inf), error, amplified) + own
+    if kind == "zeta":
+        s, start = operands[0].value, operands[1]
+        of_power = _times(np.expm1(errors[0]), s * (np.abs(start.log) + 1 / np.abs(s - 1)) + 1)
+        return of_power + _times(errors[1], s) + log_rounding(result) + LIBRARY
+    if kind == "binomial":  # the library subtracts logarithms of factorials, unless one is far smaller
+        n, k = operands[0], np.abs(operands[1].value)
+        size = np.where(k < 20, k, np.minimum(n.value, 1e6 * k)) * (1 + np.abs(n.log))
+        return np.where(n.sign < 0, np.inf, (np.expm1(error) + ROUNDING) * size + LIBRARY)
     if kind in _AMPLIFY_THEIR_OWN_ROUNDING:
         error = error + ROUNDING
     if kind not in _CONDITION_NUMBERS:

@@ -64,8 +64,12 @@ def test_a_slower_factor_is_admitted():
 
 @pytest.mark.parametrize(
     ("bound", "name"),
-    [(upper(rank, assumptions=[rank <= d]), "rank"), (upper(1 - n), "n")],
-    ids=range(2),
+    [
+        (upper(rank, assumptions=[rank <= d]), "rank"),
+        (upper(1 - n), "n"),
+        (upper(sympy.zeta(n + 1) - 1), "n"),
+    ],
+    ids=range(3),
 )
 def test_a_limit_that_cannot_be_reached_is_an_error(bound, name):
     with pytest.raises(bounds.InputError, match="no rate"):
@@ -121,6 +125,7 @@ def test_a_term_that_takes_over_beyond_the_search_makes_the_rate_inexact():
     assert not risk_from(1e15 + log(n)).rate("n").exact
 
 
+@pytest.mark.verify
 def test_a_rate_under_two_searches_and_an_integral_needs_little_memory():
     chained = bounds.excess_risk(d * log(1 + 1 / eps), method="chained", d=9, sigma=1, D=2, train_excess=0)
     tracemalloc.start()
