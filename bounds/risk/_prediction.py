@@ -1,4 +1,4 @@
-"""The risk of least squares, predicted from a Fisher spectrum. Derivation: docs/theory/prediction.md."""
+"""Excess risk, predicted from a Fisher spectrum. Derivation: docs/theory/prediction.md."""
 
 from collections.abc import Iterable
 from typing import Any, cast
@@ -7,10 +7,10 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
-from bounds.core import Bound, InputError, Note, Special
+from bounds.core import Bound, InputError, Note, Special, unknown
 from bounds.core.evaluate.wide import Array
 from bounds.core.symbols import n, sigma
-from bounds.risk._symbols import INDEPENDENT, SCALAR
+from bounds.risk._symbols import INDEPENDENT
 
 MOST_DIRECTIONS = 5000
 SIGNAL_MARGIN = 100
@@ -19,6 +19,19 @@ SAMPLE_MARGIN = 4
 """It is also doubtful below this many samples a parameter. There a linear model's risk is 4/3 of it."""
 
 _P_EFF = sympy.Symbol("P_eff", nonnegative=True)
+_LOSSES = {
+    "squared": (
+        "least squares",
+        r"\mathbb{E}\,\|\hat f - f^*\|^2",
+        "labels are f*(X) plus independent noise of standard deviation σ",
+    ),
+    "cross-entropy": (
+        "maximum likelihood",
+        r"\mathbb{E}\,\mathrm{KL}(p^* \,\|\, \hat p)",
+        "labels are drawn from the softmax of f*(X)",
+    ),
+}
+"""By loss: the method's name, the risk in LaTeX, and what is assumed of the labels."""
 
 
 class SpectralSum(Special):
@@ -66,13 +79,14 @@ class RiskPrediction(Bound):
     spectrum: Array
     """The eigenvalues of the Fisher matrix, largest first."""
     _doubts: tuple[Note, ...]
+    _estimation: sympy.Expr
 
     @property
     def gap(self) -> Bound:
-        """The predicted train-test gap, as a Bound in ``n``. It is twice the predicted excess risk."""
+        """The predicted train-test gap, as a Bound in ``n``. It is twice the estimation error."""
         return self._sibling(
-            2 * self.expr,
-            title="Predicted train-test gap of least squares",
+            2 * self._estimation,
+            title="Predicted train-test gap",
             lhs=r"\mathbb{E}\,[R(\hat f) - R_n(\hat f)]",
             quantity="train-test gap",
         )
@@ -127,21 +141,36 @@ class RiskPrediction(Bound):
 
 
 def fisher_prediction(
-    spectrum: ArrayLike, /, *, signal_variance: float, doubts: Iterable[str] = (), **values: Any
+    spectrum: ArrayLike,
+    /,
+    *,
+    signal_variance: float,
+    doubts: Iterable[str] = (),
+    loss: str = "squared",
+    unlimited: ArrayLike = False,
+    labels: float = 1,
+    misfit: float = 0,
+    **values: Any,
 ) -> RiskPrediction:
-    """Predict the mean excess risk of least squares from the eigenvalues of a Fisher matrix.
+    """Predict the mean excess risk of a fit from the eigenvalues of a Fisher matrix.
 
-    The prediction is σ²·P_eff/n, with P_eff = Σ nλ/(nλ + σ²). It is no bound, and nothing in it is fitted.
+    For least squares it is σ²·P_eff/n, with P_eff = Σ nλ/(nλ + σ²). For cross-entropy it is P_eff/(2n), with
+    σ = 1 in P_eff. It is no bound, and nothing in it is fitted.
 
     Args:
-        spectrum: The eigenvalues λ of E ∇f ∇fᵀ at the true function f*, zeros included, with each weight in
-            units of its norm bound.
-        signal_variance: The variance of f*, which decides where the prediction is doubtful.
+        spectrum: The eigenvalues λ of one example's Fisher matrix at the true function f*, zeros included,
+            with each weight in units of its norm bound.
+        signal_variance: What f* gains over a constant, in loss. It decides where the prediction is doubtful.
         doubts: Further reasons to doubt it at every ``n``.
-        **values: Keywords to fix: ``sigma`` or ``n``.
+        loss: ``"squared"`` or ``"cross-entropy"``.
+        unlimited: For all eigenvalues or for each, whether no norm bound holds its direction. Such a
+            direction counts as 1 unless λ = 0.
+        labels: The labels of one example. The risk is their mean.
+        misfit: The excess risk that training leaves at any ``n``. It is added, and acts as noise too.
+        **values: Keywords to fix: ``n``, or ``sigma`` for least squares.
 
     Returns:
-        A Bound in ``n`` and ``sigma`` whose side is "approximate".
+        A Bound in ``n``, and in ``sigma`` for least squares, whose side is "approximate".
 
     Example:
         >>> import bounds
@@ -149,6 +178,59 @@ def fisher_prediction(
         >>> round(risk(n=1000).value, 5), int(risk.solve("n", target=1e-4))
         (0.002, 20000)
     """
+    if loss not in _LOSSES:
+        raise InputError(unknown("loss", loss, _LOSSES))
+    eigenvalues = _checked_spectrum(spectrum)
+    for name, number in {"signal_variance": signal_variance, "misfit": misfit, "labels": labels}.items():
+        least = int(name == "labels")
+        if finite_array(number, name).ndim or number < least:
+            raise InputError(f"{name} must be one number, at least {least}, not {number!r}")
+    if np.shape(unlimited) not in ((), eigenvalues.shape):
+        raise InputError("unlimited must be True or False, or one of them for each eigenvalue")
+    is_free = np.broadcast_to(np.asarray(unlimited, bool), eigenvalues.shape)
+    is_squared = loss == "squared"
+    noise = sigma**2 + misfit if is_squared else sympy.S.One
+    shrunk = eigenvalues[(eigenvalues > 0) & ~is_free].tolist()
+    count = sympy.Integer(np.count_nonzero(eigenvalues[is_free]))
+    if shrunk:
+        count += effective_dimension(noise / n, *sorted(shrunk, reverse=True))
+    estimation = (noise if is_squared else sympy.S.Half) * _P_EFF / (n * labels)
+    reasons = (
+        Note(
+            "doubtful: the noise is large beside the signal, so the fit can stray far from f* and do worse",
+            when=estimation > float(signal_variance) / SIGNAL_MARGIN,
+        ),
+        Note(
+            f"doubtful: fewer than {SAMPLE_MARGIN} samples for each of {len(eigenvalues):,} parameters",
+            when=n * labels < SAMPLE_MARGIN * len(eigenvalues),
+        ),
+        *(Note(f"doubtful: {reason}") for reason in doubts),
+    )
+    method, lhs, label_law = _LOSSES[loss]
+    prediction = RiskPrediction(
+        "risk.fisher_prediction",
+        misfit + estimation,
+        definitions=[(_P_EFF, count)],
+        title=f"Predicted excess risk of {method}",
+        lhs=lhs,
+        quantity="excess risk",
+        side="approximate",
+        holds="in expectation",
+        origin="derived",
+        assumptions=[
+            INDEPENDENT,
+            *[sigma > 0] * is_squared,
+            f"{label_law}, and f* is in the class",
+            f"{method} is run to its minimum" + (", with each norm held to its bound" if shrunk else ""),
+        ],
+        notes=reasons,
+    )
+    prediction.spectrum = np.sort(eigenvalues)[::-1]
+    prediction._doubts, prediction._estimation = reasons, estimation
+    return cast(RiskPrediction, prediction.given(**values))
+
+
+def _checked_spectrum(spectrum: ArrayLike) -> Array:
     eigenvalues = finite_array(spectrum, "the spectrum")
     if eigenvalues.ndim != 1 or not 0 < len(eigenvalues) <= MOST_DIRECTIONS:
         raise InputError(
@@ -156,43 +238,7 @@ def fisher_prediction(
         )
     if eigenvalues.max() <= 0 or eigenvalues.min() < -1e-6 * eigenvalues.max():
         raise InputError("the spectrum must have a positive eigenvalue, and no negative one")
-    variance = finite_array(signal_variance, "signal_variance")
-    if variance.ndim or variance < 0:
-        raise InputError(f"signal_variance must be one number, at least 0, not {signal_variance!r}")
-    eigenvalues = np.sort(eigenvalues.clip(0))[::-1]
-    risk = sigma**2 * _P_EFF / n
-    reasons = (
-        Note(
-            "doubtful: the noise is large beside the signal, so the fit can stray far from f* and do worse",
-            when=risk > float(variance) / SIGNAL_MARGIN,
-        ),
-        Note(
-            f"doubtful: fewer than {SAMPLE_MARGIN} samples for each of {len(eigenvalues):,} parameters",
-            when=n < SAMPLE_MARGIN * len(eigenvalues),
-        ),
-        *(Note(f"doubtful: {reason}") for reason in doubts),
-    )
-    prediction = RiskPrediction(
-        "risk.fisher_prediction",
-        risk,
-        definitions=[(_P_EFF, effective_dimension(sigma**2 / n, *eigenvalues[eigenvalues > 0].tolist()))],
-        title="Predicted excess risk of least squares",
-        lhs=r"\mathbb{E}\,\|\hat f - f^*\|^2",
-        quantity="excess risk",
-        side="approximate",
-        holds="in expectation",
-        origin="derived",
-        assumptions=[
-            INDEPENDENT,
-            SCALAR,
-            sigma > 0,
-            "labels are f*(X) plus noise of standard deviation σ, and f* is in the class",
-            "least squares is run to its minimum, with each weight held to about its unit",
-        ],
-        notes=reasons,
-    )
-    prediction.spectrum, prediction._doubts = eigenvalues, reasons
-    return cast(RiskPrediction, prediction.given(**values))
+    return eigenvalues.clip(0)
 
 
 def finite_array(numbers: ArrayLike, role: str) -> Array:

@@ -1,15 +1,15 @@
 """The directions in which each weight tensor may move, in units of its size."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from bounds.core import InputError, unknown
+from empirical.inputs.numbers import COUNT, POSITIVE
 
 _TOLERANCE = 1e-3
 
@@ -19,6 +19,9 @@ class Coordinates:
     """One tensor's unit and, under a rank constraint, the tangent space of the matrices of that rank."""
 
     unit: float
+    directions: int
+    is_free: bool
+    """Whether no bound holds its norm. The unit is then its present norm, and only steadies the numbers."""
     tangent: tuple[Tensor, Tensor, Tensor] | None = None
     """The left and right singular bases, and a mask of the entries in them that may move."""
     above_rank: bool = False
@@ -27,21 +30,22 @@ class Coordinates:
     def of(cls, weight: Tensor, scale: float | None, rank: int | None) -> "Coordinates":
         matrix = weight.detach().cpu().double().reshape(len(weight) if weight.ndim else 1, -1)
         values = torch.linalg.svdvals(matrix)
-        # A tensor of zeros, such as a fresh bias, is still free to move.
-        unit = scale or float(values[0]) or 1.0
+        # A tensor of about zero, such as a bias, is still free to move.
+        unit = scale or (float(values[0]) if values[0] > _TOLERANCE else 1.0)
         if rank is None or rank >= len(values):
-            return cls(unit)
+            return cls(unit, weight.numel(), scale is None)
         left, _, right = torch.linalg.svd(matrix)
-        free = (torch.arange(len(left))[:, None] < rank) | (torch.arange(len(right)) < rank)
-        return cls(unit, (left, right, free), bool(values[rank] > _TOLERANCE * values[0]))
+        moves = (torch.arange(len(left))[:, None] < rank) | (torch.arange(len(right)) < rank)
+        above_rank = bool(values[rank] > _TOLERANCE * values[0])
+        return cls(unit, int(moves.sum()), scale is None, (left, right, moves), above_rank)
 
     def express(self, gradients: Tensor) -> Tensor:
         """Gradients (m, *shape) as (m, directions)."""
         gradients = self.unit * gradients.cpu().double()
         if self.tangent is None:
             return gradients.reshape(len(gradients), -1)
-        left, right, free = self.tangent
-        return (left.T @ gradients @ right.T)[:, free]
+        left, right, moves = self.tangent
+        return (left.T @ gradients @ right.T)[:, moves]
 
 
 def coordinates_of(weights: Mapping[str, Tensor], scales: Any, ranks: Any) -> dict[str, Coordinates]:
@@ -50,12 +54,9 @@ def coordinates_of(weights: Mapping[str, Tensor], scales: Any, ranks: Any) -> di
         "scales", dict.fromkeys(weights, scales) if isinstance(scales, Real) else scales, weights
     )
     ranks = _by_name("ranks", ranks, weights)
-    for name, scale in scales.items():
-        if isinstance(scale, bool) or not isinstance(scale, Real) or not 0 < float(scale) < math.inf:
-            raise InputError(f"the scale of {name} must be a finite number above 0, not {scale!r}")
-    for name, rank in ranks.items():
-        if isinstance(rank, bool) or not isinstance(rank, Integral) or rank < 1:
-            raise InputError(f"the rank of {name} must be a whole number, at least 1, not {rank!r}")
+    POSITIVE.check(**{f"the scale of {name}": scale for name, scale in scales.items()})
+    COUNT.check(**{f"the rank of {name}": rank for name, rank in ranks.items()})
+    for name in ranks:
         if weights[name].ndim != 2:
             raise InputError(f"{name} has shape {tuple(weights[name].shape)}, and only a matrix has a rank")
     return {

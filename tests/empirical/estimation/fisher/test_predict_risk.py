@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import rel_entr
+from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import bounds
@@ -109,6 +111,78 @@ def test_it_says_what_it_could_not_measure():
     assert broken(n=1e6).notes == ("doubtful: 0.weight is above its stated rank",)
 
 
+def test_without_scales_it_predicts_plain_least_squares():
+    """Features of size 0.001 cost as much as any, unless a norm bound keeps their weights small."""
+    model = nn.Linear(20, 1).double()
+    sizes = np.where(np.arange(20) < 2, 1, 1e-3)
+    generator = np.random.default_rng(0)
+    x, noise = generator.normal(size=(200, 1000, 21)), 0.5 * generator.normal(size=(200, 1000, 1))
+    measured = (np.linalg.solve(x.mT @ x, x.mT @ noise) ** 2).sum(1).mean()  # no scale changes it
+    inputs = x[0, :, :20] * sizes
+    assert empirical.predict_risk(model, inputs, sigma=0.5)(n=1000).value == pytest.approx(measured, rel=0.07)
+    # With a ridge on the weights alone, P_eff is the trace of the hat matrix.
+    design = np.c_[inputs + 1, np.ones(1000)]
+    gram, ridge = design.T @ design, 0.25 / 2**2 * np.diag([1] * 20 + [0])
+    held = empirical.predict_risk(model, inputs + 1, sigma=0.5, scales={"weight": 2})
+    assert held.effective_parameters(n=1000) == pytest.approx(np.trace(np.linalg.solve(gram + ridge, gram)))
+
+
+def test_targets_give_the_noise_and_show_an_under_fitted_model():
+    model, x = nn.Linear(4, 1), torch.randn(4000, 4)
+    y = model(x).detach()[:, 0] + 0.1 * torch.randn(4000)
+    for options in ({}, {"sigma": 0.1}):
+        fitted = empirical.predict_risk(model, (x, y), **options)
+        assert fitted(n=1000).value == pytest.approx(0.01 * 5 / 1000, rel=0.07) and not fitted.doubtful(
+            n=1000
+        )
+        stopped_early = empirical.predict_risk(model, x, y + 0.2 * x[:, 0], **options)
+        assert stopped_early(n=1000).value == pytest.approx(0.04, rel=0.1)
+        assert "under-fitted" in stopped_early(n=1000).notes[-1]
+    too_small = empirical.predict_risk(model, (x, y + 0.2 * x[:, 0] * x[:, 1]), sigma=0.1)
+    assert too_small(n=1000).value == pytest.approx(0.04, rel=0.15)
+    with pytest.raises(bounds.InputError, match=r"0\.0[34]"):
+        too_small.solve("n", target=0.001)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_logits_against_fitted_logistic_regressions(outputs):
+    teacher, test = nn.Linear(4, outputs), torch.randn(2000, 4)
+
+    @torch.no_grad()
+    def law(x):
+        return torch.distributions.Categorical(logits=nn.functional.pad(teacher(x), (int(outputs == 1), 0)))
+
+    def divergence_of_a_fit():
+        x = torch.randn(500, 4)
+        fitted = LogisticRegression(C=1e6).fit(x, law(x).sample()).predict_proba(test)
+        return rel_entr(law(test).probs.numpy(), fitted).sum(1).mean()
+
+    measured = np.mean([divergence_of_a_fit() for _ in range(60)])
+    risk = empirical.predict_risk(teacher, test, loss="cross-entropy")
+    assert risk(n=500).value == pytest.approx(measured, rel=0.2) and risk.keywords == ("n",)
+    assert empirical.predict_risk(teacher, test, law(test).sample())(n=500).value == risk(n=500).value
+    assert empirical.predict_risk(teacher, test, (test[:, 0] > 0).long())(n=500).value > 0.1
+
+
+def test_a_label_at_each_position_counts_and_padding_does_not():
+    model, ids = nn.Embedding(5, 5), torch.randint(5, (2000, 8))
+    labels = torch.distributions.Categorical(logits=model(ids)).sample()
+    assert empirical.predict_risk(model, ids)(n=100).value == pytest.approx(5 * 4 / (2 * 800))
+    labels[:, 2:] = -100
+    assert empirical.predict_risk(model, ids, labels)(n=100).value == pytest.approx(5 * 4 / (2 * 200))
+    p = model.weight.detach().softmax(1)
+    exact = torch.linalg.eigvalsh(8 / 5 * (p.diag_embed() - p[:, :, None] * p[:, None])).flatten().sort()[0]
+    assert empirical.predict_risk(model, ids, scales=1).spectrum[::-1] == pytest.approx(exact, abs=0.08)
+
+
+def test_an_embedding_with_max_norm_is_left_as_it_was():
+    model = nn.Sequential(nn.Embedding(5, 3, max_norm=0.5), nn.Flatten(), nn.Linear(6, 1))
+    before = model[0].weight.detach().clone()
+    with pytest.raises(bounds.InputError, match="changes while the model is evaluated"):
+        empirical.predict_risk(model, torch.randint(5, (100, 2)), sigma=0.1)
+    assert torch.equal(before, model[0].weight)
+
+
 def test_inference_mode_is_named():
     with torch.inference_mode(), pytest.raises(bounds.InputError, match="inference_mode"):
         empirical.predict_risk(nn.Linear(3, 1), torch.randn(20, 3), sigma=1)
@@ -130,10 +204,14 @@ def test_inference_mode_is_named():
         ({"inputs": torch.full((20, 3), torch.nan)}, "not finite"),
         ({"inputs": torch.ones(1, 3)}, "2 to 1,000,000"),
         ({"inputs": [["a"], ["b"]]}, "tensors or numpy arrays"),
+        ({"sigma": None}, "needs sigma or targets"),
+        ({"loss": "cross-entropy"}, "sigma is for regression"),
+        ({"loss": "hinge"}, "hinge"),
+        ({"sigma": None, "inputs": torch.randn(5, 3), "targets": torch.randn(5)}, "pass sigma"),
         ({"sigma": 0}, "sigma"),
         ({"sigma": -1}, "sigma"),
         ({"scales": {"wieght": 1}}, "weight"),
-        ({"scales": {"weight": 0}}, "above 0"),
+        ({"scales": {"weight": 0}}, "a positive number"),
         ({"scales": 1e200}, "overflows"),
         ({"model": nn.LazyLinear(1)}, "lazy layer"),
         ({"ranks": 2}, "must map"),
