@@ -1,24 +1,25 @@
-"""``learning_curve``: its arguments, and the sweep that it runs."""
+"""`learning_curve` and `predict_curve`. They import torch when called, since redrawing needs none."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from bounds.core import InputError, unknown
+from empirical.estimation.curves.predicted import PredictedCurve, with_predictions
 from empirical.estimation.curves.result import LearningCurve
 from empirical.estimation.curves.verdicts import GUARANTEES
 from empirical.figures import style
-from empirical.sweeps.user_function import sweep
+from empirical.sweeps.pools import Workers
 
 if TYPE_CHECKING:
     from torch import nn
 
-_VERSION = 1
+_FROM_TWINS = ["n", "seed", "teacher_n", "predicted", "doubtful", "excess_risk", "excess_log10_bound"]
 
 
 def learning_curve(
@@ -29,22 +30,26 @@ def learning_curve(
     out: str | os.PathLike[str],
     seeds: int | Iterable[int] = 2,
     test: Any = None,
+    loss: str | Callable[..., Any] | None = None,
     delta: float = 0.05,
     guarantees: Iterable[str] = tuple(GUARANTEES),
+    twins: bool = True,
     train: Callable[..., Any] | None = None,
     train_picked: Callable[..., Any] | None = None,
     b: float | None = None,
     tolerance: float | None = None,
     sigma: float | None = None,
+    independent: bool = False,
+    pretrained: bool = False,
     jobs: int | None = None,
     executor: Executor | None = None,
     progress: bool = True,
 ) -> LearningCurve:
-    """Train a model at several sample sizes, and draw its test error under each guarantee that applies.
+    """Train a model at several sample sizes, and draw its test loss on a prediction and under guarantees.
 
-    Every guarantee gets the same n examples, and is drawn with the test error of the model that it is about.
-    Each run is stored as it ends, so calling again does only what is missing. Targets that are integers are
-    classes, and the loss is the error rate. Floats mean regression, with the squared error.
+    Every guarantee gets the same n examples, and is drawn with the test loss of the model that it is about.
+    The prediction is that of :func:`predict_curve`, from the middle size. Runs are stored, so calling again
+    does only what is missing.
 
     Args:
         make_model: A class or a function that takes no arguments and builds a new module.
@@ -53,21 +58,26 @@ def learning_curve(
         out: The results folder. It gets the table, and ``learning-curve.png`` and ``.pdf``.
         seeds: A count, or the seeds themselves.
         test: Test examples. By default a random fifth of ``data`` is set aside.
+        loss: ``"zero-one"``, ``"cross-entropy"``, ``"squared"``, or any other that :func:`certify` takes. By
+            default it is the error rate for classes, and the squared error for numbers.
         delta: The failure probability of each single bound.
         guarantees: Some of ``"class"``, ``"weight_code"``, ``"compression"`` and ``"held_out"``.
+        twins: Whether to train twins for the prediction, which takes one more training for each n.
         train: Your own ``train(model, inputs, targets)``, which trains a new model in place. The default is
             AdamW for 300 + n steps, or twice as many for regression.
         train_picked: Your own round of training for :func:`pick_to_learn`.
-        b: For regression, a cap on each squared error, chosen in advance. Every guarantee needs one.
+        b: A cap on each loss, chosen in advance. For regression every guarantee needs one.
         tolerance: For regression, the largest error that sample compression counts as right.
-        sigma: For regression, the noise level for :func:`predict_risk`. By default it is estimated from the
-            training residuals.
+        sigma: For regression, the noise level of the twins' labels. By default that of the test residuals.
+        independent: Vouch that every row is a draw of its own. By default rows with the same inputs count
+            once, and overlapping windows or a test set that shares many rows with ``data`` are refused.
+        pretrained: Vouch that a model which fits before training has never seen these examples.
         jobs: Worker processes, by default one per core.
         executor: Any ``concurrent.futures`` executor, in place of local workers.
         progress: Whether to show progress on stderr.
 
     Returns:
-        A :class:`~empirical.estimation.curves.LearningCurve`, with ``table``, ``exponent`` and ``figure``.
+        A :class:`~empirical.LearningCurve`, with ``table``, ``exponent`` and ``figure``.
 
     Raises:
         bounds.InputError: An n is above the data's size, a label is not one of the classes, the model is
@@ -78,55 +88,141 @@ def learning_curve(
     >>> with tempfile.TemporaryDirectory() as out:
     ...     curve = empirical.learning_curve(
     ...         lambda: torch.nn.Linear(2, 2), (x, x[:, 0] > 0), n=[40], out=out,
-    ...         seeds=1, guarantees=["class"], jobs=1,
+    ...         seeds=1, guarantees=["class"], twins=False, jobs=1,
     ...     )
     >>> curve
     error rate at n = 40 (one seed, δ = 0.05)
       test error          ...
       class bound         ...
     """
-    # These load torch, which redrawing a stored curve does not need.
-    from empirical.estimation.curves.planning import checked_plan, checked_sizes
-    from empirical.estimation.curves.trial import run_trial
-    from empirical.inputs.suspicions import warn_of
+    from empirical.estimation.curves import planning, running
+    from empirical.estimation.curves.twins import why_no_twins
 
-    asked = [
-        str(name).replace("-", "_") for name in ([guarantees] if isinstance(guarantees, str) else guarantees)
-    ]
-    for name in set(asked) - set(GUARANTEES):
-        raise InputError(unknown("guarantee", name, GUARANTEES))
-    plan, notes = checked_plan(
+    workers, folder = Workers(jobs, executor, None), Path(out).expanduser()
+    sizes, seeds = planning.checked_sizes(n), planning.checked_seeds(seeds)
+    plan = planning.checked_plan(
         make_model,
         data,
         test,
-        guarantees=tuple(name for name in GUARANTEES if name in asked),
+        loss=loss,
+        b=b,
+        pretrained=pretrained,
+        guarantees=_checked_guarantees(guarantees),
         delta=delta,
         train=train,
         train_picked=train_picked,
-        b=b,
         tolerance=tolerance,
         sigma=sigma,
+        independent=independent,
     )
-    sizes = checked_sizes(n, plan, has_own_test=test is not None)
-    warn_of(notes)
-    table = sweep(
-        partial(run_trial, plan),
-        grid={"n": sizes[::-1]},  # the longest runs first, so that the workers end together
-        seeds=seeds,
-        out=out,
-        version=_VERSION,
-        jobs=jobs,
-        executor=executor,
-        progress=progress,
-    ).sort_values(["n", "seed"], ignore_index=True)
-    # A curve of the runs that happened to survive would flatter.
-    if len(failed := table[table["status"] != "ok"]):
-        first = failed.iloc[0]
-        raise InputError(
-            f"{len(failed)} of {len(table)} runs failed, the first at n = {first['n']}: "
-            + first["failure"].removeprefix("InputError: ")
+    planning.check_enough_examples(sizes[-1], plan, has_own_test=test is not None)
+    studies = [running.measured_study(plan, sizes, seeds, folder)]
+    obstacle = why_no_twins(plan) if twins else None
+    if twins and not obstacle:
+        studies.append(
+            running.twins_study(plan, sizes[(len(sizes) - 1) // 2], sizes, seeds, folder / "twins")
         )
-    squared = "mean squared error" + ("" if b is None else f" (capped at {b:g})")
-    curve = LearningCurve(table=table, loss=squared if plan.regression else "error rate", delta=float(delta))
-    style.save(curve.figure, Path(out).expanduser() / "learning-curve")
+    table, *of_twins = running.tables_of(studies, workers, progress=progress)
+    running.check_all_ran(table)
+    for runs in of_twins:
+        try:
+            running.check_all_ran(runs)
+        except InputError as error:  # the measured curve stands without them
+            obstacle = f"among the twins, {error}"
+        else:
+            table = table.merge(with_predictions(runs)[_FROM_TWINS], on=["n", "seed"])
+            table = table.rename(columns={"predicted": "prediction", "doubtful": "prediction_doubtful"})
+    table = table.assign(prediction_note=obstacle) if obstacle else table
+    curve = LearningCurve(
+        table=table.sort_values(["n", "seed"], ignore_index=True), loss=plan.loss_in_words, delta=float(delta)
+    )
+    style.save(curve.figure, folder / "learning-curve")
     return curve
+
+
+def predict_curve(
+    make_model: Callable[[], nn.Module],
+    data: Any,
+    *,
+    n: Iterable[int],
+    test: Any = None,
+    loss: str | None = None,
+    train: Callable[..., Any] | None = None,
+    unlabelled: Any = None,
+    seeds: int | Iterable[int] = 1,
+    independent: bool = False,
+    out: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> PredictedCurve:
+    """Predict the test loss that more or fewer examples would give, from one model trained on your data.
+
+    That model is the teacher. A twin is a new model, trained in the same way on n labels that are drawn from
+    the teacher, so its excess risk E(n) can be measured. With n₀ real examples, the prediction is
+    loss(n₀) − E(n₀) + E(n). It cannot see a gain from patterns that the teacher has not begun to learn.
+
+    Args:
+        make_model: A class or a function that takes no arguments and builds a new module.
+        data: ``(inputs, targets)``, a Dataset or a DataLoader. The targets are numbers, classes or next
+            tokens. The teacher is trained on all of it.
+        n: The sample sizes to predict for.
+        test: Test examples. By default a random fifth of ``data`` is set aside.
+        loss: ``"zero-one"``, ``"cross-entropy"`` or ``"squared"``. By default it is the error rate for
+            classes, and the squared error for numbers.
+        train: Your own ``train(model, inputs, targets)``, as for :func:`learning_curve`.
+        unlabelled: Further inputs, for an n above the size of ``data``. A causal model of next tokens needs
+            none, since it writes its own text.
+        seeds: A count, or the seeds themselves. Each has its own teacher and twins.
+        independent: Vouch that every row is a draw of its own, as for :func:`learning_curve`.
+        out: A results folder, so that calling again does only what is missing.
+        jobs: Worker processes, by default one per core.
+        executor: Any ``concurrent.futures`` executor, in place of local workers.
+        progress: Whether to show progress on stderr.
+
+    Returns:
+        A :class:`~empirical.PredictedCurve`, whose ``table`` has ``n``, ``excess_risk`` and ``predicted``.
+
+    Raises:
+        bounds.InputError: An n needs more inputs than there are, the model sees later tokens, the targets
+            are not shifted, or a run fails.
+
+    >>> import torch, empirical
+    >>> x = torch.randn(2000, 20)
+    >>> def least_squares(model, inputs, targets):
+    ...     model.weight.data = torch.linalg.lstsq(inputs, targets).solution.T
+    >>> data = x[:400], x[:400, :1] + torch.randn(400, 1)
+    >>> empirical.predict_curve(
+    ...     lambda: torch.nn.Linear(20, 1, bias=False), data, n=[1600], unlabelled=x[400:],
+    ...     train=least_squares, jobs=1,
+    ... )
+    predicted mean squared error, from ... measured at n = 320
+      n = 1,600       ... (twins' excess risk 0.0...)...
+    """
+    from empirical.estimation.curves import planning, running
+    from empirical.estimation.curves.twins import why_no_twins
+
+    workers = Workers(jobs, executor, None)
+    sizes, seeds = planning.checked_sizes(n), planning.checked_seeds(seeds)
+    if callable(loss):
+        raise InputError("twins need a named loss, to know which labels to draw")
+    options: dict[str, Any] = {"guarantees": (), "delta": 0.05, "train": train, "independent": independent}
+    plan = planning.checked_plan(make_model, data, test, loss=loss, **options)
+    if obstacle := why_no_twins(plan):
+        raise InputError(obstacle)
+    if unlabelled is not None:
+        plan = planning.with_unlabelled(plan, unlabelled)
+    planning.check_enough_inputs(sizes[-1], plan)
+    with TemporaryDirectory() as scratch:
+        study = running.twins_study(plan, len(plan.pool), sizes, seeds, Path(out or scratch).expanduser())
+        [runs] = running.tables_of([study], workers, progress=progress)
+    running.check_all_ran(runs)
+    runs = with_predictions(runs.drop(columns="excess_log10_bound"))
+    return PredictedCurve(runs=runs, sizes=tuple(sizes), loss=plan.loss_in_words)
+
+
+def _checked_guarantees(names: Iterable[str]) -> tuple[str, ...]:
+    asked = [str(name).replace("-", "_") for name in ([names] if isinstance(names, str) else names)]
+    for name in set(asked) - set(GUARANTEES):
+        raise InputError(unknown("guarantee", name, GUARANTEES))
+    return tuple(name for name in GUARANTEES if name in asked)

@@ -1,6 +1,7 @@
-"""A learning curve under its guarantees."""
+"""A learning curve on its prediction and under its guarantees, and the twins' excess risk."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,40 +14,93 @@ from empirical.estimation.curves.verdicts import Verdict, verdicts
 from empirical.figures import marks, style
 
 _COLOURS = dict(zip(("held_out", "compression", "weight_code", "class"), style.COLOURS, strict=False))
-_PLAIN, _PREDICTED = style.COLOURS[-1], style.COLOURS[4]
+MEASURED, PREDICTED = style.COLOURS[-1], style.COLOURS[4]
+_PANEL = (4.8, 5.2)
+_MOST_DECADES = 12
+"""A class bound above 10 to this power is named and not drawn, or the twins' slope could not be seen."""
+
+
+def panels_of(table: pd.DataFrame) -> int:
+    return 2 if "excess_risk" in table else 1
+
+
+def new_axes(count: int) -> list[Axes]:
+    from matplotlib import pyplot
+
+    figure = pyplot.figure(figsize=(_PANEL[0] * count, _PANEL[1]), layout="constrained")
+    return list(figure.subplots(1, count, squeeze=False).flat)
 
 
 def curve_figure(table: pd.DataFrame, *, loss: str, delta: float, exponent: float | None) -> Figure:
-    figure, (ax,) = style.new_figure(panel=(5.2, 5.4))
-    draw_curve(ax, table, loss=loss, delta=delta, exponent=exponent)
+    figure, axes = style.new_figure(columns=panels_of(table), panel=_PANEL)
+    draw_curve(axes, table, loss=loss, delta=delta, exponent=exponent)
     return figure
 
 
-def draw_curve(ax: Axes, table: pd.DataFrame, *, loss: str, delta: float, exponent: float | None) -> None:
+def draw_curve(
+    axes: Sequence[Axes], table: pd.DataFrame, *, loss: str, delta: float, exponent: float | None
+) -> None:
     """A vacuous bound is named and not drawn, so that the axes stay with the errors."""
-    slope = "" if exponent is None else f" (slope {-exponent:.2f})".replace("-", "−")
-    marks.measured(ax, table, x="n", y="test_error", label=f"trained on all $n${slope}", colour=_PLAIN)
-    errors = ["test_error"]
-    for verdict in reversed(verdicts(table)):
-        if verdict.bound is not None:
-            _draw_guarantee(ax, table, verdict)
-            errors.append(f"{verdict.key}_error")
-    if "prediction" in table:
-        _draw_prediction(ax, table)
+    ax, slope = axes[0], "" if exponent is None else f" (slope {-exponent:.2f})".replace("-", "−")
+    marks.measured(ax, table, x="n", y="test_error", label=f"trained on all $n${slope}", colour=MEASURED)
+    if "prediction" in table and table["n"].nunique() > 1:
+        draw_prediction(
+            ax, table.rename(columns={"prediction": "predicted", "prediction_doubtful": "doubtful"})
+        )
+    found = [verdict for verdict in reversed(verdicts(table)) if verdict.bound is not None]
+    for verdict in found:
+        _draw_guarantee(ax, table, verdict)
     marks.level(ax, table["trivial"].mean(), "a constant prediction")
-    sizes = np.unique(table["n"])
-    has_zero = (table[errors].astype(float) == 0).any(axis=None)
+    finish(ax, table, loss, f"Lines: bounds at δ = {delta:g}. Points: test losses" if found else "Test loss")
+    if len(axes) > 1 and "excess_risk" in table:
+        draw_twins(axes[1], table)
+        finish(axes[1], table, f"excess {loss}", "Twins, whose truth is the teacher")
+
+
+def draw_predicted_curve(ax: Axes, runs: pd.DataFrame, *, loss: str) -> None:
+    own = runs[runs["n"] == runs["teacher_n"]]
+    marks.measured(ax, own, x="n", y="teacher_loss", label="measured: the teacher", colour=MEASURED)
+    draw_prediction(ax, runs)
+    finish(ax, runs, loss, None)
+
+
+def draw_prediction(ax: Axes, runs: pd.DataFrame) -> None:
+    predicted = runs.groupby("n")["predicted"].mean()
+    label = f"predicted by twins, from $n$ = {runs['teacher_n'].iloc[0]:,}"
+    label += " (doubtful)" if runs["doubtful"].mean() >= 0.5 else ""
+    ax.plot(predicted.index, predicted, ":", linewidth=2.2, marker="_", color=PREDICTED, label=label)
+
+
+def draw_twins(ax: Axes, runs: pd.DataFrame) -> None:
+    marks.measured(ax, runs, x="n", y="excess_risk", label="twins", colour=PREDICTED, joined=True)
+    log10_bound = runs["excess_log10_bound"].astype(float).groupby(runs["n"]).mean().dropna()
+    if log10_bound.empty:
+        return
+    label = "class bound, for the best fit with the teacher's norms"
+    is_vacuous = 10 ** log10_bound.clip(upper=300) >= runs["trivial"].mean()
+    if log10_bound.max() > _MOST_DECADES:
+        ax.plot(
+            [], [], " ", label=f"{label}:\nvacuous, $10^{{{log10_bound.iloc[-1]:.0f}}}$ at the largest $n$"
+        )
+        return
+    label += " (vacuous)" if is_vacuous.all() else ""
+    look: dict[str, Any] = {"color": _COLOURS["class"], "linewidth": 1.5, "marker": "_", "markersize": 7}
+    ax.plot(log10_bound.index, 10**log10_bound, label=label, **look)
+
+
+def finish(ax: Axes, table: pd.DataFrame, ylabel: str, title: str | None) -> None:
+    sizes, has_zero = np.unique(table["n"]), ax.dataLim.y0 <= 0
     marks.finish(
         ax,
         xlabel="examples $n$",
-        ylabel=loss,
-        title=f"Lines: bounds at δ = {delta:g}. Points: test errors" if len(errors) > 1 else None,
-        yscale="linear" if has_zero else "log",
+        ylabel=style.literal(ylabel),
+        title=title,
+        yscale="linear" if has_zero or ax.dataLim.y1 < 4 * ax.dataLim.y0 else "log",
         xticks=sizes if len(sizes) <= 6 else None,
         legend="below",
     )
     low, high = ax.get_ylim()
-    if not has_zero and 4 * low < high < 1e3 * low:
+    if ax.get_yscale() == "log" and high < 1e3 * low:
         ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
         ax.yaxis.set_major_formatter("{x:g}")
 
@@ -60,25 +114,20 @@ def _draw_guarantee(ax: Axes, table: pd.DataFrame, verdict: Verdict) -> None:
         label += ": vacuous, " + re.sub(r"1e(\d+)", r"$10^{\1}$", verdict.need()).replace("n ≈", "$n$ ≈")
     elif bound.isna().any():
         label += f" (vacuous at $n$ = {bound.index[bound.isna()].max():,})"
+    if bound.isna().all():
+        ax.plot([], [], " ", label=label)
+        return
     line = "--" if verdict.is_indication else "-"
-    if bound.notna().any():
-        ax.plot(bound.index, bound, line, color=colour, linewidth=1.5, marker="_", markersize=7)
+    ax.plot(bound.index, bound, line, color=colour, linewidth=1.5, marker="_", markersize=7)
     # The class bound is about the model that was trained on all n, which is drawn already.
+    points = MEASURED if verdict.key == "class" else colour
     if verdict.key != "class":
-        marks.measured(ax, table, x="n", y=f"{verdict.key}_error", colour=colour)
-    points = _PLAIN if verdict.key == "class" else colour
+        rows = table[table["n"].isin(bound.dropna().index)]
+        marks.measured(ax, rows, x="n", y=f"{verdict.key}_error", colour=colour)
     look: dict[str, Any] = {
         "marker": style.marker_of(points),
         "markersize": 4.5,
         "mfc": points,
         "mec": points,
     }
-    ax.plot([], [], color=colour, linestyle=line if bound.notna().any() else "", label=label, **look)
-
-
-def _draw_prediction(ax: Axes, table: pd.DataFrame) -> None:
-    columns = table[["prediction", "prediction_doubtful"]].astype(float).groupby(table["n"])
-    predicted, doubtful = columns["prediction"].mean(), columns["prediction_doubtful"].max() > 0
-    label = "predicted, from training data" + (" (pale where doubtful)" if doubtful.any() else "")
-    ax.plot(predicted.index, predicted, ":", color=_PREDICTED, alpha=0.35)
-    ax.plot(predicted.index, predicted.where(~doubtful), ":", marker="_", color=_PREDICTED, label=label)
+    ax.plot([], [], color=colour, linestyle=line, label=label, **look)

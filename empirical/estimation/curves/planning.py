@@ -1,80 +1,154 @@
-"""Checks on a learning curve's arguments, made before any run starts."""
+"""Checks on a curve's arguments, made before any run starts."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import islice
-from numbers import Real
 from typing import Any
 
-import numpy as np
+import torch
 from torch import nn
 
-from bounds.core import InputError
+from bounds.core import InputError, unknown
 from empirical.certificates.blindness import check_is_blind
 from empirical.estimation.curves.trial import Plan
+from empirical.estimation.curves.twins import writes_its_inputs
+from empirical.estimation.curves.writing import can_write_more
+from empirical.inputs.classes import are_classes
+from empirical.inputs.examples import Examples, is_scored
+from empirical.inputs.independence import check_is_fixed, check_no_windows, split, unseen
+from empirical.inputs.losses import SQUARED, BoundedLoss, checked_loss
 from empirical.inputs.models import new_model
-from empirical.inputs.numbers import NOT_NEGATIVE, PROBABILITY
+from empirical.inputs.numbers import NOT_NEGATIVE, PROBABILITY, WHOLE, whole_numbers
+from empirical.inputs.ordered import check_causal, check_shifted, predicts_next
 from empirical.inputs.purity import check_is_a_function
-from empirical.inputs.reading import read_examples
-from empirical.inputs.suspicions import misread_classes, random_dataset, repeated_examples
+from empirical.inputs.reading import read_examples, read_inputs
+from empirical.inputs.untrained import check_untrained
 
 MOST_SIZES = 1000
-_SMALLEST_SIZE = 4
+_SIZE, _SEED_COUNT = whole_numbers(4, 10**7), whole_numbers(1, 1000)
 _TEST_SHARE = 5
 _SPLIT_SEED = 2**31
+_LOSSES = ("zero-one", "cross-entropy", "squared", "clipped-cross-entropy", "clipped-squared")
 
 
 def checked_plan(
-    make_model: Callable[[], nn.Module], data: Any, test: Any, **options: Any
-) -> tuple[Plan, tuple[str, ...]]:
-    """The plan, and what to warn of."""
+    make_model: Callable[[], nn.Module],
+    data: Any,
+    test: Any,
+    *,
+    loss: Any,
+    b: float | None = None,
+    pretrained: bool = False,
+    **options: Any,
+) -> Plan:
+    """``options`` are fields of the plan."""
+    for_regression = {name: options.get(name) for name in ("tolerance", "sigma")}
+    NOT_NEGATIVE.check_if_given(**for_regression)
     PROBABILITY.check(delta=options["delta"])
-    for_regression = {
-        name: options[name] for name in ("b", "tolerance", "sigma") if options[name] is not None
-    }
-    NOT_NEGATIVE.check(**for_regression)
-    trainers = {name: options[name] for name in ("train", "train_picked") if options[name] is not None}
-    model = new_model(make_model, seed=0)
+    model, independent = new_model(make_model, seed=0), options["independent"]
     examples = read_examples(data, model)
-    check_is_blind(examples, model, **trainers)
-    notes = random_dataset(data) + repeated_examples(examples)
+    check_is_blind(examples, model, train=options["train"], train_picked=options.get("train_picked"))
+    scored, regression = _loss(model, examples, loss, b)
+    for name, value in for_regression.items():
+        if value is not None and not regression:
+            raise InputError(f"{name} is for regression, and these targets are classes")
+    if not independent:
+        check_is_fixed(data)
+        check_no_windows(examples)
     if test is None:
-        shuffled, size = examples.shuffled(_SPLIT_SEED), -(-len(examples) // _TEST_SHARE)
-        pool, test = shuffled[size:], shuffled[:size]
+        pool, test = split(examples, -(-len(examples) // _TEST_SHARE), _SPLIT_SEED, independent=independent)
     else:
-        pool, test = examples, read_examples(test, model)
-        if shared := int(np.isin(test.digests(), pool.digests()).sum()):
-            notes.append(f"{shared:,} of the {len(test):,} test examples are also in data")
-    regression = examples.targets.is_floating_point()
-    if for_regression and not regression:
-        raise InputError(f"{next(iter(for_regression))} is for regression, and these targets are not floats")
-    plan = Plan(make_model, pool, test, regression=regression, **options)
+        pool, test = examples, unseen(read_examples(test, model), examples, independent=independent)
+    plan = Plan(make_model, pool, test, loss=scored, regression=regression, **options)
+    for part in (pool, test):
+        plan.error_of(model, part)
+    # The class bound alone holds wherever training starts.
+    if set(plan.guarantees) - {"class"} and not pretrained:
+        check_untrained(make_model, pool, classes=not regression)
+    return plan
+
+
+def _loss(model: nn.Module, examples: Examples, loss: Any, b: float | None) -> tuple[BoundedLoss, bool]:
+    """The loss, and whether the task is regression."""
     check_is_a_function(model, examples)
-    for part in (examples, test):
-        try:
-            plan.error_of(model, part)
-        except InputError as error:
-            hint = (
-                "; targets that are floats mean regression"
-                if regression and "do not fit" in str(error)
-                else ""
-            )
-            raise InputError(f"{error}{hint}") from None
-    return plan, (*notes, *misread_classes(model, examples, plan.loss))
+    if callable(loss):
+        return checked_loss(model, examples, loss, b), not are_classes(model, examples)
+    name = str(loss).lower().replace("_", "-").replace(" ", "-")
+    if loss is None:
+        name = "zero-one" if are_classes(model, examples) else "squared"
+    if name not in _LOSSES:
+        raise InputError(unknown("loss", str(loss), _LOSSES))
+    if name == "zero-one" and b is not None:
+        raise InputError("b is for regression or cross-entropy, and the loss is the error rate")
+    regression = name.endswith("squared")
+    if examples.targets.ndim == 2 and not examples.targets.is_floating_point():
+        check_shifted(examples)
+    if predicts_next(examples):
+        check_causal(model, examples)
+    if name == "squared" and b is None:
+        return SQUARED, True
+    return checked_loss(model, examples, "clipped-squared" if regression else name, b), regression
 
 
-def checked_sizes(n: Any, plan: Plan, *, has_own_test: bool) -> list[int]:
+def with_unlabelled(plan: Plan, unlabelled: Any) -> Plan:
+    """The plan with further inputs for twins. Their targets, if they have any, only mark padding."""
+    more, pool = read_inputs(unlabelled, new_model(plan.make_model, seed=0)), plan.pool
+    if not more.labelled and not is_scored(pool.targets).all():
+        raise InputError("the targets hold padding, so unlabelled needs targets that mark its own by -100")
+    if not more.labelled:
+        more = replace(more, targets=pool.targets[torch.arange(len(more)) % len(pool)])
+
+    def form(examples: Examples) -> Any:
+        parts = [*examples.all_inputs, examples.targets]
+        return sorted(examples.named_inputs), [(part.shape[1:], part.dtype) for part in parts]
+
+    if form(more) != form(pool):
+        raise InputError("unlabelled must hold inputs of the same shapes and types as those of data")
+    try:  # for the refusal alone: copies of the inputs that twins train or are tested on are no new data
+        for known in (pool, plan.test):
+            unseen(more, known, independent=plan.independent)
+    except InputError:
+        raise InputError(
+            "unlabelled repeats or overlaps the inputs of data or test: pass only new ones, or "
+            "independent=True if every row is an independent draw"
+        ) from None
+    return replace(plan, unlabelled=more)
+
+
+def checked_sizes(n: Any) -> list[int]:
     """The distinct sizes, rising."""
-    sizes = list(islice(n, MOST_SIZES + 1)) if isinstance(n, Iterable) and not isinstance(n, str) else [n]
-    if not 1 <= len(sizes) <= MOST_SIZES:
+    given = list(islice(n, MOST_SIZES + 1)) if isinstance(n, Iterable) and not isinstance(n, str) else [n]
+    if not 1 <= len(given) <= MOST_SIZES:
         raise InputError(f"n must list from 1 to {MOST_SIZES:,} sizes")
+    sizes = [int(size) if isinstance(size, float) and size.is_integer() else size for size in given]
     for size in sizes:
-        if not isinstance(size, Real) or not float(size).is_integer() or size < _SMALLEST_SIZE:
-            raise InputError(f"each n must be a whole number, at least {_SMALLEST_SIZE}, not {size!r}")
-    if max(sizes) > len(plan.pool):
-        left = (
-            ""
-            if has_own_test
-            else f" once {len(plan.test):,} are set aside for testing: lower n, or pass test"
+        _SIZE.check(**{"each n": size})
+    return sorted(set(map(int, sizes)))
+
+
+def checked_seeds(seeds: Any) -> list[int]:
+    if not isinstance(seeds, Iterable):
+        _SEED_COUNT.check(seeds=seeds)
+        return list(range(seeds))
+    listed = list(islice(seeds, MOST_SIZES + 1))
+    _SEED_COUNT.check(**{"the number of seeds": len(listed)})
+    for seed in listed:
+        WHOLE.check(**{"each seed": seed})
+    return list(map(int, listed))
+
+
+def check_enough_examples(largest: int, plan: Plan, *, has_own_test: bool) -> None:
+    if largest > len(plan.pool):
+        left = f" once {len(plan.test):,} are set aside for testing: lower n, or pass test"
+        raise InputError(
+            f"n = {largest:,} is above the data's {len(plan.pool):,} examples{'' if has_own_test else left}"
         )
-        raise InputError(f"n = {max(sizes):,.0f} is above the data's {len(plan.pool):,} examples{left}")
-    return sorted({int(size) for size in sizes})
+
+
+def check_enough_inputs(largest: int, plan: Plan) -> None:
+    inputs = len(plan.pool) + len(plan.unlabelled or ())
+    if largest > inputs and not (writes_its_inputs(plan) and can_write_more(plan.pool)):
+        raise InputError(
+            f"n = {largest:,} needs more inputs than the {inputs:,} that there are for training, and this "
+            f"model cannot write its own: pass {largest - inputs:,} more as unlabelled="
+        )

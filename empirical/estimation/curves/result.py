@@ -1,7 +1,9 @@
 """What `learning_curve` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,9 +11,11 @@ from matplotlib.figure import Figure
 
 import empirical
 from bounds.core.render.text import html_table
-from empirical.estimation.curves.figure import curve_figure, draw_curve
+from empirical.estimation.curves.figure import curve_figure, draw_curve, new_axes, panels_of
+from empirical.estimation.curves.predicted import UNDER_TRAINED, shown
 from empirical.estimation.curves.verdicts import verdicts
 from empirical.fitting import Fit
+from empirical.store.plain import plain
 
 
 def power_law(table: pd.DataFrame) -> Fit | None:
@@ -35,7 +39,7 @@ class LearningCurve:
     """
 
     table: pd.DataFrame
-    """A row for each n and seed, with ``test_error``, and each guarantee's bound and its model's error."""
+    """A row for each n and seed, with ``test_error``, ``prediction``, and columns for each guarantee."""
     loss: str
     """What the errors measure, in words."""
     delta: float
@@ -53,17 +57,23 @@ class LearningCurve:
 
     @cached_property
     def figure(self) -> Figure:
-        """The test error under each guarantee."""
+        """The test error on its prediction and under each guarantee, and the twins' excess risk."""
         return curve_figure(self.table, loss=self.loss, delta=self.delta, exponent=self.exponent)
 
-    def plot(self, ax: Axes) -> Axes:
-        """Draw the same on your own axes, and return them."""
-        draw_curve(ax, self.table, loss=self.loss, delta=self.delta, exponent=self.exponent)
-        return ax
+    def plot(self, ax: Axes | Sequence[Axes] | None = None) -> Axes:
+        """Draw the same, by default on a new figure, and return the first axes. One axes gets one panel."""
+        axes = new_axes(panels_of(self.table)) if ax is None else [ax] if isinstance(ax, Axes) else list(ax)
+        draw_curve(axes, self.table, loss=self.loss, delta=self.delta, exponent=self.exponent)
+        return axes[0]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything as JSON values. The table is a list of rows."""
+        facts = {"loss": self.loss, "delta": self.delta, "exponent": self.exponent}
+        return plain(facts | {"table": self.table.to_dict("records")})
 
     def _table(self) -> tuple[str, list[tuple[str, str]]]:
         last = self.table[self.table["n"] == self.table["n"].max()]
-        rows = [("test error", f"{last['test_error'].mean():.3g}")]
+        rows = [("test error", shown(last["test_error"].mean(), self.loss))]
         if self.fit is not None:
             rows.append(
                 (
@@ -73,8 +83,11 @@ class LearningCurve:
             )
         rows += [(verdict.name, verdict.in_words()) for verdict in verdicts(self.table)]
         if "prediction" in last:
-            doubt = " (doubtful)" if last["prediction_doubtful"].any() else ""
-            rows.append(("predicted", f"{last['prediction'].mean():.3g}{doubt}"))
+            teacher_n = last["teacher_n"].iloc[0]
+            if teacher_n < last["n"].max():
+                rows.append(("predicted", f"{last['prediction'].mean():.3g}, from n = {teacher_n:,}"))
+            rows.append(("twins' excess risk", f"{last['excess_risk'].mean():.3g}"))
+            rows += [("note", UNDER_TRAINED)] * bool(last["prediction_doubtful"].mean() >= 0.5)
         elif "prediction_note" in last:
             rows.append(("predicted", f"none: {last['prediction_note'].iloc[0]}"))
         seeds = "one seed" if len(last) == 1 else f"mean of {len(last)} seeds"

@@ -55,9 +55,9 @@ def verdicts(table: pd.DataFrame) -> list[Verdict]:
 
 
 def _verdict(key: str, last: pd.DataFrame, table: pd.DataFrame) -> Verdict:
-    note = next(iter(table[f"{key}_note"].dropna()), "")
     if f"{key}_bound" not in last or last[f"{key}_bound"].isna().any():
-        return Verdict(key, note=note)
+        return Verdict(key, note=last[f"{key}_note"].dropna().iloc[0])
+    note = next(iter(table.loc[table[f"{key}_bound"].notna(), f"{key}_note"].dropna()), "")
     bound, error, trivial = (
         last[column].astype(float) for column in (f"{key}_bound", f"{key}_error", "trivial")
     )

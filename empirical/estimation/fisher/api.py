@@ -13,6 +13,7 @@ from bounds.core import InputError, unknown
 from bounds.risk import RiskPrediction, fisher_prediction
 from empirical.estimation.fisher.coordinates import coordinates_of
 from empirical.estimation.fisher.information import Information, measure_information
+from empirical.inputs.classes import are_classes, check_logits
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import evaluation_copy, precision_of, predictions_in
 from empirical.inputs.numbers import POSITIVE
@@ -146,7 +147,9 @@ def _task(
     if loss == "cross-entropy" and sigma:
         raise InputError("sigma is for regression, and the loss is cross-entropy")
     if examples.labelled:
-        return (loss == "squared" if loss else bool(sigma) or examples.targets.is_floating_point()), examples
+        if loss == "cross-entropy":
+            check_logits(model, examples)
+        return (loss == "squared" if loss else bool(sigma) or not are_classes(model, examples)), examples
     shape = predictions_in(examples[:2].run(model)[0]).shape[1:]
     is_lone = shape[-1:] in ((), (1,))
     regression = loss == "squared" if loss else bool(sigma) or is_lone
@@ -157,9 +160,10 @@ def _task(
             f"with sigma the model must return one number for each input, not {shape.numel()}: "
             "leave sigma out for logits, or pass loss='squared'"
         )
-    return regression, replace(
-        examples, targets=torch.zeros(len(examples), *shape[: None if regression else -1])
-    )
+    examples = replace(examples, targets=torch.zeros(len(examples), *(shape if regression else shape[:-1])))
+    if not regression:
+        check_logits(model, examples)
+    return regression, examples
 
 
 def _rounding(fisher: Tensor, precision: float) -> float:

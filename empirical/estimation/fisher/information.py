@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from bounds.core import InputError
 from empirical.estimation.fisher.coordinates import Coordinates
 from empirical.estimation.fisher.gradients import outputs_of_copies
-from empirical.inputs.examples import Examples, is_scored
-from empirical.inputs.losses import cross_entropy, scored_among, scores_and_labels, squared_error
+from empirical.inputs.examples import Examples, is_scored, scored_among
+from empirical.inputs.losses import cross_entropy, scores_and_labels, squared_error
 
 _CHUNK = 512  # examples per Jacobian, so that memory does not grow with their number
 _ROWS_PER_DIRECTION = 4

@@ -1,5 +1,6 @@
 """`learning_curve` as a user calls it, with trainers that take no time."""
 
+import json
 import math
 import os
 import signal
@@ -18,6 +19,7 @@ from bounds import InputError
 from empirical import learning_curve, load
 from empirical.estimation.curves import LearningCurve
 from empirical.figures.page import Page
+from tests.empirical.estimation.curves.markov import ENTROPY_RATE, bigram, count_pairs, markov_text
 from tests.empirical.figures.legibility import faults
 
 QUIETLY = {"jobs": 1, "progress": False}
@@ -89,7 +91,7 @@ def test_a_stopped_curve_resumes_and_other_data_are_not_mistaken_for_it(points, 
 
     monkeypatch.setattr(torch.linalg, "pinv", counted)
     x, _ = points
-    options = {"n": [10, 30], "seeds": 1, "guarantees": [], "out": tmp_path, **OWN}
+    options = {"n": [10, 30], "seeds": 1, "guarantees": [], "twins": False, "out": tmp_path, **OWN}
     with pytest.raises(KeyboardInterrupt):
         learning_curve(linear, (x, x[:, 0] > 0), **options)
     assert len(learning_curve(linear, (x, x[:, 0] > 0), **options).table) == 2
@@ -110,7 +112,7 @@ def train(model, inputs, targets):
 x = torch.randn(200, 3, generator=torch.Generator().manual_seed(0))
 empirical.learning_curve(
     lambda: torch.nn.Linear(3, 1, bias=False), (x, x[:, 0] > 0),
-    n=[10, 30], seeds=1, guarantees=["class"], train=train, out=sys.argv[1], jobs=1,
+    n=[10, 30], seeds=1, guarantees=["class"], twins=False, train=train, out=sys.argv[1], jobs=1,
 )
 """
 
@@ -126,7 +128,7 @@ def test_a_killed_curve_resumes_in_a_new_process(tmp_path):
 
 
 @pytest.mark.usefixtures("no_files")
-def test_initial_weights_that_fit_make_held_out_data_an_indication(points, tmp_path):
+def test_a_model_that_fits_before_training_gets_no_guarantee_unless_vouched_for(points, tmp_path):
     def trained_already():
         model = linear()
         model.weight.data = torch.tensor([[1.0, 0.0, 0.0]])
@@ -134,15 +136,72 @@ def test_initial_weights_that_fit_make_held_out_data_an_indication(points, tmp_p
 
     x, _ = points
     options = {"n": [100], "seeds": 1, "guarantees": ["held_out"], "out": tmp_path, **OWN}
-    curve = learning_curve(trained_already, (x, x[:, 0] > 0), **options)
-    assert "held out (an indication)" in curve.figure.axes[0].get_legend_handles_labels()[1]
+    with pytest.raises(InputError, match="pretrained=True"):
+        learning_curve(trained_already, (x, x[:, 0] > 0), **options)
+    curve = learning_curve(trained_already, (x, x[:, 0] > 0), pretrained=True, **options)
+    assert curve.table["held_out_bound"][0] < 0.3
+
+
+@pytest.mark.usefixtures("no_files")
+def test_copies_flatter_neither_the_test_error_nor_a_bound(tmp_path):
+    """The labels are coin flips, and a model of 80 weights learns its 48 distinct rows by heart."""
+    generator = torch.Generator().manual_seed(0)
+    x, y = torch.randn(60, 80, generator=generator), torch.randint(2, (60,), generator=generator)
+    data = x.repeat(20, 1), y.repeat(20)
+    options = {"n": [100, 900], "seeds": 1, "twins": False, "out": tmp_path, **OWN}
+    curve = learning_curve(lambda: nn.Linear(80, 1, bias=False), data, **options)
+    assert curve.table["train_error"].max() == 0 and curve.table["test_error"].min() >= 0.25
+    assert curve.table.filter(regex="_bound$").astype(float).min(axis=None) >= 0.5
+    assert "every held-out input is in training too" in repr(curve)
+
+
+@pytest.mark.usefixtures("no_files")
+def test_labels_of_0_and_1_are_classes_whatever_their_type(points, tmp_path):
+    x, _ = points
+    data, options = (x, (x[:, 0] > 0).float()), {"n": [50], "seeds": 1, "guarantees": [], "out": tmp_path}
+    assert learning_curve(linear, data, **options, **OWN).loss == "error rate"
+    assert learning_curve(linear, data, loss="squared", **options, **OWN).loss == "mean squared error"
+
+
+@pytest.mark.usefixtures("no_files")
+def test_a_model_that_a_file_changes_is_trained_again(points, tmp_path, capsys):
+    def from_a_file():
+        model = linear()
+        model.weight.data = torch.tensor([[float((tmp_path / "sign").read_text()), 0, 0]])
+        return model
+
+    x, errors = points[0], []
+    options = {"n": [20], "seeds": 1, "guarantees": [], "out": tmp_path / "out", "jobs": 1}
+    for sign in ("1", "-1", "1"):
+        (tmp_path / "sign").write_text(sign)
+        curve = learning_curve(from_a_file, (x, x[:, 0] > 0), train=lambda _, x, y: len(x), **options)
+        errors.append(curve.table["test_error"][0])
+    assert errors == [0, 1, 0]
+    assert capsys.readouterr().err.endswith("learning curve, twins: 0 of 2 runs to do\n")
+
+
+@pytest.mark.usefixtures("no_files")
+def test_cross_entropy_on_next_tokens(tmp_path):
+    ids = markov_text(1500, seed=0)
+    options = {"n": [200, 800], "seeds": 1, "train": count_pairs, "out": tmp_path, **QUIETLY}
+    curve = learning_curve(bigram, (ids[:, :-1], ids[:, 1:]), loss="cross-entropy", **options)
+    last = curve.table.iloc[-1]
+    assert last["test_error"] == pytest.approx(ENTROPY_RATE, abs=0.07)
+    no_change = curve.table["test_error"][0]
+    assert abs(last["prediction"] - last["test_error"]) < abs(no_change - last["test_error"]) / 2
+    assert (
+        ENTROPY_RATE < last["held_out_bound"] < last["trivial"] and last["weight_code_bound"] > ENTROPY_RATE
+    )
+    assert (curve.table["excess_risk"] < 10 ** curve.table["excess_log10_bound"]).all()
+    assert "perplexity" in repr(curve) and json.dumps(curve.to_dict(), allow_nan=False)
+    assert len(curve.figure.axes) == 2 and not faults(Page.of(6.75).arrange(curve.figure))
 
 
 @pytest.mark.usefixtures("no_files")
 def test_a_lucky_constant_does_not_stand_for_the_weight_code(tmp_path):
     """One class is commoner in the sample than in the data, so an erased model beats the trivial loss."""
     x = torch.randn(2000, 100, generator=torch.Generator().manual_seed(0))
-    options = {"n": [30], "seeds": 4, "guarantees": ["weight_code"], "out": tmp_path, **OWN}
+    options = {"n": [30], "seeds": 4, "twins": False, "guarantees": ["weight_code"], "out": tmp_path, **OWN}
     table = learning_curve(lambda: nn.Linear(100, 1, bias=False), (x, x.sum(1) > 0), **options).table
     assert table["weight_code_bits"].min() > 20
 
@@ -157,7 +216,7 @@ def test_bad_input_is_refused(points, tmp_path):
     y = (x[:, 0] > 0).long()
     for make_model, data, options, cause in [
         (lambda: Noisy(3, 2), (x, y), {}, "random"),
-        (linear, (x, y + 1), {}, "classes from 0 to 1"),
+        (linear, (x, y + 1), {"loss": "zero-one"}, "classes from 0 to 1"),
         (linear, (x, y), {"n": [10, 1201]}, "n = 1,201 is above the data's 1,200 examples once 300"),
         (linear, (x, y), {"n": [10.5]}, "whole number"),
         (linear, (x / 0, x[:, 0]), {}, "finite"),
@@ -169,7 +228,9 @@ def test_bad_input_is_refused(points, tmp_path):
             "2 of 2 runs failed",
         ),
         (linear, (x, y), {"train": lambda model, *_: least_squares(model, x, y)}, "whole data set"),
-        (lambda: nn.Linear(3, 2), (x, y.float()), {}, "floats mean regression"),
+        (linear, (x, y), {"test": (x[:100], y[:100])}, "100 test inputs are also in the training data"),
+        (lambda: nn.Linear(40, 1), (x[:, 0].unfold(0, 40, 1), y[39:]), {}, "overlapping windows"),
+        (linear, (x, y), {"loss": "hinge"}, "hinge"),
         (linear, (x, y), {"b": 1}, "b is for regression"),
         (linear, (x, y), {"guarantees": ["heldout"]}, "did you mean 'held_out'"),
     ]:
@@ -187,4 +248,6 @@ def test_a_vacuous_bound_is_named_and_leaves_the_axes_alone():
     assert "class bound: vacuous, needs $n$ ≈ $10^{32}$" in labels
     assert "sample compression (vacuous at $n$ = 100)" in labels
     assert figure.axes[0].get_ylim()[1] < 1
+    drawn = [(x, y) for line in figure.axes[0].lines for x, y in line.get_xydata()]
+    assert (1000, 0.02) in drawn and (100, 0.03) not in drawn
     assert not faults(Page.of(3.25).arrange(figure))
