@@ -15,10 +15,10 @@ from bounds.core.symbols import N, eps, n
 from bounds.covering._composition import Block, Chain, Piece
 from bounds.covering._contributions import Contribution, contributions
 from bounds.covering._cover_choice import choices
-from bounds.covering._definitions import Names
-from bounds.covering._matrix import Quantity, float_log, positive, smallest
+from bounds.covering._definitions import Definitions
+from bounds.covering._matrix import Quantity, float_log, norm_bound, positive, smallest
 from bounds.covering._matrix_covers import ENTRYWISE, L21, Cover
-from bounds.covering._network_entropy import Covered, plan_entropy
+from bounds.covering._network_entropy import CoveredPiece, plan_entropy
 
 _READOUTS = {"position": "the output is read at one position", "all": "the output is read at every position"}
 # Stand-ins for symbols, used only to guess which mixtures of covers are worth comparing.
@@ -30,9 +30,9 @@ _IMPLIED = Note("a matrix without its own B_11 or B_21 takes the value that its 
 class _Entropy:
     """The plans that one cover compares, the entropy of each, and the bound that takes the least."""
 
-    plans: list[list[Covered]]
+    plans: list[list[CoveredPiece]]
     totals: list[sympy.Expr]
-    names: Names
+    names: Definitions
     bound: Bound
 
 
@@ -81,15 +81,17 @@ class Architecture:
         self.blocks = self._chain.blocks
         self.indication = "; ".join([indication] if isinstance(indication, str) else indication or ()) or None
         self.B_x, self.readout = symbols.B_x if B_x is None else positive("B_x", B_x), readout
-        self._names, self._nested = Names(), list(self._chain.nested())
+        self._names, self._nested = Definitions(), list(self._chain.nested())
         effect = self._chain.act(self.B_x, self._names.define)
         self._radius, pieces = effect.radius, list(map(_with_change_as_matrix, effect.pieces))
+        for piece in pieces:  # A user's block may claim anything.
+            norm_bound(f"the radius times the gain of {piece.matrix.name}", piece.radius * piece.gain)
         matrices = (piece.matrix for piece in (*effect.pieces, *pieces))
         self._symbolic_matrices = {matrix: None for matrix in matrices if matrix.symbolic_fields()}
-        self._pieces = [piece for piece in _named_apart(pieces) if not _is_idle(piece)]
+        self._pieces = [piece for piece in _with_unique_names(pieces) if not _needs_no_cover(piece)]
         if not self._pieces:
             raise InputError("an architecture needs weights that are not zero and that reach its output")
-        self._reaches = [self._names.define("rho", piece.radius * piece.gain) for piece in self._pieces]
+        self._sensitivities = [self._names.define("rho", piece.radius * piece.gain) for piece in self._pieces]
         self._entropies: dict[str, _Entropy] = {}
 
     def entropy(self, cover: str = "best") -> Bound:
@@ -137,20 +139,20 @@ class Architecture:
             formula = (
                 totals[0] if len(totals) == 1 else smallest(*(names.define("Lambda", t) for t in totals))
             )
-            implied = cover != "best" and any(_is_implied(piece) for plan in plans for piece in plan)
+            implied = cover != "best" and any(_uses_implied_norm(piece) for plan in plans for piece in plan)
             bound = self._bound(cover, formula, names.needed_by([formula]), [_IMPLIED] if implied else [])
             self._entropies[cover] = _Entropy(plans, totals, names, bound)
         return self._entropies[cover]
 
-    def _plans(self, cover: str) -> list[list[Covered]]:
+    def _plans(self, cover: str) -> list[list[CoveredPiece]]:
         @cache
-        def covered(index: int, taken: Cover) -> Covered:
+        def covered(index: int, taken: Cover) -> CoveredPiece:
             piece = self._pieces[index]
             everywhere = piece.every_position or self.readout == "all"
             inputs = n * (N + self._chain.added_tokens) if everywhere else n
-            return Covered(taken, piece.matrix, self._reaches[index], piece.copies, inputs)
+            return CoveredPiece(taken, piece.matrix, self._sensitivities[index], piece.copies, inputs)
 
-        found = choices(cover, [piece.matrix for piece in self._pieces], self._reaches, self._typical)
+        found = choices(cover, [piece.matrix for piece in self._pieces], self._sensitivities, self._typical)
         return [[covered(*pair) for pair in enumerate(choice)] for choice in found]
 
     def _typical(self, quantity: sympy.Expr) -> float:
@@ -192,7 +194,7 @@ class Architecture:
         return entropy.as_indication(self.indication) if self.indication else entropy
 
     def _conditions(self, used: set[sympy.Symbol]) -> Iterator[Assumption]:
-        """What must hold of the symbols. One that the formula lacks still gets a keyword, and is checked."""
+        """The conditions on the symbols. A size or norm that the formula lacks still becomes a keyword."""
         for block in self._nested:
             yield from block.conditions
         signed = set().union(*(block.signed for block in self._nested))
@@ -218,7 +220,7 @@ class Architecture:
 
     @cached_property
     def _open_symbols(self) -> set[sympy.Symbol]:
-        quantities = [*self._names.symbols, *self._reaches]
+        quantities = [*self._names.symbols, *self._sensitivities]
         quantities += [x for piece in self._pieces for x in (piece.copies, piece.gain)]
         quantities += [x for matrix in self._symbolic_matrices for x in matrix.symbolic_fields().values()]
         found = set().union(*(getattr(quantity, "free_symbols", ()) for quantity in quantities))
@@ -226,12 +228,12 @@ class Architecture:
 
 
 def _with_change_as_matrix(piece: Piece) -> Piece:
-    """A cover of the change from fixed weights, moved by those weights, covers the matrix."""
+    """Cover W − W₀ in place of W. Adding W₀ to each centre then covers W."""
     change = piece.matrix.change
     return piece if change is None else replace(piece, matrix=replace(change, name=piece.matrix.name))
 
 
-def _named_apart(pieces: Sequence[Piece]) -> Iterator[Piece]:
+def _with_unique_names(pieces: Sequence[Piece]) -> Iterator[Piece]:
     """Matrices that share a name are numbered from the input on."""
     totals, seen = Counter(piece.matrix.name for piece in pieces), Counter[str]()
     for piece in pieces:
@@ -249,14 +251,14 @@ def _is_users(block: Block) -> bool:
     return not str(block.act.__module__).startswith("bounds.covering.")
 
 
-def _is_idle(piece: Piece) -> bool:
+def _needs_no_cover(piece: Piece) -> bool:
     """Whether a single centre serves: the matrix is zero, or nothing depends on it."""
     return any(
         sympy.S(factor).is_Number and not factor for factor in (piece.matrix.norm, piece.radius, piece.gain)
     )
 
 
-def _is_implied(piece: Covered) -> bool:
+def _uses_implied_norm(piece: CoveredPiece) -> bool:
     return (piece.cover is ENTRYWISE and piece.matrix.B_11 is None) or (
         piece.cover is L21 and piece.matrix.B_21 is None
     )

@@ -11,10 +11,10 @@ from bounds.covering._architecture import Architecture, ClassEntropy
 from bounds.covering._attention import Attention
 from bounds.covering._blocks import Activation, Linear, Projection
 from bounds.covering._composition import Block, Chain
-from bounds.covering._definitions import Names
+from bounds.covering._definitions import Definitions
 from bounds.covering._matrix import Matrix, Quantity
 from bounds.covering._matrix_covers import BALL, ENTRYWISE, L21, MANIFOLD, RANK, SCHATTEN, VECTOR, Cover
-from bounds.covering._network_entropy import Covered, plan_entropy
+from bounds.covering._network_entropy import CoveredPiece, plan_entropy
 
 rows = keyword("rows", "rows of a matrix, its output dimension", latex="k", domain="count")
 B_W = keyword("B_W", "spectral norm of one matrix", domain="nonnegative")
@@ -49,7 +49,7 @@ _MATRIX_EXAMPLE |= {"n": 1000, "schatten_power": 1, "schatten_sum": 0.22}
 
 
 def _with_example(bound: Bound, values: dict[str, Any]) -> Bound:
-    """The bound with those of ``values`` that it mentions, found without compiling it."""
+    """Attach an example: the entries of ``values`` whose names occur in the bound."""
     parts = [*bound.terms.values(), *(expr for _, expr in bound.definitions)]
     parts += [item.condition for item in bound.assumptions if item.condition is not None]
     mentioned = {symbol.name for part in parts for symbol in part.free_symbols}
@@ -118,7 +118,10 @@ def _one_layer(name: str, by: str, heads: Quantity) -> Bound:
 
 
 def _many_layers(by: str) -> Bound:
-    """The last layer's pieces stand for all layers: each layer further back multiplies their gains by λ."""
+    """The closed form in L. A layer's gains are the last layer's times λ for each layer after it.
+
+    This sums over the layers, so it is tighter than `Repeat`, which gives each the first layer's gains.
+    """
     attention, C, w = _standard_blocks(by, H)
     layer = Chain(attention, Projection(), Activation("relu"), C, Projection()).on(radius=1)
     (readout,) = w.on(radius=1).pieces
@@ -127,11 +130,11 @@ def _many_layers(by: str) -> Bound:
         Symbol("u", real=True),
         Symbol("G", positive=True),
     )
-    names = Names()
+    names = Definitions()
 
-    def covered(matrix: Matrix, reach: Quantity, copies: Quantity) -> Covered:
+    def covered(matrix: Matrix, sensitivity: Quantity, copies: Quantity) -> CoveredPiece:
         cover = ENTRYWISE if by == "norm" else BALL if matrix.rank is None else RANK
-        return Covered(cover, matrix, reach, copies, inputs=None)
+        return CoveredPiece(cover, matrix, sensitivity, copies, inputs=None)
 
     times = L if by == "rank" else repeats
     plan = [
@@ -142,7 +145,10 @@ def _many_layers(by: str) -> Bound:
     if by == "rank":
         # ln(1 + λ^j·x) ≤ ln(1 + x) + j·ln max(λ, 1), and j averages (L − 1)/2.
         formula += (
-            sympy.Add(*(piece.claims for piece in plan)) * (L - 1) / 2 * log(Max(slope, 1, evaluate=False))
+            sympy.Add(*(piece.total_weight for piece in plan))
+            * (L - 1)
+            / 2
+            * log(Max(slope, 1, evaluate=False))
         )
     else:
         # The cube roots of the pieces' constants add, and form a geometric series in λ^(2/3).

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import sympy
 
 from bounds.core.symbols import eps
-from bounds.covering._definitions import Names
+from bounds.covering._definitions import Definitions
 from bounds.covering._matrix import Quantity, float_log
-from bounds.covering._network_entropy import Covered, share_out
+from bounds.covering._network_entropy import CoveredPiece, split_scale
 
 Numbers = Mapping[sympy.Symbol, sympy.Expr]
 
@@ -35,11 +35,13 @@ class Contribution:
     """How much the rest of the network amplifies an error in this matrix's product."""
 
 
-def contributions(plan: Sequence[Covered], gains: Sequence[Quantity], numbers: Numbers) -> list[Contribution]:
+def contributions(
+    plan: Sequence[CoveredPiece], gains: Sequence[Quantity], numbers: Numbers
+) -> list[Contribution]:
     """The plan's pieces when each symbol has a number, the largest first."""
     plan = [_with_numbers(piece, numbers) for piece in plan]
-    shares = share_out(plan, numbers[eps], Names().define)
-    nats = [piece.entropy(shares.error_of(piece)).evalf() if piece.claim else sympy.S.Zero for piece in plan]
+    shares = split_scale(plan, numbers[eps], Definitions().define)
+    nats = [piece.entropy(shares.error_of(piece)).evalf() if piece.weight else sympy.S.Zero for piece in plan]
     total = sympy.Add(*nats) or 1
     rows = [
         Contribution(
@@ -59,10 +61,12 @@ def _number(quantity: Quantity, numbers: Numbers) -> sympy.Expr:
     return sympy.S(quantity).xreplace(numbers)
 
 
-def _with_numbers(piece: Covered, numbers: Numbers) -> Covered:
+def _with_numbers(piece: CoveredPiece, numbers: Numbers) -> CoveredPiece:
     changed = {field: _number(x, numbers) for field, x in piece.matrix.symbolic_fields().items()}
     if "schatten" in changed:
         changed["schatten"] = tuple(changed["schatten"])
     matrix = replace(piece.matrix, **changed) if changed else piece.matrix
-    reach, copies, inputs = (_number(x, numbers) for x in (piece.reach, piece.copies, piece.inputs))
-    return Covered(piece.cover, matrix, reach, copies, inputs)
+    sensitivity, copies, inputs = (
+        _number(x, numbers) for x in (piece.sensitivity, piece.copies, piece.inputs)
+    )
+    return CoveredPiece(piece.cover, matrix, sensitivity, copies, inputs)

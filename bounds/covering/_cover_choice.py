@@ -53,7 +53,10 @@ _RULES: dict[str, Callable[[Matrix], Cover]] = {
 
 
 def choices(
-    name: str, matrices: Sequence[Matrix], reaches: Sequence[Quantity], typical: Callable[[Quantity], float]
+    name: str,
+    matrices: Sequence[Matrix],
+    sensitivities: Sequence[Quantity],
+    typical: Callable[[Quantity], float],
 ) -> list[Choice]:
     """The choices that the cover ``name`` compares. ``typical`` gives a quantity's rough size."""
     if name not in (*_RULES, "norm", "best"):
@@ -68,7 +71,7 @@ def choices(
     uniform = list(dict.fromkeys(tuple(map(rule, matrices)) for rule in rules))
     if len(uniform) == 1:
         return uniform
-    sizes = np.array([_sizes(*piece, typical) for piece in zip(matrices, reaches, strict=True)])
+    sizes = np.array([_sizes(*piece, typical) for piece in zip(matrices, sensitivities, strict=True)])
     costs = np.array([_costs(choice, sizes) for choice in uniform])
     worth_mixing = costs.min(axis=0).sum(axis=1) < (1 - _LEAST_GAIN) * costs.sum(axis=2).min(axis=0)
     cheapest = costs.argmin(axis=0)[worth_mixing]
@@ -78,31 +81,31 @@ def choices(
 
 
 def _costs(choice: Choice, sizes: np.ndarray) -> np.ndarray:
-    """For each price and piece, the least of entropy plus price times error."""
+    """The Lagrangian of the split of ε: for each price and piece, the least entropy + price · error."""
     entropies = np.empty((len(choice), len(_ERRORS)))
     for cover in set(choice):
         rows = np.array([taken is cover for taken in choice])
         with np.errstate(over="ignore"):
-            entropies[rows] = _in_floats(cover)(*sizes[rows].T[:, :, None], _ERRORS)
+            entropies[rows] = _numpy_entropy(cover)(*sizes[rows].T[:, :, None], _ERRORS)
     return np.array([(entropies + price * _ERRORS).min(axis=1) for price in _PRICES])
 
 
 _FIELDS = ("rows", "columns", "entries", "norm", "rank", "B_11", "B_21")
 
 
-def _sizes(matrix: Matrix, reach: Quantity, typical: Callable[[Quantity], float]) -> list[float]:
-    """The arguments of `_in_floats`. No cover that is compared reads a constraint that is missing."""
+def _sizes(matrix: Matrix, sensitivity: Quantity, typical: Callable[[Quantity], float]) -> list[float]:
+    """The arguments of `_numpy_entropy`. No cover that is compared reads a constraint that is missing."""
     sizes = {field: getattr(matrix, field) for field in _FIELDS} | {
         "rank": largest_rank(matrix),
         "B_11": ENTRYWISE.bound(matrix),
     }
-    values = [*sizes.values(), *(matrix.schatten or [None, None]), reach]
+    values = [*sizes.values(), *(matrix.schatten or [None, None]), sensitivity]
     return [_HUGE if value is None else min(max(typical(value), 1 / _HUGE), _HUGE) for value in values]
 
 
 @cache
-def _in_floats(cover: Cover) -> Callable[..., np.ndarray]:
-    *fields, p, S, reach, error = arguments = sympy.symbols(f"x:{len(_FIELDS) + 4}", positive=True)
+def _numpy_entropy(cover: Cover) -> Callable[..., np.ndarray]:
+    *fields, p, S, sensitivity, error = arguments = sympy.symbols(f"x:{len(_FIELDS) + 4}", positive=True)
     matrix = Matrix(**dict(zip(_FIELDS, fields, strict=True)), schatten=(p, S))
-    formula = cover.entropy(matrix, reach, error, sympy.Float(_TYPICAL_INPUTS))
+    formula = cover.entropy(matrix, sensitivity, error, sympy.Float(_TYPICAL_INPUTS))
     return sympy.lambdify(arguments, formula, "numpy")

@@ -18,15 +18,15 @@ class _Defined(sympy.Dummy):
         return str(self.name)
 
 
-class Names:
-    """An ordered list of "where r_2 = ...". Numbers are worked out, and short products stay as they are."""
+class Definitions:
+    """Named subexpressions in order, as in "where r_2 = ...". Numbers and short products get no name."""
 
     def __init__(self) -> None:
         self.symbols: dict[sympy.Expr, sympy.Dummy] = {}
         self._counts: Counter[str] = Counter()
 
-    def copy(self) -> "Names":
-        names = Names()
+    def copy(self) -> "Definitions":
+        names = Definitions()
         names.symbols, names._counts = dict(self.symbols), self._counts.copy()
         return names
 

@@ -23,6 +23,7 @@ class VolumeCover:
     overhead: Callable[[Matrix], Quantity] = lambda matrix: 0
 
     def span(self, matrix: Matrix, radius: Quantity) -> Quantity:
+        """The numerator inside the logarithm."""
         return self.widening(matrix) * matrix.norm * radius
 
     def entropy(self, matrix: Matrix, radius: Quantity, error: Quantity, m: Quantity) -> Quantity:
@@ -64,8 +65,8 @@ def largest_rank(matrix: Matrix) -> Quantity:
     return smallest(matrix.rows, matrix.columns) if matrix.rank is None else matrix.rank
 
 
-def _sum_of(count: Quantity, matrix: Matrix) -> Quantity:
-    """What the spectral norm implies for a sum of ``count`` norms whose squares add up to Frobenius²."""
+def _implied_sum(count: Quantity, matrix: Matrix) -> Quantity:
+    """Bound a sum of ``count`` entries or row norms from the spectral norm, by Cauchy-Schwarz."""
     return sqrt(count * largest_rank(matrix)) * matrix.norm
 
 
@@ -73,7 +74,7 @@ def _vector_norm(matrix: Matrix) -> sympy.Expr:
     return matrix.norm if matrix.B_21 is None else smallest(matrix.norm, matrix.B_21)
 
 
-def _unused(matrix: Matrix) -> Quantity:
+def _rank_deficiency(matrix: Matrix) -> Quantity:
     """How far the rank is below full."""
     return smallest(matrix.rows, matrix.columns) - largest_rank(matrix)
 
@@ -85,18 +86,18 @@ RANK = VolumeCover(
 MANIFOLD = VolumeCover(
     "manifold",
     lambda matrix: largest_rank(matrix) * (matrix.rows + matrix.columns - largest_rank(matrix)),
-    widening=lambda matrix: sqrt(largest_rank(matrix) * _unused(matrix) + 4),
-    overhead=lambda matrix: largest_rank(matrix) * log(_unused(matrix) + 1),
+    widening=lambda matrix: sqrt(largest_rank(matrix) * _rank_deficiency(matrix) + 4),
+    overhead=lambda matrix: largest_rank(matrix) * log(_rank_deficiency(matrix) + 1),
 )
 SCHATTEN = SchattenCover("schatten", RANK.dimension, widening=lambda matrix: 8)
 ENTRYWISE = NormCover(
     "entrywise",
-    lambda matrix: _sum_of(matrix.entries, matrix) if matrix.B_11 is None else matrix.B_11,
+    lambda matrix: _implied_sum(matrix.entries, matrix) if matrix.B_11 is None else matrix.B_11,
     lambda matrix, m: log(2 * matrix.entries + 1),
 )
 VECTOR = NormCover("vector", _vector_norm, lambda matrix, m: log(2 * m + 1))
 L21 = NormCover(
     "l21",
-    lambda matrix: _sum_of(matrix.rows, matrix) if matrix.B_21 is None else matrix.B_21,
+    lambda matrix: _implied_sum(matrix.rows, matrix) if matrix.B_21 is None else matrix.B_21,
     lambda matrix, m: 4 * log(2 * m + 1) + log(matrix.rows + 1),
 )

@@ -1,6 +1,7 @@
 """Combine the matrices' covers into the network's log covering number.
 
-The scale ε is shared out among the matrices. Any shares are valid, and these are the best or nearly so.
+A plan assigns one cover to each matrix. The scale ε is split among the matrices: any split is valid, and
+this one is the best or nearly so.
 """
 
 from collections import defaultdict
@@ -22,38 +23,38 @@ _THIRD = Rational(1, 3)
 
 
 @dataclass(frozen=True, eq=False)
-class Covered:
+class CoveredPiece:
     """A piece of the network under one cover."""
 
     cover: Cover
     matrix: Matrix
-    reach: Quantity
+    sensitivity: Quantity
     """Input radius times total gain: how far the network's output moves per unit change of the matrix."""
     copies: Quantity
     inputs: Quantity
     """How many vectors of the sample the matrix multiplies."""
 
     @cached_property
-    def claim(self) -> Quantity:
+    def weight(self) -> Quantity:
         """One copy's share of ε is in proportion to this, among covers of the same kind."""
         if isinstance(self.cover, VolumeCover):
             return self.cover.dimension(self.matrix)
-        size = self.cover.bound(self.matrix) * self.reach
+        size = self.cover.bound(self.matrix) * self.sensitivity
         size = size.evalf() if size.is_number else size
         return size ** (2 * _THIRD) * self.cover.step_cost(self.matrix, self.inputs) ** _THIRD
 
     @cached_property
-    def claims(self) -> Quantity:
-        return self.copies * self.claim
+    def total_weight(self) -> Quantity:
+        return self.copies * self.weight
 
     @cached_property
     def span_per_dimension(self) -> Quantity:
         assert isinstance(self.cover, VolumeCover)
-        return self.cover.span(self.matrix, self.reach) / self.claim
+        return self.cover.span(self.matrix, self.sensitivity) / self.weight
 
     def entropy(self, error: Quantity) -> Quantity:
         """The entropy of all copies, when each may move the network's output by ``error``."""
-        return self.copies * self.cover.entropy(self.matrix, self.reach, error, self.inputs)
+        return self.copies * self.cover.entropy(self.matrix, self.sensitivity, error, self.inputs)
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,17 @@ class Shares:
     volume_scale: Quantity
     norm_scale: Quantity
 
-    def error_of(self, piece: Covered) -> Quantity:
+    def error_of(self, piece: CoveredPiece) -> Quantity:
         if isinstance(piece.cover, NormCover):
-            return self.norm_scale * piece.claim / self.K**_THIRD
-        return self.volume_scale * piece.claim / self.P
+            return self.norm_scale * piece.weight / self.K**_THIRD
+        return self.volume_scale * piece.weight / self.P
 
 
-def share_out(plan: Sequence[Covered], eps: Quantity, define: Define) -> Shares:
-    volume_claims = [piece.claims for piece in plan if isinstance(piece.cover, VolumeCover)]
-    norm_claims = [piece.claims for piece in plan if isinstance(piece.cover, NormCover)]
-    P, K = define("P", Add(*volume_claims)), define("K", Add(*norm_claims) ** 3)
-    if not (volume_claims and norm_claims):
+def split_scale(plan: Sequence[CoveredPiece], eps: Quantity, define: Define) -> Shares:
+    volume_weights = [piece.total_weight for piece in plan if isinstance(piece.cover, VolumeCover)]
+    norm_weights = [piece.total_weight for piece in plan if isinstance(piece.cover, NormCover)]
+    P, K = define("P", Add(*volume_weights)), define("K", Add(*norm_weights) ** 3)
+    if not (volume_weights and norm_weights):
         return Shares(P, K, eps, eps)
     # The best odds for the norm covers solve odds³ = z(1 + odds)². This matches that at both ends, and its
     # last term keeps the share above zero when K is.
@@ -84,24 +85,24 @@ def share_out(plan: Sequence[Covered], eps: Quantity, define: Define) -> Shares:
     return Shares(P, K, eps / (1 + odds), eps / (1 + 1 / odds))
 
 
-def plan_entropy(plan: Sequence[Covered], eps: Quantity, define: Define) -> Quantity:
+def plan_entropy(plan: Sequence[CoveredPiece], eps: Quantity, define: Define) -> Quantity:
     """The sum of the pieces' entropies, with like terms gathered."""
-    shares = share_out(plan, eps, define)
+    shares = split_scale(plan, eps, define)
     terms = [shares.K / shares.norm_scale**2]
     dimensions = defaultdict(list)
     for piece in plan:
         if isinstance(piece.cover, SchattenCover):
             terms.append(piece.entropy(shares.error_of(piece)))
         elif isinstance(piece.cover, VolumeCover):
-            dimensions[piece.span_per_dimension].append(piece.claims)
+            dimensions[piece.span_per_dimension].append(piece.total_weight)
             terms.append(piece.copies * piece.cover.overhead(piece.matrix))
-    gathered = _fewer({span: Add(*claims) for span, claims in dimensions.items()})
+    gathered = _gather_logarithms({span: Add(*sizes) for span, sizes in dimensions.items()})
     per_error = shares.P / shares.volume_scale
     return Add(*terms, *(weight * log(1 + span * per_error) for span, weight in gathered.items()))
 
 
-def _fewer(weights: dict[Quantity, Quantity]) -> dict[Quantity, Quantity]:
-    """A few terms w·ln(1 + s·x) whose sum is at least that of thousands, at every x.
+def _gather_logarithms(weights: dict[Quantity, Quantity]) -> dict[Quantity, Quantity]:
+    """Bound a long sum of terms w·ln(1 + s·x), given as {s: w}, by a sum of a few such terms.
 
     Such a term is convex in ln s, so moving its weight to the two knots around ln s can only raise it. It is
     linear where s·x is large, as at any useful scale, so there nothing is lost.

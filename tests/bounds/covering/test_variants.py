@@ -186,11 +186,15 @@ def test_repeat_unrolls_a_number_and_grows_as_a_square_in_a_symbol():
     )
 
 
-def test_a_bound_on_a_users_block_says_that_it_rests_on_its_claims():
-    class Flat(Block):
-        def act(self, radius, define):
-            return Effect(radius=radius, lipschitz=0, mixes=False)
+class Flat(Block):
+    def __init__(self, lipschitz=0):
+        self.lipschitz = lipschitz
 
+    def act(self, radius, define):
+        return Effect(radius=radius, lipschitz=self.lipschitz, mixes=False)
+
+
+def test_a_bound_on_a_users_block_says_that_it_rests_on_its_claims():
     class Stock(Chain):
         pass
 
@@ -215,6 +219,7 @@ def test_a_bound_on_a_users_block_says_that_it_rests_on_its_claims():
         (lambda: entropy(Repeat(Residual(LayerNorm(8), HEADS), L)), "radius can grow"),
         (lambda: Repeat(Linear(4, 8, norm=1), L), "maps 4 to 8"),
         (lambda: Repeat(ClassToken(4, norm=1), L), "adds tokens"),
+        (lambda: entropy(HEADS, Flat(-1)), "gain of Q must be finite and not negative"),
         (lambda: Repeat(HEADS, 0), "L = 0"),
         (lambda: CrossAttention(HEADS, d=8, **NORMS), "Encoder"),
         (lambda: CrossAttention(Encoder(HEADS, B_x=1), d=4, **NORMS), "dimension 4, but gets dimension 8"),
