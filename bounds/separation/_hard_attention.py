@@ -184,7 +184,8 @@ def check_word(word: str, alphabet: Iterable[str]) -> None:
     """Refuse anything but text over the alphabet."""
     if not isinstance(word, str):
         raise InputError(f"a word must be text, not {type(word).__name__}")
-    if foreign := set(word).difference(alphabet):
+    foreign = set(word).difference(alphabet)
+    if foreign:
         raise InputError(f"the symbol {min(foreign)!r} is not in the alphabet {''.join(alphabet)!r}")
 
 

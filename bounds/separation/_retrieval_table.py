@@ -1,10 +1,12 @@
 """The separation as one table, for a user's N, q and d."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from numbers import Real
+from typing import Any
 
 from bounds.core import Bound, InputError
+from bounds.core.render.text import text_table
 from bounds.separation._retrieval_floors import ffn_floor, head_floor, rnn_sample_floor
 from bounds.separation._retrieval_upper import code_length, rnn_simple_rate, transformer_risk_kl
 
@@ -31,12 +33,13 @@ class RetrievalTable:
     notes: list[str]
 
     def __repr__(self) -> str:
-        lines = [["", "FFN", "RNN", "Transformer"]]
-        for task in dict.fromkeys(row["task"] for row in self.rows):
-            lines.append([str(task), *(_cell(row) for row in self.rows if row["task"] == task)])
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        table = ["   ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-        return "\n".join([self.heading, *table, *self.notes])
+        tasks = dict.fromkeys(row["task"] for row in self.rows)
+        lines = [[task, *(_cell(row) for row in self.rows if row["task"] == task)] for task in tasks]
+        return "\n".join([self.heading, text_table(lines, ["", "FFN", "RNN", "Transformer"]), *self.notes])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The heading, rows and notes, as JSON values."""
+        return asdict(self)
 
 
 def retrieval_table(*, N: float, q: int, d: int, target: float = 0.7, delta: float = 0.05) -> RetrievalTable:

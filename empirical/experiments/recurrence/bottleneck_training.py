@@ -4,12 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn.functional import softplus
 
-from empirical.experiments.recurrence.bit_strings import all_strings
 from empirical.experiments.recurrence.bottleneck_models import Bottleneck
 from empirical.training.loop import Adam, cosine, train
 from empirical.training.streams import stream
+
+
+def all_strings(N: int) -> Tensor:
+    """Every string of N bits as ±1, of shape (2^N, N). Scoring on all of them leaves no sampling error."""
+    bits = (torch.arange(2**N)[:, None] >> torch.arange(N)) & 1
+    return 2.0 * bits - 1
 
 
 def train_bottleneck(

@@ -52,7 +52,8 @@ def draw_order(
             theirs.annotate(
                 f"{error:.2e}", (place, error), (0, 5), textcoords="offset points", ha="center", size="small"
             )
-    if len(floors := table.loc[table["target"] == "reordered", "causal_floor"]):
+    floors = table.loc[table["target"] == "reordered", "causal_floor"]
+    if len(floors):
         at, claim = targets.index("reordered"), "floor of any causal convolution"
         ours.hlines(
             floors.iloc[0], at - 0.45, at + 0.45, color=COLOURS[-1], linewidth=1.2, label=claim, zorder=1

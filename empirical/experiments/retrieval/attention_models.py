@@ -6,13 +6,11 @@ from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.autograd.function import once_differentiable
 
 from empirical.training.stacked import StackedLinear, normal, uniform
 
 EVERY_POSITION = slice(None)
 _SHORT_PROMPT = 16
-_VECTOR_LENGTH = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
 
 _RELU_READOUT = [
     {"step": "linear", "tensor": "hidden", "role": "up"},
@@ -55,25 +53,16 @@ class TheoryTransformer(_Stack):
         self.hidden = StackedLinear(generators, H * token_size, width)
         self.readout = StackedLinear(generators, width, 1, bias=False)
 
-    def heads(self, tokens: Tensor, queries: slice | Tensor = EVERY_POSITION) -> Tensor:
-        """The heads' outputs at the positions ``queries``, as (members, n, queries, H, D_e)."""
-        members, n, _, size = tokens.shape
-        probes = torch.bmm(_asking(tokens, queries), self.attention.transpose(1, 2).flatten(2))
-        return _mix(tokens, probes).view(members, n, -1, self.attention.shape[1], size)
-
     def forward(self, tokens: Tensor, queries: slice | Tensor = EVERY_POSITION) -> Tensor:
         """Predict at ``queries``, a slice or a vector of positions. Each still attends to all N tokens."""
-        members, n, N, size = tokens.shape
+        members, n, _, size = tokens.shape
         H, width = self.attention.shape[1], self.hidden.weight.shape[1]
-        if H > 1 or 2 * width > size or N < _SHORT_PROMPT:
-            return self.readout(self.hidden(self.heads(tokens, queries).flatten(-2)).relu()).squeeze(-1)
-        # An average's weights sum to 1, so a narrow hidden layer can go first and shorten what is averaged.
-        probes = torch.bmm(_asking(tokens, queries), self.attention[:, 0]).view(members, n, -1, size)
-        # Its units are rows, since a product with few columns is several times slower.
-        values = torch.bmm(self.hidden.weight, tokens.flatten(1, 2).mT).unflatten(2, (n, N)).transpose(1, 2)
-        units = (values @ (tokens @ probes.mT).softmax(-2)).mT + self.hidden.get_parameter("bias")[
-            :, None, None
-        ]
+        probes = torch.bmm(_asking(tokens, queries), self.attention.transpose(1, 2).flatten(2))
+        if H == 1 and 2 * width <= size:
+            # The weights sum to 1, so a narrow hidden layer can go first, and less is averaged.
+            units = _attend(tokens, probes, self.hidden(tokens))
+        else:
+            units = self.hidden(_attend(tokens, probes, tokens).view(members, n, -1, H * size))
         return self.readout(units.relu()).squeeze(-1)
 
     def audit_layout(self, member: int) -> dict[str, Any]:
@@ -148,8 +137,10 @@ class PaperTransformer(_Stack):
         weight = torch.bmm(torch.bmm(self.value, self.output).view(members, -1, size), self.hidden)
         shift = torch.baddbmm(self.output_bias, self.value_bias, self.output.view(members, -1, size))
         shift = torch.baddbmm(self.hidden_bias, shift, self.hidden)
-        mixed = _mix(tokens, probes).view_as(probes)
-        return _ReluLayer.apply(mixed, weight, shift, self.readout, self.readout_bias).view(members, n, -1)
+        mixed = _attend(tokens, probes, tokens).view_as(probes)
+        # Units as rows, since long rows make the faster products.
+        units = torch.baddbmm(shift.mT, weight.mT, mixed.mT).relu_()
+        return torch.baddbmm(self.readout_bias, self.readout, units).view(members, n, -1)
 
     def audit_layout(self, member: int) -> dict[str, Any]:
         """Its value, output and hidden matrices are stored as (in, out), with the heads on axis 0."""
@@ -173,54 +164,13 @@ def _asking(tokens: Tensor, queries: slice | Tensor) -> Tensor:
     return tokens[:, :, queries].flatten(1, 2)
 
 
-def _mix(tokens: Tensor, probes: Tensor) -> Tensor:
-    """For each probe, its own prompt's tokens averaged by softmax(probe·token): (members·n, probes, D_e)."""
-    prompts = tokens.flatten(0, 1)
-    probes = probes.view(len(prompts), -1, prompts.shape[-1])
-    if prompts.shape[1] < _VECTOR_LENGTH and not prompts.requires_grad:
-        return _ShortMix.apply(prompts, probes)
-    return torch.bmm(torch.bmm(probes, prompts.mT).softmax(-1), prompts)
+def _attend(tokens: Tensor, probes: Tensor, values: Tensor) -> Tensor:
+    """For each probe, the values of its own prompt averaged by softmax(probe·token).
 
-
-class _ShortMix(torch.autograd.Function):
-    """The same average for fewer tokens than fill a vector register, where torch's softmax is slow."""
-
-    @staticmethod
-    def forward(ctx: Any, prompts: Tensor, probes: Tensor) -> Tensor:
-        keys = prompts.mT.contiguous()
-        weights = torch.bmm(probes, keys).movedim(-1, 0).contiguous().softmax(0).movedim(0, -1).contiguous()
-        ctx.save_for_backward(prompts, keys, weights)
-        return torch.bmm(weights, prompts)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, of_mixed: Tensor) -> tuple[None, Tensor]:
-        prompts, keys, weights = ctx.saved_tensors
-        weighted = torch.bmm(of_mixed, keys).mul_(weights)
-        sums = weighted @ weights.new_ones(weights.shape[-1], weights.shape[-1])
-        return None, torch.bmm(weighted.addcmul_(sums, weights, value=-1), prompts)
-
-
-class _ReluLayer(torch.autograd.Function):
-    """ReLU(xW + c)·a + e for x of shape (members, rows, inputs), with a gradient that suits a single output.
-
-    The hidden layer is a step's largest array. Autograd would make three more of its size; this makes none.
+    The result is (members, n, probes in a prompt, width of a value).
     """
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, W: Tensor, c: Tensor, a: Tensor, e: Tensor) -> Tensor:
-        # Units as rows, since long rows make the faster products.
-        hidden = torch.bmm(W.mT, x.mT).add_(c.mT).relu_()
-        predictions = torch.baddbmm(e, a, hidden)
-        ctx.save_for_backward(x, W, c, a, hidden.gt_(0))
-        return predictions
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, row: Tensor) -> tuple[Tensor, ...]:
-        x, W, c, a, active = ctx.saved_tensors
-        inputs_seen, ones_seen = torch.bmm(active, x * row.mT).mT, torch.bmm(row, active.mT)
-        of_x = torch.bmm(active.mT, (W * a).mT.contiguous()).mul_(row.mT)
-        # Where a unit is active it equals xW + c, so the gradient of a follows from the same two sums.
-        of_a = (inputs_seen * W).sum(1, keepdim=True).addcmul_(ones_seen, c)
-        return of_x, inputs_seen.mul_(a), ones_seen.mul_(a), of_a, row.sum(2, keepdim=True)
+    logits = probes.view(*tokens.shape[:2], -1, tokens.shape[-1]) @ tokens.mT
+    if tokens.shape[2] >= _SHORT_PROMPT:
+        return logits.softmax(-1) @ values
+    # Torch's softmax is slow along a last axis that does not fill a vector register.
+    return logits.movedim(-1, 0).contiguous().softmax(0).movedim(0, -1).contiguous() @ values

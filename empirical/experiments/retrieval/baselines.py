@@ -8,11 +8,11 @@ import torch
 from torch import Generator, Tensor, nn
 
 from bounds.core.errors import InputError, unknown
-from empirical.experiments.retrieval.recurrent_cells import CELLS, Recurrence
 from empirical.experiments.retrieval.task import QSTR
 from empirical.training.stacked import StackedLinear, StackedMLP, uniform
 
 _FEW_LIVE = 0.3
+_GATES = {"relu": 1, "gru": 3, "lstm": 4}
 
 
 class FeedForward(nn.Module):
@@ -81,14 +81,14 @@ class BidirectionalRNN(nn.Module):
 
     def __init__(self, task: QSTR, *, cell: str, width: int) -> None:
         super().__init__()
-        if cell not in CELLS:
-            raise InputError(unknown("recurrent cell", cell, CELLS))
+        if cell not in _GATES:
+            raise InputError(unknown("recurrent cell", cell, _GATES))
         generators = task.streams("weights")
         self.cell, self.width = cell, width
         self.parts, self.simple = [task.d, task.d_e, task.q * task.d_e], task.simple
         # Each weight is (members, direction, inputs, gates·width), and each bias has one row.
         self.input_weight, self.input_bias, self.state_weight, self.state_bias = (
-            nn.Parameter(uniform(generators, 2, rows, CELLS[cell][1] * width, bound=width**-0.5))
+            nn.Parameter(uniform(generators, 2, rows, _GATES[cell] * width, bound=width**-0.5))
             for rows in (task.token_size, 1, width, 1)
         )
         self.readout = StackedLinear(generators, 2 * width, 1)
@@ -98,17 +98,34 @@ class BidirectionalRNN(nn.Module):
         data, own, targets = tokens.split(self.parts, 3)
         on_data, on_own, on_targets = self.input_weight.split(self.parts, 2)
         by_time = torch.stack([own[:, 0], own[:, 0].flip(1)], 1) @ on_own + self.input_bias
-        by_prompt = (targets[:, None, :, 0] @ on_targets).flatten(0, 1) if self.simple else None
+        by_prompt = (targets[:, None, :, 0] @ on_targets).flatten(0, 1).mT.contiguous() if self.simple else 0
         if not self.simple:
             data, on_data = torch.cat([data, targets], 3), torch.cat([on_data, on_targets], 2)
-        inputs = data.new_empty(N, members, 2, n, data.shape[3])
-        for time, token in enumerate(data.unbind(2)):
-            inputs[time, :, 0] = inputs[-1 - time, :, 1] = token
-        weights = (weight.flatten(0, 1) for weight in (on_data, self.state_weight, self.state_bias, by_time))
+        # Arrays are (members·directions, features, n), so that each gate is one block of memory.
+        inputs = torch.stack([data, data.flip(2)], 1).flatten(0, 1).permute(2, 0, 3, 1)
+        on_data, on_state, bias = (w.flatten(0, 1).mT for w in (on_data, self.state_weight, self.state_bias))
         readout = self.readout.weight.view(2 * members, 1, self.width)
-        outputs = Recurrence.apply(self.cell, inputs.flatten(1, 2), *weights, by_prompt, readout)
-        rightwards, leftwards = outputs.view(N, members, 2, n).unbind(2)
+        state = memory = tokens.new_zeros(2 * members, self.width, n)
+        outputs = []
+        for token, shift in zip(inputs, by_time.flatten(0, 1)[..., None].unbind(1), strict=True):
+            driven = torch.baddbmm(shift + by_prompt, on_data, token)
+            state, memory = self._step(driven, torch.baddbmm(bias, on_state, state), state, memory)
+            outputs.append(torch.bmm(readout, state))
+        rightwards, leftwards = torch.stack(outputs).view(N, members, 2, n).unbind(2)
         return (rightwards + leftwards.flip(0) + self.readout.bias).permute(1, 2, 0)
+
+    def _step(self, driven: Tensor, fed_back: Tensor, state: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The next state and the LSTM's memory, from the products with the token and with the state."""
+        if self.cell == "relu":
+            return (driven + fed_back).relu_(), memory
+        if self.cell == "gru":
+            reset, keep, new = driven.chunk(3, 1)
+            reset_back, keep_back, recalled = fed_back.chunk(3, 1)
+            new = torch.addcmul(new, (reset + reset_back).sigmoid_(), recalled).tanh_()
+            return torch.lerp(new, state, (keep + keep_back).sigmoid_()), memory
+        write, keep, new, read = (driven + fed_back).chunk(4, 1)
+        memory = keep.sigmoid() * memory + write.sigmoid() * new.tanh()
+        return read.sigmoid() * memory.tanh(), memory
 
 
 class GatedRNN(nn.Module):

@@ -11,12 +11,14 @@ import torch
 from torch import Generator, Tensor
 
 from bounds.core.errors import InputError, unknown
+from empirical.inputs import numbers
 from empirical.training.streams import stream
 
 Link = Callable[[Tensor], Tensor]
 """Maps the retrieved tokens, (members, n, N, q, d), to labels, (members, n, N)."""
 
 LINKS = ("linear", "hermite", "squared-norm")
+MOST_TOKENS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,9 @@ class QSTR:
         scaled_codes: bool = False,
         device: str = "cpu",
     ) -> None:
-        if N < 2 or d < 1 or q < 1 or not seeds:
-            raise InputError(f"qSTR needs N ≥ 2, d ≥ 1, q ≥ 1 and a seed, but N = {N}, d = {d}, q = {q}")
+        numbers.whole_numbers(2, MOST_TOKENS).check(N=N)
+        numbers.COUNT.check(d=d, q=q, **{"the number of seeds": len(seeds)})
+        numbers.COUNT.check_if_given(d_e=d_e)
         if not callable(link) and link not in LINKS:
             raise InputError(unknown("link", link, LINKS))
         self.N, self.d, self.q, self.simple, self.link = N, d, q, simple, link

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from bounds.core.errors import InputError
 from empirical.experiments.retrieval.task import QSTR
+from empirical.inputs import numbers
 from empirical.training.loop import Adam, train
 
 CONFIRMING_STEPS = 10
@@ -96,10 +97,11 @@ def samples_to_threshold(
     >>> samples_to_threshold(model, task, threshold=0.1, budget=640)
     [Samples(samples=640, reached=False, diverged=False)]
     """
-    if not 0 < threshold < 1:
-        raise InputError(f"threshold must lie between 0 and 1, not {threshold}")
-    if not 1 <= batch <= budget:
-        raise InputError(f"batch must lie between 1 and the budget, {budget}, not {batch}")
+    numbers.PROBABILITY.check(threshold=threshold)
+    numbers.COUNT.check(budget=budget)
+    numbers.whole_numbers(1, budget).check(batch=batch)
+    numbers.POSITIVE.check(learning_rate=learning_rate)
+    numbers.NOT_NEGATIVE.check(weight_decay=weight_decay)
     crossings = [Crossing() for _ in task.seeds]
     diverged = [False for _ in task.seeds]
     batches = fresh_batches(task, batch)

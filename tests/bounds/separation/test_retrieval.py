@@ -219,7 +219,8 @@ def test_the_table_separates_at_long_prompts_only():
     assert (short["ffn"], short["rnn"]) == (pytest.approx(300, abs=1), None)
     assert short["ffn"] < short["transformer"] < long["transformer"] < long["ffn"]
     assert long["transformer"] < 20 * short["transformer"]
-    assert "one head" in repr(s.retrieval_table(N=100, q=3, d=10))
+    table = s.retrieval_table(N=100, q=3, d=10)
+    assert "one head" in repr(table) and table.to_dict()["rows"] == table.rows
 
 
 @pytest.mark.parametrize(

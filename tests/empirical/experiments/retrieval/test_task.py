@@ -70,7 +70,7 @@ def test_the_half_empty_task_scores_one_for_predicting_zero():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: QSTR(N=1), "N ≥ 2"),
+        (lambda: QSTR(N=1), "N must be a whole number from 2"),
         (lambda: QSTR(N=9, d_e=3), "cannot tell"),
         (lambda: QSTR(N=4, link="hermit"), "did you mean 'hermite'"),
         (lambda: HalfEmptyQSTR(N=4, d=1, q=2), "q < N/2"),
