@@ -20,8 +20,9 @@ Codes = NDArray[np.uint64]
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _PAIRS_COMPARED = 256
-_FEWEST_TOKENS_SHARED = 30
-_NEARLY_ALL = 0.9
+_FEWEST_CHANGES = 10
+"""An overlap counts once it has matched this many changes of value. Long runs of one value prove nothing."""
+_MISSED_SHARE, _MOST_BACKWARD = 0.1, 0.75
 _MOST_BY_PHRASES, _MOST_BY_PASSAGES = 0.55, 0.2
 """Shares of the rows. Separate windows of real text also overlap, since it repeats phrases and passages."""
 _PASSAGE = 4
@@ -59,14 +60,21 @@ def are_in_order(examples: Examples) -> bool:
 
 def overlap_of(rows: Tensor) -> int:
     """How many positions each row shares with the one before it, or 0."""
-    changes = (rows[1:] != rows[:-1]).flatten(1).any(1).nonzero()[:, 0]
-    if len(changes) == 0:
+    pairs = (rows[1:] != rows[:-1]).flatten(1).any(1).nonzero()[:, 0]
+    if len(pairs) == 0 or rows.shape[1] < 2:
         return 0
-    changes = changes[:: math.ceil(len(changes) / _PAIRS_COMPARED)]
-    earlier, later = _codes(rows[changes]), _codes(rows[changes + 1])
-    for size in range(rows.shape[1] - 1, math.ceil(_FEWEST_TOKENS_SHARED / len(changes)) - 1, -1):
-        forward = (earlier[:, -size:] == later[:, :size]).all(1).mean()
-        if forward >= _NEARLY_ALL and (later[:, -size:] == earlier[:, :size]).all(1).mean() <= forward / 2:
+    pairs = pairs[:: math.ceil(len(pairs) / _PAIRS_COMPARED)]
+    earlier, later = _codes(rows[pairs]), _codes(rows[pairs + 1])
+    changes = later[:, 1:] != later[:, :-1]
+    # Windows without overlap would differ about this often where they meet.
+    at_a_seam = changes.mean()
+    for size in range(rows.shape[1] - 1, 0, -1):
+        forward = (earlier[:, -size:] == later[:, :size]).all(1)
+        if 1 - forward.mean() > _MISSED_SHARE * at_a_seam:
+            continue
+        backward = (later[:, -size:] == earlier[:, :size]).all(1)
+        evidence = changes[forward, : size - 1].sum() + at_a_seam * len(pairs)
+        if evidence >= _FEWEST_CHANGES and backward.mean() <= _MOST_BACKWARD:
             return size
     return 0
 

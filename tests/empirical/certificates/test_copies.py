@@ -96,8 +96,8 @@ def copied_rows(generator):
 
 
 def shifted_windows(generator):
-    """Labels that change slowly and have nothing to do with the inputs."""
-    x = torch.randn(251, generator=generator).unfold(0, 12, 1)
+    """A series and labels that change slowly, and have nothing to do with each other."""
+    x = torch.randn(450, generator=generator).unfold(0, 200, 1).mean(1).unfold(0, 12, 1)
     y = torch.randint(2, (2,), generator=generator).repeat_interleave(120)
     return lambda: nn.Linear(12, 1, bias=False), least_squares, (x, y), lambda model: 0.5
 
@@ -140,4 +140,4 @@ def test_no_certificate_fails_more_often_than_delta_allows(sample):
     print(f"{failures}, {refusals} refusals; {vouched} held-out failures if the rows are vouched for")
     assert max(failures.values()) <= binom.ppf(0.99, 200, 0.05)
     assert refusals == (600 if sample is shifted_windows else 0)
-    assert vouched > 20 or sample is not copied_rows
+    assert vouched > 20 or sample is honest_repeats

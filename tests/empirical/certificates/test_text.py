@@ -11,6 +11,8 @@ from torch.nn import functional as F
 from bounds import InputError
 from bounds.risk import occam, sequential
 from empirical import certify, certify_held_out, pick_to_learn
+from empirical.inputs.ordered import steps
+from empirical.inputs.reading import read_examples
 
 V = 5
 CHAIN = 0.8 * torch.eye(V).roll(1, 1) + 0.04
@@ -67,6 +69,13 @@ def test_the_result_is_about_the_smoothed_model_and_says_so():
         assert words in repr(found)
 
 
+def test_a_series_that_seldom_changes_is_not_taken_to_overlap():
+    for seed, flip in enumerate([0.005, 0.02, 0.05, 0.1] * 5):
+        states = (torch.rand(2001, generator=torch.Generator().manual_seed(seed)) < flip).cumsum(0) % 2
+        for stride in (20, 5):
+            assert steps(bigram(), read_examples(shifted(states.unfold(0, 21, stride)))).n == 2000
+
+
 def test_a_certain_and_wrong_lone_logit_costs_b():
     x = 1e4 * (1 + torch.arange(50.0))
     found = certify_held_out(nn.Identity(), (x, torch.arange(50) > 0), "cross-entropy")
@@ -86,7 +95,9 @@ def test_a_weight_code_certifies_the_text_that_it_was_trained_on():
 
 def test_sample_compression_charges_b_for_its_error_rate():
     def steep(model, inputs, targets):
-        model.weight.data = torch.tensor([[-500.0], [500.0]]) * (inputs[:, 0] @ (targets - 0.5)).sign()
+        model.weight.data = (
+            torch.tensor([[-500.0], [500.0]]) * (inputs[:, 0] @ (targets.float() - 0.5)).sign()
+        )
 
     x = torch.randn(500, 1, generator=torch.Generator().manual_seed(0))
     options = {"train": steep, "loss": "cross-entropy", "tolerance": 0.1}
