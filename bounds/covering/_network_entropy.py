@@ -19,6 +19,7 @@ from bounds.covering._matrix_covers import Cover, NormCover, SchattenCover, Volu
 
 _MOST_LOGARITHMS = 16
 _KNOTS = 8
+_USEFUL_SCALES, _MOST_LOSS = np.logspace(-6, 0, 4), 1.1
 _THIRD = Rational(1, 3)
 
 
@@ -105,7 +106,8 @@ def _gather_logarithms(weights: dict[Quantity, Quantity]) -> dict[Quantity, Quan
     """Bound a long sum of terms w·ln(1 + s·x), given as {s: w}, by a sum of a few such terms.
 
     Such a term is convex in ln s, so moving its weight to the two knots around ln s can only raise it. It is
-    linear where s·x is large, as at any useful scale, so there nothing is lost.
+    linear where s·x is large, so there nothing is lost. In a network that contracts strongly it is small
+    even at useful scales, and the sum is then left as it is.
     """
     if len(weights) <= _MOST_LOGARITHMS or not all(s.is_Number and w.is_Number for s, w in weights.items()):
         return weights
@@ -113,7 +115,8 @@ def _gather_logarithms(weights: dict[Quantity, Quantity]) -> dict[Quantity, Quan
     sizes = np.array([float(weight) for weight in weights.values()])
     # Knots crowd at the small end, where the terms bend first.
     knots = np.unique(np.quantile(logs, np.linspace(0, 1, _KNOTS) ** 3))
-    return {
-        sympy.exp(sympy.Float(knot)): sympy.Float(sizes @ np.interp(logs, knots, hat))
-        for knot, hat in zip(knots, np.eye(len(knots)), strict=True)
-    }
+    moved = np.array([sizes @ np.interp(logs, knots, hat) for hat in np.eye(len(knots))])
+    log_x = np.log(sizes.sum() / _USEFUL_SCALES)[:, None]
+    if (np.logaddexp(0, knots + log_x) @ moved > _MOST_LOSS * np.logaddexp(0, logs + log_x) @ sizes).any():
+        return weights
+    return {sympy.exp(sympy.Float(knot)): sympy.Float(size) for knot, size in zip(knots, moved, strict=True)}

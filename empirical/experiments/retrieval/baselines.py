@@ -112,7 +112,7 @@ class BidirectionalRNN(nn.Module):
             state, memory = self._step(driven, torch.baddbmm(bias, on_state, state), state, memory)
             outputs.append(torch.bmm(readout, state))
         rightwards, leftwards = torch.stack(outputs).view(N, members, 2, n).unbind(2)
-        return (rightwards + leftwards.flip(0) + self.readout.bias).permute(1, 2, 0)
+        return (rightwards + leftwards.flip(0) + self.readout.get_parameter("bias")).permute(1, 2, 0)
 
     def _step(self, driven: Tensor, fed_back: Tensor, state: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """The next state and the LSTM's memory, from the products with the token and with the state."""

@@ -167,6 +167,12 @@ def test_gathering_many_matrices_never_lowers_the_sum(eps):
     assert exact * (1 - 1e-12) <= value <= exact * (1.001 if eps < 1 else 2)
 
 
+def test_a_contracting_network_is_not_gathered():
+    net = Architecture([Residual(Linear(3, 3, norm=1)), Linear(3, 3, norm=0.01, bias=1)] * 20, B_x=1)
+    exact = sum(row.entropy for row in net.contributions("ball", eps=0.01))
+    assert net.entropy("ball")(eps=0.01).value == pytest.approx(exact)
+
+
 def test_best_mixes_covers_and_is_near_the_optimum():
     """A wide sparse matrix is cheap by norm, and a small one of large norm is cheap by volume."""
     net = Architecture([Linear(2000, 2, norm=1, B_11=1, name="wide"), Linear(2, 1, norm=1, B_11=50)], B_x=1)
