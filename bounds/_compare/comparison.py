@@ -10,13 +10,13 @@ import numpy as np
 from bounds._catalogue import get
 from bounds._compare import paper_table
 from bounds._compare.conversions import converted
-from bounds._compare.rows import Row, row_of
-from bounds.core import Bound, InputError, Source, unknown
+from bounds._compare.rows import Row, row_of, row_of_order
+from bounds.core import Bound, InputError, Order, Source, unknown
 from bounds.core.labels import checked
 from bounds.core.render.text import html_table, text_table
 from bounds.published import CLAIMED_RATES, ClaimedRate
 
-Entry = Bound | ClaimedRate | str
+Entry = Bound | Order | ClaimedRate | str
 
 
 class Comparison(Sequence[Row]):
@@ -44,15 +44,14 @@ class Comparison(Sequence[Row]):
     def __init__(
         self,
         rows: Iterable[Row],
-        n: Any,
         *,
-        over: str = "n",
-        setting: Mapping[str, Any] | None = None,
-        claimed_rates: Mapping[str, ClaimedRate] | None = None,
+        over: str,
+        setting: Mapping[str, Any],
+        claimed_rates: Mapping[str, ClaimedRate],
+        shows_orders: bool,
     ) -> None:
-        self._rows, self.n, self.over = tuple(rows), n, over
-        self.setting = dict(setting or ({} if n is None else {"n": n}))
-        self.claimed_rates = dict(claimed_rates or {})
+        self._rows, self.n, self.over, self._shows_orders = tuple(rows), setting.get("n"), over, shows_orders
+        self.setting, self.claimed_rates = dict(setting), dict(claimed_rates)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -60,8 +59,18 @@ class Comparison(Sequence[Row]):
     def __getitem__(self, index: Any) -> Any:
         return self._rows[index]
 
-    def __iter__(self) -> Iterator[Row]:
-        return iter(self._rows)
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the comparison to values that strict JSON can hold.
+
+        Returns:
+            A dict of the keyword that it goes ``over``, and the ``rows`` of `to_dicts`.
+
+        Example:
+            >>> import bounds
+            >>> bounds.compare("risk.offset_finite", functions=10, offset=1).to_dict()["over"]
+            'n'
+        """
+        return {"over": self.over, "rows": self.to_dicts()}
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """Convert the rows to strict JSON values, which ``pandas.DataFrame`` also takes.
@@ -74,19 +83,7 @@ class Comparison(Sequence[Row]):
             >>> bounds.compare("risk.offset_finite", functions=10, offset=1).to_dicts()[0]["order"]
             'Õ(1/n)'
         """
-        rows = [
-            {
-                **(row.result.to_dict() if row.result is not None else row.bound.labels),
-                "name": row.name,
-                "rate": row.rate and str(row.rate),
-                "log10_useful_from": row.useful_from and row.useful_from.log10,
-                "order": row.order and str(row.order),
-                "conversion": row.conversion,
-                "claim": row.bound.claim,
-            }
-            for row in self
-        ]
-        return rows + [
+        return [row.to_dict() for row in self] + [
             {
                 "name": name,
                 "quantity": rate.quantity,
@@ -151,13 +148,19 @@ class Comparison(Sequence[Row]):
         return [f"{row.name}: {row.conversion}" for row in self if row.conversion]
 
     def _table(self) -> tuple[list[list[str]], list[str]]:
-        lines = [["bound", "quantity", "value", f"rate in {self.over}", "not vacuous from n", "status"]]
-        lines += [list(row.cells()) for row in self]
+        headings = {"name": "bound", "quantity": "quantity"}
+        if self._shows_orders:
+            headings["order"] = "order"
+        if not self._shows_orders or any(row.result is not None for row in self):
+            headings |= {"value": "value", "rate": f"rate in {self.over}"}
+            headings |= {"useful_from": "not vacuous from n"} if self.over == "n" else {}
+        headings["status"] = "status"
+        lines = [[row.cell(column) for column in headings] for row in self]
         for name, rate in self.claimed_rates.items():
             status = f"{rate.order} is the claim of {rate.source}, known by its rate alone"
-            lines.append([name, rate.quantity, "-", "-", "-", status])
-        header, *rows = lines if self.over == "n" else ([*line[:4], line[5]] for line in lines)
-        return rows, header
+            cells = {"name": name, "quantity": rate.quantity, "order": rate.order, "status": status}
+            lines.append([cells.get(column, "-") for column in headings])
+        return lines, list(headings.values())
 
 
 def compare(
@@ -165,19 +168,22 @@ def compare(
     over: str | None = None,
     quantity: str | None = None,
     order: Iterable[str] | None = None,
+    logs: bool | None = None,
     **values: Any,
 ) -> Comparison:
     """Evaluate several bounds on one setting, giving each only the keywords that it takes.
 
     Args:
-        bounds: Bounds or their names: one by one, in a list, or in a dict from labels. The rates in
-            `bounds.published` may be among them.
+        bounds: Bounds, their names or their orders: one by one, in a list, or in a dict from labels. The rates
+            in `bounds.published` may be among them.
         over: The keyword to compare over, which needs no value. By default it is the one that was given a
             list, or else ``n``.
         quantity: Convert each entropy or Rademacher complexity to a ``"complexity"``, a ``"train-test gap"``
             or an ``"excess risk"``. Each row then says how.
         order: The variables of the orders in the table. By default, each bound's sizes.
-        values: The setting. An order-only bound has a value only if it is anchored or ``constant`` is given.
+        logs: Keep the logarithmic factors of the orders.
+        values: The setting. With ``order`` or ``logs``, or with no setting at all, a bound that lacks values
+            still gets its order. An order-only bound has a value only if it is anchored or has ``constant``.
 
     Returns:
         A `Comparison`.
@@ -195,10 +201,15 @@ def compare(
         raise InputError("compare needs at least one bound")
     # A user's own formula may have a symbol with the name of an option.
     own = {key for _, item in entries if isinstance(item, Bound) for key in item.accepted}
-    options: dict[str, Any] = {"over": over, "quantity": quantity, "order": order}
+    options: dict[str, Any] = {"over": over, "quantity": quantity, "order": order, "logs": logs}
     values |= {key: x for key, x in options.items() if key in own and x is not None}
-    over, quantity, order = (None if key in own else x for key, x in options.items())
+    over, quantity, order, logs = (None if key in own else x for key, x in options.items())
     quantity = None if quantity is None else checked("quantity", quantity)
+    has_orders = any(isinstance(item, Order) for _, item in entries)
+    if has_orders and (quantity or order is not None or logs is not None or values):
+        raise InputError(
+            "an order is shown as it is: to convert it, or set its variables or values, pass its bound"
+        )
     named = [(name, item, *converted(item, quantity)) for name, item in entries if isinstance(item, Bound)]
     variables = None if order is None else tuple(order if _is_iterable(order) else [order])
     accepted = dict.fromkeys(["n", *(key for _, _, bound, _ in named for key in bound.accepted)])
@@ -209,12 +220,22 @@ def compare(
     if len(swept) > 1:
         raise InputError(f"compare goes over one keyword, but both {swept[0]} and {swept[1]} vary")
     over = swept[0] if swept else "n"
+    wants_orders = has_orders or order is not None or bool(logs)
+    shared: dict[str, Any] = {"over": over, "variables": variables, "logs": bool(logs)}
+    evaluated = (
+        row_of(*entry, values, **shared, needs_values=bool(values) and not wants_orders) for entry in named
+    )
+    rows = [
+        row_of_order(name, item) if isinstance(item, Order) else next(evaluated)
+        for name, item in entries
+        if not isinstance(item, ClaimedRate)
+    ]
     return Comparison(
-        (row_of(*entry, values, over=over, variables=variables) for entry in named),
-        values.get("n"),
+        rows,
         over=over,
         setting=values,
         claimed_rates={name: item for name, item in entries if isinstance(item, ClaimedRate)},
+        shows_orders=wants_orders or (not values and any(row.missing for row in rows)),
     )
 
 
@@ -226,15 +247,16 @@ def _is_iterable(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
-def _labelled(items: Iterable[Any]) -> Iterator[tuple[str, Bound | ClaimedRate]]:
+def _labelled(items: Iterable[Any]) -> Iterator[tuple[str, Bound | Order | ClaimedRate]]:
     for item in items:
         if isinstance(item, Mapping):
             yield from ((str(label), _found(entry)) for label, entry in item.items())
         else:
-            yield from ((entry.name, entry) for entry in map(_found, item if _is_iterable(item) else [item]))
+            for entry in map(_found, item if _is_iterable(item) else [item]):
+                yield (entry._bound if isinstance(entry, Order) else entry).name, entry
 
 
-def _found(item: Any) -> Bound | ClaimedRate:
+def _found(item: Any) -> Bound | Order | ClaimedRate:
     if not isinstance(item, Entry):
-        raise InputError(f"compare takes bounds or their names, not {type(item).__name__}")
+        raise InputError(f"compare takes bounds, their names or their orders, not {type(item).__name__}")
     return (CLAIMED_RATES.get(item) or get(item)) if isinstance(item, str) else item

@@ -1,6 +1,7 @@
 """How bounds on different quantities meet. Proofs: docs/theory/risk.md."""
 
 from collections.abc import Callable
+from functools import partial
 
 from bounds import risk
 from bounds.core import Bound, InputError
@@ -11,7 +12,10 @@ _CONVERSIONS: dict[tuple[str, str], tuple[Callable[..., Bound], str]] = {
         risk.train_test_gap,
         "from its entropy, by Dudley's integral, contraction and McDiarmid's inequality",
     ),
-    ("entropy", "excess risk"): (risk.excess_risk, "from its entropy, by the offset bound for squared loss"),
+    ("entropy", "excess risk"): (
+        partial(risk.excess_risk, method="best"),
+        "from its entropy, by the least of our bounds for squared loss",
+    ),
     ("complexity", "train-test gap"): (
         risk.train_test_gap,
         "from its Rademacher complexity, by contraction and McDiarmid's inequality",

@@ -18,7 +18,7 @@ from bounds.core.render.typesetting import shown_positions, typeset, typeset_num
 from bounds.published import ClaimedRate
 
 _HEADER = ("Source", "Assumptions", "Order", "Value")
-_SHARES = (0.29, 0.29, 0.28, 0.14)
+_SHARES = {4: (0.29, 0.29, 0.28, 0.14), 3: (0.3, 0.32, 0.38)}  # of the line, by the number of columns
 _LONGEST_WORD = 18  # characters that fit a column
 
 
@@ -55,7 +55,9 @@ _MARKDOWN = _Markup(
 
 def latex(rows: Sequence[Row], rates: Mapping[str, ClaimedRate], setting: Mapping[str, Any]) -> str:
     cells, notes = _contents(rows, rates, setting, _LATEX)
-    columns = "".join(rf"p{{\dimexpr {share}\linewidth-1.5\tabcolsep\relax}}" for share in _SHARES)
+    shares = _SHARES[len(cells[0])]
+    gaps = 1.5 if len(shares) == 4 else 1.34
+    columns = "".join(rf"p{{\dimexpr {share}\linewidth-{gaps:.3g}\tabcolsep\relax}}" for share in shares)
 
     def line(items: Iterable[str]) -> str:
         return " & ".join(rf"\raggedright {item}" for item in items) + r" \tabularnewline"
@@ -65,9 +67,9 @@ def latex(rows: Sequence[Row], rates: Mapping[str, ClaimedRate], setting: Mappin
             r"\par\begingroup\footnotesize\noindent",
             rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}",
             r"\toprule",
-            line(_HEADER),
+            line(cells[0]),
             r"\midrule",
-            "\n\\addlinespace\n".join(map(line, cells)),
+            "\n\\addlinespace\n".join(map(line, cells[1:])),
             r"\bottomrule",
             r"\end{tabular}\par\smallskip",
             rf"\raggedright {' '.join(notes)}\par",
@@ -78,14 +80,14 @@ def latex(rows: Sequence[Row], rates: Mapping[str, ClaimedRate], setting: Mappin
 
 def markdown(rows: Sequence[Row], rates: Mapping[str, ClaimedRate], setting: Mapping[str, Any]) -> str:
     cells, notes = _contents(rows, rates, setting, _MARKDOWN)
-    lines = ["| " + " | ".join(line) + " |" for line in (_HEADER, ["---"] * len(_HEADER), *cells)]
+    lines = ["| " + " | ".join(line) + " |" for line in (cells[0], ["---"] * len(cells[0]), *cells[1:])]
     return "\n".join([*lines, "", " ".join(notes)]).rstrip()
 
 
 def _contents(
     rows: Sequence[Row], rates: Mapping[str, ClaimedRate], setting: Mapping[str, Any], markup: _Markup
 ) -> tuple[list[tuple[str, ...]], list[str]]:
-    """The cells, and the notes, which say once what every row shares."""
+    """The cells with their header, and the notes, which say once what every row shares."""
     assumed = [_assumptions(row, setting, markup) for row in rows]
     shared = [item for item in assumed[0] if all(item in own for own in assumed)] if len(rows) > 1 else []
     quantities = {*(row.bound.quantity for row in rows), *(rate.quantity for rate in rates.values())}
@@ -108,9 +110,14 @@ def _contents(
         label = heading(name, rate.quantity, source, "their claim; rate only")
         cells.append((label, markup.text(rate.setting), markup.maths(rate.latex), "none"))
 
+    has_values = any(row.result is not None or row.missing == ["constant"] for row in rows)
+    cells = [line if has_values else line[:-1] for line in (_HEADER, *cells)]
+
     notes = [f"Bounds on the {next(iter(quantities))}."] if len(quantities) == 1 else []
     if setting:
-        notes.append(f"Values at {', '.join(_given(name, x, markup) for name, x in setting.items())}.")
+        notes.append(
+            f"{'Values' if has_values else 'Orders'} at {', '.join(_given(name, x, markup) for name, x in setting.items())}."
+        )
     if shared:
         notes.append(f"Every formula assumes: {'; '.join(shared)}.")
     remarks: dict[str, list[str]] = {}
@@ -132,7 +139,7 @@ def _source(bound: Bound, markup: _Markup) -> str:
 
 def _worth(row: Row) -> str:
     """The labels that limit what a row's number means."""
-    bound = row.bound
+    bound = row.bound if row.result is None else row.result.bound
     marks = {
         "from their claim" if row.conversion else "their claim": bound.claim,
         bound.constants: bound.constants != "explicit",

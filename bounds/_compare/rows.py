@@ -27,13 +27,14 @@ class Row:
     bound: Bound
     """The bound with the setting given, all but the keyword that is compared over."""
     result: Result | None
-    """Its value. None if that keyword, or the constant of an order-only bound, has no value."""
+    """Its value. None if a keyword that it needs has no value."""
     conversion: str | None = None
     """How it was made from a bound on another quantity."""
     original: Bound | None = field(default=None, repr=False)
     """The bound as it was passed."""
     variables: tuple[str, ...] = field(default=(), repr=False)
     over: str = field(default="n", repr=False)
+    logs: bool = field(default=False, repr=False)
 
     # These three take searches, and a figure seldom needs them.
     @cached_property
@@ -46,35 +47,56 @@ class Row:
     @cached_property
     def useful_from(self) -> Solution | None:
         """The least n at which it is not vacuous. None if there is none, or if n is not compared over."""
-        return _useful_from(self.bound) if self.over == "n" else None
+        return _useful_from(self.bound) if self.over == "n" and not self.missing else None
 
     @cached_property
     def order(self) -> Order | None:
-        """Its order in the comparison's variables. None if it has none."""
-        with suppress(InputError):
-            return self.bound.order(*self.variables or ["N"])
+        """Its order in the comparison's variables: an Õ(·) if its logarithms are not known. None if it has none."""
+        for logs in dict.fromkeys([self.logs, False]):
+            with suppress(InputError):
+                return self.bound.order(*self.variables or ["N"], logs=logs)
         return None
 
     @property
-    def hides_length(self) -> bool:
-        """Whether it depends on N, but too weakly for its order to show it, as through ln N."""
-        if (
-            self.order is None
-            or "N" not in self.variables
-            or "N" not in (self.original or self.bound).keywords
-        ):
-            return False
-        return all(symbol.name != "N" for symbol in self.order.expr.free_symbols)
+    def missing(self) -> list[str]:
+        """The keywords without a value, besides the one that is compared over."""
+        return [key for key in self.bound.keywords if key != self.over]
 
-    def cells(self) -> tuple[str, ...]:
-        """Its name, quantity, value, rate, least useful n and status, as text."""
-        value = "-"
-        if self.result is not None:
+    @property
+    def hides_length(self) -> bool:
+        """Whether it depends on N in a way that its Õ(·) may hide, as through ln N."""
+        if self.order is None or self.order.logs or "N" not in self.variables:
+            return False
+        shown = {symbol.name for symbol in self.order.expr.free_symbols}
+        return "N" in (self.original or self.bound).keywords and "N" not in shown
+
+    def to_dict(self) -> dict[str, Any]:
+        """The row as values that strict JSON can hold."""
+        return {
+            **({"value": None, **self.bound.labels} if self.result is None else self.result.to_dict()),
+            "name": self.name,
+            "rate": self.rate and str(self.rate),
+            "log10_useful_from": self.useful_from and self.useful_from.log10,
+            "order": self.order and str(self.order),
+            "conversion": self.conversion,
+            "claim": self.bound.claim,
+        }
+
+    def cell(self, column: str) -> str:
+        """What the text table shows in one column."""
+        if column == "value" and self.result is not None:
             vacuous = np.asarray(self.result.vacuous, dtype=bool)
             mark = " (vacuous)" if vacuous.all() else " (partly vacuous)" if vacuous.any() else ""
-            value = listed(as_wide("value", self.result)) + mark
-        start = self.useful_from or ("never" if _has_vacuous_range(self.bound) else "-")
-        return self.name, self.bound.quantity, value, str(self.rate or "-"), str(start), self.bound.status
+            return listed(as_wide("value", self.result)) + mark
+        if column == "value":
+            return f"needs {', '.join(self.missing)}" if {*self.missing} - {"constant"} else "-"
+        if column == "useful_from":
+            return str(
+                self.useful_from or ("never" if _has_vacuous_range(self.bound) and not self.missing else "-")
+            )
+        if column == "status":
+            return (self.bound if self.result is None else self.result.bound).status
+        return str(getattr(self.bound if column == "quantity" else self, column) or "-")
 
 
 def row_of(
@@ -86,8 +108,10 @@ def row_of(
     *,
     over: str,
     variables: tuple[str, ...] | None,
+    logs: bool,
+    needs_values: bool,
 ) -> Row:
-    """Give the bound the keywords that it takes, and evaluate it."""
+    """Give the bound the keywords that it takes, and evaluate it if they suffice."""
     wanted = [*sizes(bound.keywords), over] if variables is None else variables
     # A training error with a value would count as a constant, and make the whole order 1.
     errors = [key for key in CARRIED if np.any({**bound.values, **values}.get(key, 0) != 0)]
@@ -97,10 +121,18 @@ def row_of(
     bound = bound.given(**own)
     missing = set(bound.keywords) - swept.keys()
     can_wait = {over, "constant"} if bound.constants == "order-only" else {over}
-    if missing - can_wait:
+    if needs_values and missing - can_wait:
         bound(**swept)  # raises, and names what is missing
     result = None if missing else bound(**swept)
-    return Row(name, bound, result, conversion, original, variables, over)
+    return Row(name, bound, result, conversion, original, variables, over, logs)
+
+
+def row_of_order(name: str, order: Order) -> Row:
+    """The row of an order that was already worked out."""
+    assert isinstance(order._bound, Bound)
+    row = Row(name, order._bound, None, variables=order.variables, logs=order.logs)
+    vars(row)["order"] = order
+    return row
 
 
 def _has_vacuous_range(bound: Bound) -> bool:

@@ -298,11 +298,12 @@ class Bound(Statement):
         """
         return expansion.expand(self)
 
-    def order(self, /, *names: str, **values: Any) -> Order:
+    def order(self, /, *names: str, logs: bool = False, **values: Any) -> Order:
         """Find the bound's Õ(·) in several keywords at once, with free parameters at their best.
 
         Args:
             names: The keywords that grow (``eps`` and ``delta`` shrink). By default, every size still open.
+            logs: Keep the logarithmic factors, which makes it an O(·).
             values: Values for other keywords. Those without one count as positive constants.
 
         Returns:
@@ -313,8 +314,10 @@ class Bound(Statement):
             >>> import bounds
             >>> print(bounds.risk.offset_rank.order("n", "H", "d", "rank", train_excess=0))
             Õ((H·d·rank + d^2)/n)
+            >>> print(bounds.risk.offset_rank.order("n", "H", "d", "rank", logs=True, train_excess=0))
+            O((H·d·rank + d^2)·ln(n)/n)
         """
-        return orders.order(self.given(**values), names)
+        return orders.order(self.given(**values), names, logs=logs)
 
     def latex(self, width: float | str | None = None) -> str:
         r"""Write the statement and its definitions in LaTeX.

@@ -35,7 +35,7 @@ class Special(sympy.Function):
     latex_name: str | None = None
     """How the name is typeset."""
     same_order: Callable[..., sympy.Expr] | None = None
-    """For `Bound.order`: an elementary expression in the arguments, equal up to constants and logarithms."""
+    """For `Bound.order`: an elementary expression in the arguments, equal to it up to a constant factor."""
 
     @classmethod
     def _imp_(cls, *arguments: Any) -> Array:

@@ -109,9 +109,9 @@ class Least(Bound):
             return first
         return min(first, both.second.rate(name, toward=toward), key=growth)
 
-    def order(self, /, *names: str, **values: Any) -> Order:
+    def order(self, /, *names: str, logs: bool = False, **values: Any) -> Order:
         both = self.given(**values)
-        return orders.order(both.first, names, or_else=both.second)
+        return orders.order(both.first, names, logs=logs, or_else=both.second)
 
     def expand(self) -> sympy.Expr:
         return sympy.Min(self.first.expand(), self.second.expand(), evaluate=False)

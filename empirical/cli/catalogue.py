@@ -15,6 +15,7 @@ Settings = Annotated[
     list[str] | None,
     typer.Argument(metavar="KEY=VALUE...", help="Keywords, such as n=1e6 or alpha=3/4."),
 ]
+LogsFlag = Annotated[bool, typer.Option("--logs", help="Keep the logarithmic factors of an order.")]
 
 
 def list_bounds(
@@ -46,6 +47,7 @@ def show(
         str | None,
         typer.Option(metavar="KEYS", help="Print only the order in these keywords, such as n,H,rank."),
     ] = None,
+    logs: LogsFlag = False,
     width: Annotated[
         str | None, typer.Option(metavar="LENGTH", help="Break the LaTeX to fit, such as 5.5in or 8cm.")
     ] = None,
@@ -59,7 +61,7 @@ def show(
     from bounds.core.notation import KEYWORDS
 
     bound = bounds.get(name).given(**parse_keywords(settings))
-    found = None if order is None else bound.order(*parse_names(order))
+    found = bound.order(*parse_names(order or ""), logs=logs) if logs or order is not None else None
     if bibtex and not bound.bibtex():
         raise bounds.InputError(f"{name} cites no paper: its origin is {bound.origin!r}")
     keywords = {key: KEYWORDS[key].meaning for key in bound.keywords}

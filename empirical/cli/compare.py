@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from empirical.cli.catalogue import LogsFlag, parse_keywords, parse_names
 from empirical.cli.output import JsonFlag, emit
 
 
@@ -26,6 +27,7 @@ def compare(
     order: Annotated[
         str | None, typer.Option(metavar="KEYS", help="The variables of the orders, such as n,L,rank.")
     ] = None,
+    logs: LogsFlag = False,
     latex: Annotated[bool, typer.Option("--latex", help="Print a booktabs table.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a Markdown table.")] = False,
     bibtex: Annotated[bool, typer.Option("--bibtex", help="Print the works that the table cites.")] = False,
@@ -42,7 +44,6 @@ def compare(
     Example: tbounds compare risk.offset_finite published.li_excess_risk n=1e3,1e6 functions=100 offset=1
     """
     import bounds
-    from empirical.cli.catalogue import parse_keywords, parse_names
 
     if plot is not None and plot.suffix.lower() not in (".pdf", ".svg", ".png"):
         raise bounds.InputError(f"--plot writes a .pdf, .svg or .png file, not {plot.name!r}")
@@ -50,10 +51,10 @@ def compare(
         raise bounds.InputError("--width sizes the figure, so it needs --plot")
     names = [argument for argument in arguments if "=" not in argument]
     values = parse_keywords([argument for argument in arguments if "=" in argument])
-    if taken := sorted(values.keys() & {"over", "quantity", "order"}):
+    if taken := sorted(values.keys() & {"over", "quantity", "order", "logs"}):
         raise bounds.InputError(f"{taken[0]} is an option, not a keyword: write --{taken[0]}")
     variables = None if order is None else parse_names(order)
-    comparison = bounds.compare(names, over=over, quantity=quantity, order=variables, **values)
+    comparison = bounds.compare(names, over=over, quantity=quantity, order=variables, logs=logs, **values)
     if plot is not None:
         from empirical.figures import style
         from empirical.figures.comparison import plot_comparison

@@ -235,3 +235,30 @@ def test_users_text_stays_text_in_every_table():
     assert comparison.to_latex().count(escaped) == 5 and r"\input" not in comparison.to_latex()
     assert comparison.to_markdown().count(r"5% a\_b \& c\|d \\input{x} \<i\>") == 5
     assert "<i>" not in comparison._repr_html_() and text in str(comparison)
+
+
+PRIOR = {key: x for key, x in SHARED.items() if key != "H"} | {"B_11": 8, "quantity": "excess risk"}
+
+
+def test_prior_work_is_converted_by_our_least_bound_at_any_depth():
+    theirs = published.trauger_tewari_entropy
+    (row,) = bounds.compare(theirs, L=[1, 2], n=1e12, **PRIOR)
+    setting = {key: x for key, x in PRIOR.items() if key != "quantity"}
+    chained = bounds.excess_risk(theirs, method="chained", **setting)(L=[1, 2], n=1e12).value
+    assert row.result.value == pytest.approx(chained) and chained[1] == pytest.approx(0.068, abs=1e-3)
+    assert "claim" in str(bounds.compare(theirs, L=1, n=1e8, **PRIOR))
+
+
+def test_orders_alone_need_no_values():
+    names, expected = ["risk.offset_rank", "risk.sub_gaussian_rank"], ["O(d^2·ln(n)/n)", "Õ(d^2/n)"]
+    of_bounds = bounds.compare(names, order=["n", "d"], logs=True, train_excess=0)
+    orders = [bounds.get(name).order("n", "d", logs=name == names[0], train_excess=0) for name in names]
+    for table in (of_bounds, bounds.compare(orders)):
+        assert [row["order"] for row in table.to_dict()["rows"]] == expected
+        assert expected[0] in str(table) and "never" not in str(table) and "value" not in str(table)
+        assert r"\ln(n)" in table.to_latex() and "Value" not in table.to_latex() + table.to_markdown()
+    assert "needs B_11" in str(
+        bounds.compare(risk.offset_rank, risk.offset_norm, logs=True, n=1e6, rank=2, **SHARED)
+    )
+    with pytest.raises(bounds.InputError, match="pass its bound"):
+        bounds.compare(orders, n=10)

@@ -18,7 +18,7 @@ from bounds.core.analyse.orders.signs import NoOrder, Signs
 
 Exponent: TypeAlias = Fraction | sympy.Expr
 Atom: TypeAlias = sympy.Expr
-"""A variable, or a power with a variable in its exponent."""
+"""A variable, a power with a variable in its exponent, or a logarithm."""
 Monomial: TypeAlias = frozenset[tuple[Atom, Exponent]]
 Sum: TypeAlias = tuple[Monomial, ...]
 Growth: TypeAlias = tuple[Sum, ...]
@@ -63,14 +63,24 @@ def terms_of(growth: Growth) -> list[Monomial]:
     return [term for terms in growth for term in terms]
 
 
+def is_log(atom: Atom) -> bool:
+    return isinstance(atom, sympy.log)
+
+
+def without_logs(term: Monomial) -> Monomial:
+    return frozenset(factor for factor in term if not is_log(factor[0]))
+
+
 class Region:
-    """Where the variables range, and the arithmetic of growths there."""
+    """Where the variables range, and the arithmetic of growths there. It drops logarithms."""
 
     def __init__(self, signs: Signs) -> None:
         self.signs = signs
         self.directions: dict[Atom, int] = {}
         """1 for an atom that is at least 1, −1 for one that is at most 1, and 0 for either."""
         self.edges: list[Edge] = []
+        self.exponents: dict[Atom, Growth] = {}
+        """The growth of the logarithm of each atom such as λ^L."""
         self.vacuous_level: Monomial | None = None
         self._vacuous: list[Edge] = []
         self._answers: dict[tuple[Monomial, Monomial, bool], bool] = {}
@@ -103,9 +113,18 @@ class Region:
         key = (small, large, if_useful)
         if key not in self._answers:
             ratio = times(large, small, -1)
-            edges = (edge for edge in self.edges if not (if_useful and edge in self._vacuous))
-            self._answers[key] = all(self.signs.proved(height(ratio, edge)) in (0, 1) for edge in edges)
+            edges = [edge for edge in self.edges if not (if_useful and edge in self._vacuous)]
+            signs = [self.signs.proved(height(ratio, edge)) for edge in edges]
+            level = [edge for edge, sign in zip(edges, signs, strict=True) if sign == 0]
+            self._answers[key] = {*signs} <= {0, 1} and self.logs_below(small, large, level)
         return self._answers[key]
+
+    def logs_below(self, small: Monomial, large: Monomial, edges: list[Edge]) -> bool:
+        """Whether the logarithms of ``small`` are below those of ``large`` along these edges."""
+        return True
+
+    def require_exact(self, growth: Growth) -> None:
+        """Refuse a growth that is only an upper estimate."""
 
     def at_most(self, small: Growth, large: Growth) -> bool:
         return all(any(self._sum_below(low, high) for low in small) for high in large)
@@ -114,7 +133,11 @@ class Region:
         """Whether it tends to zero as the variables go their ways, whatever their relative speeds."""
 
         def fades(term: Monomial) -> bool:
-            return bool(term) and all(self.signs.proved(-self.directions[a] * p) == 1 for a, p in term)
+            powers = without_logs(term)
+            # 2^(d/L) need not grow, since its logarithm need not.
+            sizes = (self.inverse(self.exponents[atom]) for atom, _ in powers if atom in self.exponents)
+            falls = all(self.signs.proved(-self.directions[atom] * power) == 1 for atom, power in powers)
+            return bool(powers) and falls and all(map(self.vanishes, sizes))
 
         return any(all(map(fades, terms)) for terms in growth)
 
@@ -144,6 +167,31 @@ class Region:
             raise NoOrder("it is infinite")
         return self.add(*(self._least((times(UNIT, term, -1),) for term in terms) for terms in growth))
 
+    def log_size(self, growth: Growth) -> Growth:
+        """The growth of ln(2 + x): a constant, except that ln(λ^L) ≍ L."""
+        sizes = []
+        for terms in growth:
+            parts = [ONE]
+            for term in terms:
+                signs = {atom: self.signs.of(power) for atom, power in term if atom in self.exponents}
+                if len(set(signs.values())) > 1:
+                    raise NoOrder("it takes the logarithm of a ratio of exponentials")
+                parts += [self.exponents[atom] for atom, sign in signs.items() if sign > 0]
+            sizes.append(self.add(*parts))
+        return self.least(*sizes)
+
+    def integrate(self, growth: Growth, atom: Atom, low: Growth | None, high: Growth | None) -> Growth:
+        """The integral in ln(atom) is the largest value, up to the logarithm of the range."""
+        return self.maximise(growth, atom, low, high)
+
+    def at(self, growth: Growth, atom: Atom, value: Growth) -> Growth:
+        """The growth with ``value`` in place of ``atom``."""
+        return self.minimise(growth, atom, value, value)
+
+    def shortened(self, terms: Sum, level: Monomial) -> Sum:
+        """The same sum, written more simply where it is below the vacuous level."""
+        return terms
+
     def minimise(self, growth: Growth, atom: Atom, low: Growth | None, high: Growth | None) -> Growth:
         """The least value as ``atom`` runs from ``low`` to ``high``. None is an open end."""
         return self.least(*(self._minimise_sum(terms, atom, low, high) for terms in growth))
@@ -171,21 +219,21 @@ class Region:
                 parts += [self.multiply(single(term), self.power(end, power)) for term, power in side]
             elif side and not other_side:
                 staying = [term for term, _ in steady]
-                self._check_vanishing([term for term, _ in side if not self._is_minor(term, staying)], terms)
+                self._check_vanishing([term for term, _ in side if not self.is_minor(term, staying)], terms)
         return self.add(*parts)
 
-    def _is_minor(self, term: Monomial, others: list[Monomial]) -> bool:
+    def is_minor(self, term: Monomial, others: list[Monomial]) -> bool:
         """Whether it is below another wherever that one is not vacuous, as K/n is below √(K/n)."""
         level = self.vacuous_level
         return level is not None and any(
-            self.below(term, times(other, times(other, level, -1))) for other in others
+            self.below(term, times(other, times(other, level, -1), Fraction(1, 64))) for other in others
         )
 
     def _check_vanishing(self, vanishing: list[Monomial], terms: Sum) -> None:
         """Terms vanish at the price of a logarithm, which is no small price if the gap is exponential."""
         for sign, among in ((1, vanishing), (-1, terms)) if vanishing else ():
             for atom, power in (factor for term in among for factor in term):
-                if not atom.is_Symbol and self.signs.proved(sign * power) != -1:
+                if atom in self.exponents and self.signs.proved(sign * power) != -1:
                     raise NoOrder("the best value of a free parameter is exponentially large or small")
 
     def _sum(self, terms: Sequence[Monomial]) -> Sum:

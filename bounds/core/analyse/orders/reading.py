@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import sympy
 from bounds.core.analyse.expansion import Expander
 from bounds.core.analyse.orders.growth import (
     ONE,
+    UNIT,
     ZERO,
     Atom,
     Growth,
@@ -20,7 +22,9 @@ from bounds.core.analyse.orders.growth import (
     exponent,
     monomial,
     single,
+    terms_of,
 )
+from bounds.core.analyse.orders.logarithms import LogRegion
 from bounds.core.analyse.orders.signs import (
     NoOrder,
     brief,
@@ -68,7 +72,7 @@ class Reader:
         """Assumptions such as rank ≤ d."""
         self.gaps: dict[Atom, sympy.Expr] = {}
         """Atoms for differences such as d − rank, which have no order and so must not reach the answer."""
-        self._exponents: dict[Atom, Growth] = {}
+        self.keeps_logs = isinstance(region, LogRegion)
         self._read: dict[tuple[sympy.Expr, bool], SignedGrowth] = {}
 
     def positive(self, expr: sympy.Expr, safe: bool = False) -> Growth:
@@ -150,6 +154,8 @@ class Reader:
         sign, growth = self.signed(base, rising is not None and safe == (rising > 0))
         if sign < 0 and not power.is_Integer:
             raise NoOrder(f"{brief(base)} is negative")
+        if rising != 1:
+            self.region.require_exact(growth)
         return sign if power.is_odd else abs(sign), self.region.power(growth, exponent(power))
 
     def _sum(self, expr: sympy.Expr, safe: bool) -> SignedGrowth:
@@ -174,6 +180,8 @@ class Reader:
             if self._stays_above(expr, negative, added, safe):
                 return 1, added
             if not safe and self._is_gap(expr):
+                if self.keeps_logs:  # the order without logarithms has shown that the gap is inside one
+                    return 1, added
                 atom = sympy.Dummy("gap", positive=True)
                 region.add_atom(atom, 1)
                 self.gaps[atom] = expr
@@ -212,15 +220,21 @@ class Reader:
 
     def _logarithm(self, x: sympy.Expr, safe: bool) -> SignedGrowth:
         region = self.region
+        base, power = x.as_base_exp()
+        if power != 1 and self.moves(power):
+            return self.signed(power * sympy.log(base), safe)
         constant = sympy.Add(*self._split(x)[0]) if x.is_Add else sympy.S.Zero
         if constant == 1:
-            sign, growth = self.signed(x - 1, safe)
-            if sign >= 0:
-                return 1, region.least(growth, self._log_size(growth))
-            if region.vanishes(growth):
-                return -1, growth
-            raise NoOrder(f"the terms of {brief(x)} can cancel")
+            return self._log_of_one_plus(x - 1, safe)
         growth = self.positive(x, safe)
+        # A ratio such as (n + d)/n tends to 1 for some sizes, so it is read as 1 + d/n.
+        may_be_one = UNIT in terms_of(growth) or UNIT in terms_of(region.inverse(growth))
+        if may_be_one and not x.is_Add and any(map(self.moves, x.atoms(sympy.Add))) and x.count_ops() < 40:
+            degree = math.lcm(*(power.exp.q for power in x.atoms(sympy.Pow) if power.exp.is_Rational))
+            for way in (1, -1):
+                with suppress(NoOrder):
+                    sign, size = self._log_of_one_plus(sympy.factor(x ** (way * degree) - 1), safe)
+                    return way * sign, size
         if growth == ONE:
             if self.signs.proved(constant - 1) == 1 and self.signed(x - constant, safe)[0] >= 0:
                 return 1, ONE
@@ -228,23 +242,20 @@ class Reader:
                 return 1, region.least(*(self.positive(sympy.log(case), safe) for case in cases))
             raise NoOrder(f"{brief(x)} may be near 1, where its logarithm is near 0")
         if region.at_most(growth, ONE):
-            return -1, self._log_size(region.inverse(growth))
+            return -1, region.log_size(region.inverse(growth))
         if not region.at_most(ONE, growth):
             self.signs.suppose_positive(x - 1)
-        return 1, self._log_size(growth)
+        return 1, region.log_size(growth)
 
-    def _log_size(self, growth: Growth) -> Growth:
-        """The growth of ln(2 + x): a constant, except that ln(λ^L) ≍ L."""
-        sizes = []
-        for terms in growth:
-            parts = [ONE]
-            for term in terms:
-                signs = {atom: self.signs.of(power) for atom, power in term if atom in self._exponents}
-                if len(set(signs.values())) > 1:
-                    raise NoOrder("it takes the logarithm of a ratio of exponentials")
-                parts += [self._exponents[atom] for atom, sign in signs.items() if sign > 0]
-            sizes.append(self.region.add(*parts))
-        return self.region.least(*sizes)
+    def _log_of_one_plus(self, x: sympy.Expr, safe: bool) -> SignedGrowth:
+        region = self.region
+        sign, growth = self.signed(x, safe)
+        if sign >= 0:
+            size = region.log_size(growth)
+            return 1, size if self.keeps_logs and region.at_most(ONE, growth) else region.least(growth, size)
+        if region.vanishes(growth):
+            return -1, growth
+        raise NoOrder(f"the terms of {brief(1 + x)} can cancel")
 
     def _exponential(self, base: sympy.Expr, power: sympy.Expr, safe: bool) -> SignedGrowth:
         if not self.searched.isdisjoint(base.free_symbols | power.free_symbols):
@@ -271,43 +282,56 @@ class Reader:
             return region.inverse(self._atom(base**rising, sign * power))
         size = region.multiply(size, logarithm)
         if region.at_most(size, ONE):
-            if region.vanishes(size) or not (self.moves(base) or power.has(sympy.log)):
+            if power.has(sympy.log) and not region.vanishes(size):
+                raise NoOrder(f"the logarithms in the exponent of {brief(base**power)} matter")
+            # 2^(1/L) and n^(1/n) are bounded, but d^(1/L) is not.
+            falling = (
+                {atom for term in terms_of(size) for atom, _ in term} if region.vanishes(size) else set()
+            )
+            if (
+                base * power if power.has(sympy.log) else base
+            ).free_symbols & region.directions.keys() <= falling:
                 return ONE
-            raise NoOrder(f"the logarithms in the exponent of {brief(base**power)} matter")
         atom = sympy.Pow(base, power, evaluate=False)
-        if atom not in self._exponents:
-            self._exponents[atom] = size
+        if atom not in region.exponents:
             region.add_atom(atom, 1)
             floors = [region.power(size, Fraction(_ANY_POWER))]
             if power.is_Symbol and region.directions[power] == 1:
                 floors.append(self.positive(base))
             for term in (term for floor in floors if len(floor) == 1 for term in floor[0]):
                 region.require(term, monomial({atom: 1}))
+            for other in region.exponents:
+                if other.exp == power and other.base.is_number and base.is_number:  # 9^L is (3^L)²
+                    ratio = Fraction(math.log(base) / math.log(other.base)).limit_denominator(10**6)
+                    region.require(monomial({atom: 1}), monomial({other: ratio}))
+                    region.require(monomial({other: ratio}), monomial({atom: 1}))
+            region.exponents[atom] = size
         return single(monomial({atom: 1}))
 
     def _searched_tail(self, base: sympy.Expr, power: sympy.Expr, safe: bool) -> SignedGrowth:
         """A tail such as e^(−t²), for t ≥ 1, is gone once t is a power of a logarithm."""
         region = self.region
         atoms = self.searched & power.free_symbols
-        if base is sympy.E and len(atoms) == 1 and not self._exponents:
+        if base is sympy.E and len(atoms) == 1 and not region.exponents:
             (atom,) = atoms
             sign, growth = self.signed(power, safe)
             slow = single(monomial({atom: Fraction(region.directions[atom], _ANY_POWER)}))
             if sign < 0 and region.directions[atom] and region.at_most(slow, growth):
+                if self.keeps_logs:
+                    raise NoOrder("the best value of a free parameter is itself a power of a logarithm")
                 return 0, ZERO
             if region.at_most(growth, ONE) and not power.has(sympy.log):
                 return 1, ONE
         raise NoOrder(f"a free parameter is in the exponential {brief(base**power)}")
 
     def _integral(self, integrand: sympy.Expr, x: sympy.Symbol, *ends: sympy.Expr, safe: bool) -> Growth:
-        """∫ f(x) dx is the largest x·f(x), up to the logarithm of the range."""
         sweep = Sweep.over(x, *ends, from_high=True)
         self.region.add_atom(sweep.atom, sweep.direction)
         self.searched.add(sweep.atom)
         point = sweep.start * sweep.atom
         integrand = Expander("the integral", {name_of(x): point})(integrand)
         growth = self.region.multiply(self.positive(point), self.positive(integrand, safe))
-        return self.region.maximise(growth, sweep.atom, *self.ends(sweep))
+        return self.region.integrate(growth, sweep.atom, *self.ends(sweep))
 
     def _split(self, expr: sympy.Expr, kind: Any = None) -> tuple[list[sympy.Expr], list[sympy.Expr]]:
         """The constant and the moving terms, or factors."""

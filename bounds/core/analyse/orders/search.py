@@ -1,17 +1,15 @@
-"""The order of a whole bound: free parameters at their best, over the range where it is not vacuous."""
+"""A bound's growth with its free parameters at their best, over the range where it is not vacuous."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
 import sympy
 
 from bounds.core.analyse.expansion import Expander, meanings
 from bounds.core.analyse.orders.growth import (
-    ONE,
     UNIT,
-    ZERO,
     Growth,
     Monomial,
     Region,
@@ -21,11 +19,10 @@ from bounds.core.analyse.orders.growth import (
     single,
     terms_of,
     times,
+    without_logs,
 )
 from bounds.core.analyse.orders.reading import Reader, Sweep
-from bounds.core.analyse.orders.shown import Order
 from bounds.core.analyse.orders.signs import NoOrder, Signs, brief
-from bounds.core.errors import InputError, KeywordError, unknown
 from bounds.core.notation import KEYWORDS, domain_of
 from bounds.core.statement import Statement
 
@@ -35,73 +32,40 @@ _SHRINKING = ("eps", "target_risk", *CARRIED)
 _SIZES_BY_NORM = ("eps", "B_11", "B_21", "bits")
 
 
-def order(bound: Statement, names: Sequence[str], *, or_else: Statement | None = None) -> Order:
-    """The order in these keywords, or in every open size. With ``or_else``, of the smaller of two bounds."""
-    for name in names:
-        if not isinstance(name, str):
-            raise InputError(f'order takes the names of keywords, such as "n", not {name!r}')
-        if name not in bound.accepted:
-            raise KeywordError(f"{bound.name}: {unknown('keyword', name, bound.accepted)}")
-    names = tuple(dict.fromkeys(names or sizes(bound.keywords)))
-    try:
-        return _order(bound, names, or_else)
-    except (NoOrder, RecursionError) as error:
-        reason = error if isinstance(error, NoOrder) else "it nests too deeply"
-        raise InputError(
-            f"{bound.name} has no order in {', '.join(names) or 'its sizes'}: {reason}"
-        ) from None
-
-
 def sizes(keywords: Iterable[str]) -> list[str]:
     """The keywords in which a paper would state an order."""
     return [k for k in keywords if k in _SIZES_BY_NORM or (k in KEYWORDS and KEYWORDS[k].domain.counts)]
 
 
-def _order(bound: Statement, names: tuple[str, ...], or_else: Statement | None) -> Order:
-    # Whether a bound is vacuous depends on n, so n varies even if it was not asked for, until the last step.
-    hides_n = _is_capped(bound) and "n" in bound.accepted and "n" not in (*names, *bound.setting.ties)
-    carried = [name for name in CARRIED if name in bound.keywords and name not in names]
-    moving = [*names, *carried, *["n"] * hides_n]
-    region, growth, trivial = _at_its_best(bound, moving)
-    if or_else is not None:
-        other_region, other, _ = _at_its_best(or_else, moving)
-        for atom in {atom for term in terms_of(other) for atom, _ in term} - region.directions.keys():
-            region.add_atom(atom, other_region.directions[atom])
-        region.signs.conditions += [
-            c for c in other_region.signs.conditions if c not in region.signs.conditions
-        ]
-        growth = region.least(growth, other)
-    growth = _simplified(region, growth, trivial)
-    if hides_n:
-        n = next(atom for atom in region.directions if atom.is_Symbol and atom.name == "n")
-        if any(atom != n and atom.has(n) for term in terms_of(growth) for atom, _ in term):
-            raise NoOrder("n is in an exponent, so it must be among the variables")
-        growth = _simplified(region, region.minimise(growth, n, ONE, ONE), None)
-    if growth == ZERO:
-        raise NoOrder("it is zero once they are large")
-    return Order._of(growth, names, bound.side, region.signs.conditions)
-
-
-def _is_capped(bound: Statement) -> bool:
+def is_capped(bound: Statement) -> bool:
     return bound.side == "upper" and bound.trivial is not None
 
 
-def _at_its_best(bound: Statement, moving: list[str]) -> tuple[Region, Growth, Monomial | None]:
-    """The growth with free parameters removed, and the level at which the bound is vacuous."""
-    expand, sweeps = _with_sweeps(bound, moving)
-    total = expand(bound.expr)
-    assumptions = [expand(item.condition) for item in bound.assumptions if item.condition is not None]
-
-    region = Region(Signs(assumptions, bound.example))
-    for symbol in map(expand.symbol, moving):
+def new_reader(
+    region: Region, variables: Iterable[sympy.Symbol], sweeps: list[Sweep], assumptions: list[sympy.Basic]
+) -> Reader:
+    for symbol in variables:
         region.add_atom(symbol, -1 if symbol.name in _SHRINKING or domain_of(symbol).high == 1 else 1)
     for sweep in sweeps:
         region.add_atom(sweep.atom, sweep.direction)
     reader = Reader(region, (sweep.atom for sweep in sweeps))
     for assumption in assumptions:
         _assume(reader, assumption)
-    trivial = _vacuous_level(reader, expand(bound.trivial)) if _is_capped(bound) else None
-    region.vacuous_level = trivial
+    return reader
+
+
+def at_its_best(
+    bound: Statement, moving: list[str], kind: type[Region]
+) -> tuple[Region, Growth, list[sympy.Basic]]:
+    """The region, the growth with free parameters at their best, and the assumptions on the keywords."""
+    expand, sweeps = _with_sweeps(bound, moving)
+    total = expand(bound.expr)
+    assumptions = [expand(item.condition) for item in bound.assumptions if item.condition is not None]
+    region = kind(Signs(assumptions, bound.example))
+    reader = new_reader(region, map(expand.symbol, moving), sweeps, assumptions)
+    trivial = region.vacuous_level = (
+        vacuous_level(reader, expand(bound.trivial)) if is_capped(bound) else None
+    )
     if trivial is not None:
         _mark_vacuous_ends(reader, total, trivial)
 
@@ -112,7 +76,7 @@ def _at_its_best(bound: Statement, moving: list[str]) -> tuple[Region, Growth, M
     for sweep in reversed(sweeps):
         best = region.maximise if bound.side == "lower" else region.minimise
         growth = best(growth, sweep.atom, *reader.ends(sweep))
-    return region, growth, trivial
+    return region, growth, [item for item in assumptions if reader.searched.isdisjoint(item.free_symbols)]
 
 
 def _with_sweeps(bound: Statement, moving: list[str]) -> tuple[Expander, list[Sweep]]:
@@ -151,7 +115,7 @@ def _assume(reader: Reader, assumption: sympy.Basic) -> None:
                 reader.region.require(term, ceiling)
 
 
-def _vacuous_level(reader: Reader, trivial: sympy.Expr) -> Monomial | None:
+def vacuous_level(reader: Reader, trivial: sympy.Expr) -> Monomial | None:
     with suppress(NoOrder, ValueError):
         ((level,),) = reader.positive(trivial)
         return level
@@ -177,27 +141,36 @@ def _without_cap(region: Region, growth: Growth, trivial: Monomial | None) -> Gr
     return tuple(terms for terms in growth if not region.at_most(single(trivial), (terms,))) or growth
 
 
-def _simplified(region: Region, growth: Growth, trivial: Monomial | None) -> Growth:
+def simplified(region: Region, growth: Growth, trivial: Monomial | None) -> Growth:
     """Drop each case that another beats, and each term that the rest outweigh, where the bound is of use."""
     growth = _without_cap(region, growth, trivial)
     if trivial is not None and region.at_most(single(trivial), growth):
         trivial = None  # vacuous or not by its constants alone, so all of it matters
 
-    def outweighed(term: Monomial, terms: Sum) -> bool:
-        return any(region.below(term, other) for other in terms) or not _can_lead(
-            region, term, terms, trivial
-        )
+    def beats(term: Monomial, case: Sum) -> bool:
+        is_minor = trivial is not None and region.is_minor(without_logs(term), list(case))
+        return is_minor or outweighed(region, term, case, trivial)
 
     cases = sorted(growth, key=len)
     for case in cases[::-1]:
-        if any(all(outweighed(term, case) for term in other) for other in cases if other != case):
+        if any(all(beats(term, case) for term in other) for other in cases if other != case):
             cases.remove(case)
     for position, case in enumerate(cases):
         for term in case:
             rest = tuple(other for other in cases[position] if other != term)
-            if rest and outweighed(term, rest):
+            if rest and outweighed(region, term, rest, trivial):
                 cases[position] = rest
     return tuple(cases)
+
+
+def outweighed(region: Region, term: Monomial, others: Sum, trivial: Monomial | None) -> bool:
+    """Whether the term is below the sum of the others, wherever that is below the vacuous level."""
+    if any(region.below(term, other) for other in others):
+        return True
+    if trivial is not None and region.is_minor(term, list(others)):
+        return True
+    with_its_logs = tuple(other for other in others if region.logs_below(term, other, region.edges))
+    return not _can_lead(region, term, with_its_logs, trivial)
 
 
 def _can_lead(region: Region, term: Monomial, others: Sum, trivial: Monomial | None) -> bool:

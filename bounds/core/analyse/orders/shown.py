@@ -2,90 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 
 import sympy
 
-from bounds.core.analyse.orders.growth import UNIT, Atom, Exponent, Growth, Monomial, Sum, times
+from bounds.core.analyse.orders.growth import (
+    UNIT,
+    Atom,
+    Exponent,
+    Growth,
+    Monomial,
+    Sum,
+    is_log,
+    monomial,
+    times,
+    without_logs,
+)
+from bounds.core.analyse.orders.logarithms import inside
 from bounds.core.notation import KEYWORDS
 from bounds.core.render.typesetting import typeset
 
-_SYMBOLS = {"upper": ("Õ", r"\tilde O"), "lower": ("Ω̃", r"\tilde\Omega")}
-_TWO_SIDED = ("Θ̃", r"\tilde\Theta")
+_LETTERS = {"upper": ("O", "Õ", "O"), "lower": ("Ω", "Ω̃", r"\Omega")}
+_TWO_SIDED = ("Θ", "Θ̃", r"\Theta")
 _LONGEST_ROOT = 24  # characters: a line cannot break under a root sign
-
-
-@dataclass(frozen=True, repr=False)
-class Order:
-    """How a bound grows in several keywords, up to constants and logarithms. `Bound.order` returns one.
-
-    Example:
-        >>> import bounds
-        >>> order = bounds.risk.offset_norm.order("n", "H", "B_11", train_excess=0)
-        >>> order
-        Õ(H·B_11^(2/3)/n^(1/3))
-        >>> order.expr
-        B_11**(2/3)*H/n**(1/3)
-    """
-
-    expr: sympy.Expr
-    """The order as a sympy expression."""
-    variables: tuple[str, ...]
-    """The keywords that vary."""
-    conditions: tuple[sympy.Basic, ...]
-    """What it supposes of keywords without a value, such as a layer's Lipschitz constant being above 1."""
-    _text: str = field(compare=False)
-    _latex: str = field(compare=False)
-    _inline: str = field(compare=False)
-
-    @staticmethod
-    def _of(
-        growth: Growth, variables: tuple[str, ...], side: str, conditions: Iterable[sympy.Basic]
-    ) -> Order:
-        cases = sorted((_Factored.of(terms) for terms in growth), key=lambda case: case.shown(_TEXT))
-
-        def shown(style: _Style) -> str:
-            inside = ", ".join(case.shown(style) for case in cases)
-            if len(cases) > 1:
-                inside = "\\" * style.is_latex + "min" + style.brackets.format(inside)
-            return _SYMBOLS.get(side, _TWO_SIDED)[style.is_latex] + style.brackets.format(inside)
-
-        return Order(
-            sympy.Min(*(case.expr() for case in cases), evaluate=False),
-            variables,
-            tuple(c.xreplace({x: sympy.Symbol(x.name) for x in c.atoms(sympy.Dummy)}) for c in conditions),
-            *map(shown, (_TEXT, _LATEX, _INLINE)),
-        )
-
-    def latex(self, *, inline: bool = False) -> str:
-        r"""Write the order and its conditions in LaTeX.
-
-        Args:
-            inline: Write it on one level, so that it can break across the lines of a paragraph or a table.
-
-        Returns:
-            LaTeX for mathematics mode.
-
-        Example:
-            >>> import bounds
-            >>> print(bounds.risk.offset_rank.order("n", train_excess=0).latex())
-            \tilde O\left(\frac{1}{n}\right)
-        """
-        supposed = r",\ ".join(map(typeset, self.conditions))
-        if inline:
-            supposed = _breakable(supposed)
-        return (self._inline if inline else self._latex) + (
-            supposed and rf"\allowbreak\text{{ if }} {supposed}"
-        )
-
-    def __repr__(self) -> str:
-        supposed = " and ".join(map(_plain, self.conditions))
-        return self._text + (supposed and f" if {supposed}")
-
-    def _repr_latex_(self) -> str:
-        return f"${self.latex()}$"
 
 
 @dataclass(frozen=True)
@@ -104,10 +45,10 @@ _INLINE = _Style(True, r" \allowbreak ", "({})", r"{}/\allowbreak {}", "({})^{{1
 
 @dataclass(frozen=True)
 class _Factored:
-    """A sum as a paper writes it: common · Σ terms, under one square root if that clears every half."""
+    """A sum as a paper writes it: common · Σ · Σ, under one square root if that clears every half."""
 
     common: Monomial
-    terms: Sum
+    sums: tuple[Sum, ...]
     is_root: bool
     floor: Sum = ()
     """Terms that are added outside, because they share no variable with the rest."""
@@ -124,39 +65,74 @@ class _Factored:
         is_root = denominators.count(2) > 1 and set(denominators) <= {1, 2}
         main = [times(UNIT, term, 2 if is_root else 1) for term in main]
         common = frozenset.intersection(*main)
-        return _Factored(
-            common, tuple(sorted((term - common for term in main), key=_term_place)), is_root, floor
-        )
+        return _Factored(common, _as_product([term - common for term in main]), is_root, floor)
 
     def expr(self) -> sympy.Expr:
-        inside = _expression(self.common) * sympy.Add(*map(_expression, self.terms))
-        return (sympy.sqrt(inside) if self.is_root else inside) + sympy.Add(*map(_expression, self.floor))
+        body = sympy.Mul(as_expression(self.common), *(sum(map(as_expression, terms)) for terms in self.sums))
+        return (sympy.sqrt(body) if self.is_root else body) + sympy.Add(*map(as_expression, self.floor))
 
     def shown(self, style: _Style) -> str:
-        several = " + ".join(_fraction(term, style) for term in self.terms) if len(self.terms) > 1 else ""
-        inside = _fraction(self.common, style, several) if self.common or not several else several
+        sums = [" + ".join(_fraction(term, style) for term in terms) for terms in self.sums]
+        body = sums[0] if len(sums) == 1 and not self.common else _fraction(self.common, style, sums)
         is_short = style is _INLINE and len(self.shown(_TEXT)) <= _LONGEST_ROOT
-        main = (_LATEX if is_short else style).root.format(inside) if self.is_root else inside
+        main = (_LATEX if is_short else style).root.format(body) if self.is_root else body
         return " + ".join([main, *(_fraction(term, style) for term in self.floor)])
 
 
-def _expression(term: Monomial) -> sympy.Expr:
+def _as_product(terms: list[Monomial]) -> tuple[Sum, ...]:
+    """The sum as a product of two, if every logarithm in it multiplies the same sum."""
+    groups: dict[Monomial, list[Monomial]] = {}
+    for term in terms:
+        groups.setdefault(term - without_logs(term), []).append(term)
+    shared = [frozenset.intersection(*group) for group in groups.values()]
+    rests = {
+        frozenset(term - part for term in group) for part, group in zip(shared, groups.values(), strict=True)
+    }
+    sums = [*rests, shared] if len(rests) == 1 else [terms]
+    return tuple(tuple(sorted(items, key=_term_place)) for items in sums if len(items) > 1)
+
+
+def factored(growth: Growth) -> list[_Factored]:
+    """The cases of which the growth is the least, in the order in which they are printed."""
+    return sorted(map(_Factored.of, growth), key=lambda case: case.shown(_TEXT))
+
+
+def shown(cases: list[_Factored], side: str, *, logs: bool) -> dict[str, str]:
+    """The order as "text", as "latex", and as "inline" LaTeX."""
+    plain, with_tilde, latex = _LETTERS.get(side, _TWO_SIDED)
+    latex = latex if logs else r"\tilde" + " " * latex.isalpha() + latex
+    forms = {}
+    for name, style in (("text", _TEXT), ("latex", _LATEX), ("inline", _INLINE)):
+        body = ", ".join(case.shown(style) for case in cases)
+        if len(cases) > 1:
+            body = "\\" * style.is_latex + "min" + style.brackets.format(body)
+        forms[name] = (latex if style.is_latex else plain if logs else with_tilde) + style.brackets.format(
+            body
+        )
+    return forms
+
+
+def as_expression(term: Monomial) -> sympy.Expr:
     def raised(atom: Atom, power: Exponent) -> sympy.Expr:
         base, inner = atom.args if atom.is_Pow else (atom, 1)
+        if is_log(base) and all(variable.name != "n" for variable, _ in inside(base)):
+            base = sympy.log(sympy.E * base.args[0])  # so that ln(H) does not vanish at H = 1
         return base ** (inner * sympy.factor(power))
 
     return sympy.Mul(*(raised(atom, power) for atom, power in term))
 
 
-def _fraction(term: Monomial, style: _Style, several: str = "") -> str:
-    above, below = [], []
+def _fraction(term: Monomial, style: _Style, sums: Sequence[str] = ()) -> str:
+    above: list[str] = []
+    below: list[str] = []
+    logs: list[str] = []
     for atom, power in sorted(term, key=lambda factor: _place(factor[0])):
         if isinstance(power, Fraction) and power < 0:
             below.append(_raised(atom, -power, style))
         else:
-            above.append(_raised(atom, power, style))
-    if several:
-        above.append(several if style is _LATEX and below and not above else style.brackets.format(several))
+            (logs if is_log(atom) else above).append(_raised(atom, power, style))
+    is_whole_top = style is _LATEX and below and len(sums) == 1 and not (above or logs)
+    above += [*(sums if is_whole_top else map(style.brackets.format, sums)), *logs]
     top, bottom = style.product.join(above) or "1", style.product.join(below)
     if len(below) > 1 and style is not _LATEX:
         bottom = f"({bottom})"
@@ -167,30 +143,34 @@ def _raised(atom: Atom, power: Exponent, style: _Style) -> str:
     base, inner = atom.args if atom.is_Pow else (atom, 1)
     power = inner * sympy.factor(power)
     is_simple = base.is_Atom and not (base.is_Rational and base.q != 1)
-    shown = typeset(base) if style.is_latex else _plain(base)
+    shown = typeset(base) if style.is_latex else plain_text(base)
+    if is_log(base):
+        one_level = _INLINE if style.is_latex else _TEXT
+        argument = _fraction(monomial(dict(inside(base))), one_level).replace(r"\allowbreak ", "")
+        shown, is_simple = "\\" * style.is_latex + f"ln({argument})", True
     if style is _INLINE:
-        shown = _breakable(shown)
+        shown = breakable(shown)
     shown = shown if is_simple else style.brackets.format(shown)
     if power == 1:
         return shown
     if style.is_latex:
         slashed = str(power) if power.is_Rational else typeset(power, slashes=True)
         return (f"{{{shown}}}" if "^" in shown and is_simple else shown) + f"^{{{slashed}}}"
-    return f"{shown}^{power}" if power.is_Symbol or power.is_Integer else f"{shown}^({_plain(power)})"
+    return f"{shown}^{power}" if power.is_Symbol or power.is_Integer else f"{shown}^({plain_text(power)})"
 
 
-def _breakable(latex: str) -> str:
+def breakable(latex: str) -> str:
     return latex.replace(r"\left(", "(").replace(r"\right)", ")")
 
 
-def _plain(expr: sympy.Basic) -> str:
+def plain_text(expr: sympy.Basic) -> str:
     return "e" if expr is sympy.E else sympy.sstr(expr, full_prec=False).replace("**", "^").replace("*", "·")
 
 
 def _place(atom: Atom) -> tuple[int, str]:
     """Depth, heads and dimension first, as papers write them."""
     leading = ["L", "H", "d", *KEYWORDS]
-    return (leading.index(str(atom)) if str(atom) in leading else len(leading), str(atom))
+    return (leading.index(str(atom)) if str(atom) in leading else len(leading) + is_log(atom), str(atom))
 
 
 def _term_place(term: Monomial) -> tuple[int, list[tuple[tuple[int, str], str]]]:

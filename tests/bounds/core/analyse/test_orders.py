@@ -107,6 +107,15 @@ def test_an_unknown_stretch_is_kept_whole_and_supposed_above_one():
     ("expr", "options", "expected"),
     [
         (log(1 + 1 / n), {}, 1 / n),
+        (log((n + 1) / n), {}, 1 / n),
+        (log((n + d) / n), {}, Min(1, d / n)),
+        (log(sqrt(n + d) / sqrt(n)), {}, Min(1, d / n)),
+        (-log(n / (n + d)), {}, Min(1, d / n)),
+        (n ** (1 / d), {}, n ** (1 / d)),
+        (n ** (-2 / (2 + d)), {}, n ** (-2 / (2 + d))),
+        (exp(log(n) / d), {}, n ** (1 / d)),
+        (log(n ** (1 / d)), {}, 1 / d),
+        (n ** (1 / n) * 2 ** (1 / d) / n, {}, 1 / n),
         (1 - exp(-d / n), {}, Min(1, d / n)),
         (log(1 + 3**d) / n, {}, d / n),
         (2**d + d**9, {}, 2**d),
@@ -138,8 +147,10 @@ def test_a_lower_bound_takes_its_best_parameter_too():
         (n * log(n) - n, {}, "can cancel"),
         (n - d, {"assumptions": [d <= n]}, "can cancel"),
         (t * n + (1 - t) * d, {"free": [Free(t, high=1)]}, "can cancel"),
-        (log((n + 1) / n), {}, "near 1"),
+        (log(1 + 1 / n) - log(1 + 1 / d), {}, "can cancel"),
         (exp(log(n) ** 2), {}, "logarithms in the exponent"),
+        (1 - 2 ** (-d / n), {}, "can cancel"),
+        (1 - n ** (-1 / d), {}, "can cancel"),
         (sympy.gamma(n), {}, "not a sum of powers"),
         (sympy.floor(d / n), {}, "not a sum of powers"),
         (sympy.Piecewise((n, n > d), (1, True)), {}, "separate case"),
@@ -188,7 +199,7 @@ _NORMS = ("B_x", "B_QK", "B_V", "B_C", "B_w", "B_W")
 _NEAR, _FAR = 300, 600  # logarithms of the one large number
 
 
-def _ray(names, in_exponents, draw):
+def _ray(names, in_exponents, draw, ends=(_NEAR, _FAR)):
     """Each variable as a power of the large number. One in an exponent grows as its logarithm."""
     speeds = {name: draw.uniform(0.1, 1) for name in names}
     speeds |= {"n": draw.uniform(1, 40)} if "n" in names else {}
@@ -202,7 +213,7 @@ def _ray(names, in_exponents, draw):
             or Decimal(-speeds[name] * far).exp()
         )
 
-    return {name: [value(name, far) for far in (_NEAR, _FAR)] for name in names}
+    return {name: [value(name, far) for far in ends] for name in names}
 
 
 def _gaps_from_the_evaluator(bound, names, draw, tries):

@@ -1,0 +1,230 @@
+"""The order of a bound, and the comparison of two orders."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+
+from bounds.core.analyse.expansion import Expander
+from bounds.core.analyse.orders.growth import ONE, ZERO, Region, single, terms_of
+from bounds.core.analyse.orders.logarithms import LogRegion
+from bounds.core.analyse.orders.search import (
+    CARRIED,
+    at_its_best,
+    is_capped,
+    new_reader,
+    outweighed,
+    simplified,
+    sizes,
+    vacuous_level,
+)
+from bounds.core.analyse.orders.shown import as_expression, breakable, factored, plain_text, shown
+from bounds.core.analyse.orders.signs import NoOrder, Signs
+from bounds.core.errors import InputError, KeywordError, unknown
+from bounds.core.render.typesetting import typeset
+from bounds.core.statement import Statement
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Order:
+    """How a bound grows in several keywords, up to constants. `Bound.order` returns one.
+
+    ``a <= b`` is True if a is proved to grow no faster than b, wherever b is not vacuous. Like sets, two
+    orders may be neither ``<=`` nor ``>=``. Logarithms count only if both orders keep them.
+
+    Example:
+        >>> import bounds
+        >>> order = bounds.risk.offset_norm.order("n", "H", "B_11", train_excess=0)
+        >>> order
+        Õ(H·B_11^(2/3)/n^(1/3))
+        >>> order.expr
+        B_11**(2/3)*H/n**(1/3)
+        >>> bounds.risk.chained_norm.order("n", "H", "B_11", train_excess=0) < order
+        True
+    """
+
+    expr: sympy.Expr
+    """The order as a sympy expression. A logarithm without n is written ln(e·x), to keep it at least 1."""
+    variables: tuple[str, ...]
+    """The keywords that vary."""
+    conditions: tuple[sympy.Basic, ...]
+    """What it supposes of keywords without a value, such as a layer's Lipschitz constant being above 1."""
+    logs: bool
+    """Whether it keeps its logarithmic factors, each of which counts as at least 1."""
+    _shown: dict[str, str]
+    _bound: Statement
+    _assumptions: tuple[sympy.Basic, ...]
+    _level: sympy.Expr | None
+
+    def latex(self, *, inline: bool = False) -> str:
+        r"""Write the order and its conditions in LaTeX.
+
+        Args:
+            inline: Write it on one level, so that it can break across the lines of a paragraph or a table.
+
+        Returns:
+            LaTeX for mathematics mode.
+
+        Example:
+            >>> import bounds
+            >>> print(bounds.risk.offset_rank.order("n", train_excess=0).latex())
+            \tilde O\left(\frac{1}{n}\right)
+        """
+        supposed = r",\ ".join(map(typeset, self.conditions))
+        if inline:
+            supposed = breakable(supposed)
+        return self._shown["inline" if inline else "latex"] + (
+            supposed and rf"\allowbreak\text{{ if }} {supposed}"
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the order to values that strict JSON can hold.
+
+        Returns:
+            A dict of the fields as text, with the whole order as ``text`` and as ``latex``.
+
+        Example:
+            >>> import bounds
+            >>> bounds.risk.offset_rank.order("n", logs=True, train_excess=0).to_dict()["expr"]
+            'log(n)/n'
+        """
+        return {
+            "text": str(self),
+            "latex": self.latex(),
+            "expr": str(self.expr),
+            "variables": list(self.variables),
+            "conditions": list(map(str, self.conditions)),
+            "logs": self.logs,
+        }
+
+    def __le__(self, other: Order) -> bool:
+        return _is_within(self, other) if isinstance(other, Order) else NotImplemented
+
+    def __lt__(self, other: Order) -> bool:
+        return self <= other and not other <= self
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Order) or _constant_in(self, other) or _constant_in(other, self):
+            return False
+        return self <= other <= self
+
+    def __hash__(self) -> int:
+        return 0  # equal orders may be spelt differently
+
+    def __repr__(self) -> str:
+        supposed = " and ".join(map(plain_text, self.conditions))
+        return self._shown["text"] + (supposed and f" if {supposed}")
+
+    def _repr_latex_(self) -> str:
+        return f"${self.latex()}$"
+
+
+def order(
+    bound: Statement, names: Sequence[str], *, logs: bool = False, or_else: Statement | None = None
+) -> Order:
+    """The order in these keywords, or in every open size. With ``or_else``, of the smaller of two bounds."""
+    for name in names:
+        if not isinstance(name, str):
+            raise InputError(f'order takes the names of keywords, such as "n", not {name!r}')
+        if name not in bound.accepted:
+            raise KeywordError(f"{bound.name}: {unknown('keyword', name, bound.accepted)}")
+    if not isinstance(logs, bool):
+        raise InputError(f"logs must be True or False, not {logs!r}")
+    names = tuple(dict.fromkeys(names or sizes(bound.keywords)))
+    what = "order"
+    try:
+        found = _order(bound, names, or_else, Region)
+        if logs:
+            what, powers = "order with logarithms", found
+            found = _order(bound, names, or_else, LogRegion)
+            if not _is_within(found, powers):
+                raise NoOrder("the rules for logarithms would overstate its powers")
+        return found
+    except (NoOrder, RecursionError) as error:
+        reason = error if isinstance(error, NoOrder) else "it nests too deeply"
+        raise InputError(
+            f"{bound.name} has no {what} in {', '.join(names) or 'its sizes'}: {reason}"
+        ) from None
+
+
+def _is_within(small: Order, large: Order) -> bool:
+    """Whether small ≲ large is proved, under the assumptions of both and where ``large`` is not vacuous."""
+    for one, other in ((small, large), (large, small)):
+        hidden = _constant_in(one, other)
+        if hidden:
+            raise InputError(
+                f"the order of {one._bound.name} treats {hidden[0]} as a constant: take both orders in it"
+            )
+    expand = Expander("an order", {})
+    low, high = expand(small.expr), expand(large.expr)
+    assumptions = list(
+        map(expand, (*small._assumptions, *large._assumptions, *small.conditions, *large.conditions))
+    )
+    region = (LogRegion if small.logs and large.logs else Region)(Signs(assumptions, large._bound.example))
+    reader = new_reader(
+        region,
+        map(expand.symbol, dict.fromkeys([*small.variables, *large.variables, *CARRIED])),
+        [],
+        assumptions,
+    )
+    low, high = reader.positive(low), reader.positive(high)
+    level = region.vacuous_level = (
+        None if large._level is None else vacuous_level(reader, expand(large._level))
+    )
+    return all(
+        any(all(outweighed(region, term, terms, level) for term in case) for case in low) for terms in high
+    )
+
+
+def _order(bound: Statement, names: tuple[str, ...], or_else: Statement | None, kind: type[Region]) -> Order:
+    # Whether a bound is vacuous depends on n, so n varies even if it was not asked for, until the last step.
+    hides_n = is_capped(bound) and "n" in bound.accepted and "n" not in (*names, *bound.setting.ties)
+    carried = [name for name in CARRIED if name in bound.keywords and name not in names]
+    moving = [*names, *carried, *["n"] * hides_n]
+    region, growth, assumptions = at_its_best(bound, moving, kind)
+    trivial = region.vacuous_level
+    if or_else is not None:
+        other_region, other, _ = at_its_best(or_else, moving, kind)
+        for atom in other_region.exponents.keys() - region.directions.keys():
+            region.add_atom(atom, 1)
+        region.signs.conditions += [
+            c for c in other_region.signs.conditions if c not in region.signs.conditions
+        ]
+        growth = region.least(growth, other)
+    growth = simplified(region, growth, trivial)
+    if hides_n:
+        n = next(atom for atom in region.directions if atom.is_Symbol and atom.name == "n")
+        if any(atom.is_Pow and atom.has(n) for term in terms_of(growth) for atom, _ in term):
+            raise NoOrder("n is in an exponent, so it must be among the variables")
+        growth, trivial = simplified(region, region.at(growth, n, ONE), None), None
+    elif trivial is not None and not region.at_most(single(trivial), growth):
+        growth = simplified(region, tuple(region.shortened(terms, trivial) for terms in growth), trivial)
+    if growth == ZERO:
+        raise NoOrder("it is zero once they are large")
+    is_exact = not getattr(region, "overestimates", None)
+    if bound.side == "lower" and not is_exact:
+        raise NoOrder("it needs a lower estimate of the logarithm of a ratio")
+    cases = factored(growth)
+    conditions = [
+        c.xreplace({x: sympy.Symbol(x.name) for x in c.atoms(sympy.Dummy)}) for c in region.signs.conditions
+    ]
+    return Order(
+        expr=sympy.Min(*(case.expr() for case in cases), evaluate=False),
+        variables=names,
+        conditions=tuple(conditions),
+        logs=kind is LogRegion,
+        _shown=shown(cases, bound.side if is_exact else "upper", logs=kind is LogRegion),
+        _bound=bound,
+        _assumptions=tuple(assumptions),
+        _level=None if trivial is None else as_expression(trivial),
+    )
+
+
+def _constant_in(one: Order, other: Order) -> list[str]:
+    """The variables of ``other`` that ``one`` counts as constants."""
+    return [
+        name for name in other.variables if name in one._bound.formula.inputs and name not in one.variables
+    ]
