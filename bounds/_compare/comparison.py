@@ -174,8 +174,8 @@ def compare(
     """Evaluate several bounds on one setting, giving each only the keywords that it takes.
 
     Args:
-        bounds: Bounds, their names or their orders: one by one, in a list, or in a dict from labels. The rates
-            in `bounds.published` may be among them.
+        bounds: Bounds, their names or their orders: one by one, in a list, or in a dict from labels. The
+            rates in `bounds.published` may be among them.
         over: The keyword to compare over, which needs no value. By default it is the one that was given a
             list, or else ``n``.
         quantity: Convert each entropy or Rademacher complexity to a ``"complexity"``, a ``"train-test gap"``

@@ -115,9 +115,8 @@ def _contents(
 
     notes = [f"Bounds on the {next(iter(quantities))}."] if len(quantities) == 1 else []
     if setting:
-        notes.append(
-            f"{'Values' if has_values else 'Orders'} at {', '.join(_given(name, x, markup) for name, x in setting.items())}."
-        )
+        given = ", ".join(_given(name, x, markup) for name, x in setting.items())
+        notes.append(f"{'Values' if has_values else 'Orders'} at {given}.")
     if shared:
         notes.append(f"Every formula assumes: {'; '.join(shared)}.")
     remarks: dict[str, list[str]] = {}

@@ -51,7 +51,7 @@ class Row:
 
     @cached_property
     def order(self) -> Order | None:
-        """Its order in the comparison's variables: an Õ(·) if its logarithms are not known. None if it has none."""
+        """Its order in the comparison's variables, or None. It is an Õ(·) if its logarithms are not known."""
         for logs in dict.fromkeys([self.logs, False]):
             with suppress(InputError):
                 return self.bound.order(*self.variables or ["N"], logs=logs)

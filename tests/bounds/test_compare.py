@@ -244,8 +244,10 @@ def test_prior_work_is_converted_by_our_least_bound_at_any_depth():
     theirs = published.trauger_tewari_entropy
     (row,) = bounds.compare(theirs, L=[1, 2], n=1e12, **PRIOR)
     setting = {key: x for key, x in PRIOR.items() if key != "quantity"}
-    chained = bounds.excess_risk(theirs, method="chained", **setting)(L=[1, 2], n=1e12).value
-    assert row.result.value == pytest.approx(chained) and chained[1] == pytest.approx(0.068, abs=1e-3)
+    for method in ("offset", "direct", "localised", "chained"):
+        other = bounds.excess_risk(theirs, method=method, **setting)(L=[1, 2], n=1e12)
+        assert all(row.result.value <= other.value * (1 + 1e-9))
+    assert row.result.value[1] == pytest.approx(0.068, abs=1e-3)
     assert "claim" in str(bounds.compare(theirs, L=1, n=1e8, **PRIOR))
 
 

@@ -36,6 +36,12 @@ def test_show_latex_prints_only_latex(capsys):
     assert capsys.readouterr().out.strip() == bounds.get(TAIL).latex()
 
 
+def test_logs_keeps_the_logarithms_of_orders(as_json):
+    assert as_json("show risk.offset_rank --order n,d --logs train_excess=0")["order"] == "O(d^2·ln(n)/n)"
+    (row,) = as_json("compare covering.matrix_ball --order eps --logs")
+    assert (row["order"], row["value"]) == ("O(ln(1/eps))", None)
+
+
 def test_eval(as_json):
     answer = as_json(f"eval {TAIL} alpha=1 m_h=8,1e400 C=1/2")
     assert answer["value"] == [pytest.approx(0.0293780, rel=1e-6), None]

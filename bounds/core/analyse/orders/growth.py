@@ -224,9 +224,11 @@ class Region:
 
     def is_minor(self, term: Monomial, others: list[Monomial]) -> bool:
         """Whether it is below another wherever that one is not vacuous, as K/n is below √(K/n)."""
-        level = self.vacuous_level
+        level, powers = self.vacuous_level, (Fraction(1), Fraction(1, 2))
         return level is not None and any(
-            self.below(term, times(other, times(other, level, -1), Fraction(1, 64))) for other in others
+            self.below(term, times(other, times(other, level, -1), power))
+            for other in others
+            for power in powers
         )
 
     def _check_vanishing(self, vanishing: list[Monomial], terms: Sum) -> None:
