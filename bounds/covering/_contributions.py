@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import sympy
 
@@ -33,6 +34,10 @@ class Contribution:
     """Its fraction of the whole entropy."""
     log10_gain: float
     """How much the rest of the network amplifies an error in this matrix's product."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as JSON values. A number that is not finite becomes None."""
+        return {k: x if isinstance(x, str) or math.isfinite(x) else None for k, x in vars(self).items()}
 
 
 def contributions(

@@ -68,7 +68,7 @@ kinds = {
 }
 rivals = {name: theorem(bounds.Attention(d=d, B_QK=1, B_V=1, **kind)) for name, kind in kinds.items()}
 setting = {"n": 1e6, "d": 4, "N": 1024, "q": 32, "sigma": 0.1}
-table = bounds.compare({"squared ReLU": ours, **rivals}, order=("n", "d", "N", "q"), **setting)
+table = bounds.compare({"squared ReLU": ours, **rivals}, order=("n", "d", "N", "q"), logs=True, **setting)
 print(table.to_markdown())  # or to_latex()
 
 

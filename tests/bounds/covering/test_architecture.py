@@ -194,7 +194,9 @@ def test_contributions_name_the_matrix_that_drives_the_bound():
     rows = Architecture(blocks, B_x=1).contributions("norm", eps=0.1)
     assert rows[0].name == "W 2" and rows[0].share > 0.9
     assert rows[0].log10_gain == pytest.approx(math.log10(5))
-    assert sum(row.share for row in rows) == pytest.approx(1)
+    assert sum(row.to_dict()["share"] for row in rows) == pytest.approx(1)
+    (huge,) = Architecture([Linear(4, 1, norm=1e200)], B_x=1).contributions("norm", eps=0.1)
+    assert huge.to_dict()["entropy"] is None and huge.to_dict()["log10"] > 400
 
 
 def test_implied_norms_hold_and_are_noted():

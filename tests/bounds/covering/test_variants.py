@@ -119,6 +119,15 @@ def test_where_the_length_enters():
     assert rate("entrywise", "q", kind="linear", keys=q, weight_scale=1) == bounds.Rate(2)
 
 
+def test_a_table_of_orders_shows_where_the_length_and_the_window_enter():
+    kinds = [{}, {"kind": "sigmoid"}, {"kind": "sigmoid", "logit_bias": 0}]
+    kinds.append({"kind": "linear", "keys": q, "weight_scale": 1})
+    entropies = {str(kind): entropy(Attention(d=8, **NORMS, **kind)) for kind in kinds}
+    rows = bounds.compare(entropies, order=("eps", "N", "q"), logs=True).to_markdown().splitlines()[2:6]
+    orders = [row.split("|")[3] for row in rows]
+    assert [("N" in order, "q" in order) for order in orders] == [(0, 0), (0, 0), (1, 0), (0, 1)]
+
+
 def test_symbols_give_what_numbers_give_and_a_bias_may_be_negative():
     numbers = {"keys": 5, "weight_scale": 0.3, "logit_bias": -2, "key_heads": 2}
     symbols = {name: sympy.Symbol(name) for name in numbers}
