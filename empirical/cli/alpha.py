@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from empirical.cli.output import JsonFlag, columns, emit
+from empirical.cli.output import JsonFlag, emit
 from empirical.cli.run import DeviceOption, plain_warnings
 
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
@@ -25,15 +25,21 @@ def alpha(
             "--mask", metavar="NAME", help="(n, N), true on real tokens. By default mask, if the file has it."
         ),
     ] = None,
-    tokens: Annotated[bool, typer.Option("--tokens", help="The sequences hold token ids.")] = False,
+    tokens: Annotated[
+        bool | None, typer.Option(help="The sequences hold token ids. Needed if they are whole numbers.")
+    ] = None,
     classes: Annotated[
-        bool,
-        typer.Option("--classes", help="The labels are classes or their probabilities: use cross-entropy."),
+        bool | None,
+        typer.Option(help="The labels are classes or their probabilities. Needed if they are whole numbers."),
+    ] = None,
+    independent: Annotated[
+        bool, typer.Option("--independent", help="Vouch that every sequence is a draw of its own.")
     ] = False,
     measure: Annotated[str, typer.Option(help="The error to fit: held-out or train.")] = "held-out",
     m_h: Annotated[
-        str, typer.Option("--m-h", "--m_h", metavar="LIST", help="Head dimensions.")
-    ] = "1,2,4,8,16,24",
+        str | None,
+        typer.Option("--m-h", "--m_h", metavar="LIST", help="Head dimensions. By default 1,2,4,8,16,24."),
+    ] = None,
     m_FF: Annotated[int, typer.Option("--m-ff", "--m_FF", help="Feed-forward units.")] = 96,
     heads: Annotated[int, typer.Option(help="Heads, each of dimension m_h.")] = 1,
     layers: Annotated[int, typer.Option(help="Attention layers.")] = 1,
@@ -44,11 +50,16 @@ def alpha(
     ] = True,
     seeds: Annotated[int, typer.Option(help="Models for each head dimension.")] = 3,
     first_seed: Annotated[int, typer.Option(help="The first of their seeds.")] = 0,
-    steps: Annotated[int, typer.Option(help="Steps of Adam.")] = 1000,
-    batch: Annotated[
-        int | None, typer.Option(help="Sequences in each step. By default 32, or more with --tokens.")
+    steps: Annotated[
+        int | None, typer.Option(help="Steps of Adam. By default 1,000, doubled while training is the limit.")
     ] = None,
-    rate: Annotated[float, typer.Option(help="The largest learning rate.")] = 5e-3,
+    max_steps: Annotated[int, typer.Option(help="Where that doubling ends.")] = 8000,
+    batch: Annotated[
+        int | None, typer.Option(help="Sequences in each step. By default 32 or 64, or more with --tokens.")
+    ] = None,
+    rate: Annotated[
+        float | None, typer.Option(help="The largest learning rate. By default searched.")
+    ] = None,
     target_rank: Annotated[int | None, typer.Option(help="Where the spectrum ends, if known.")] = None,
     floor: Annotated[float | None, typer.Option(help="The error that label noise leaves, if known.")] = None,
     plot: Annotated[
@@ -77,7 +88,7 @@ def alpha(
     if plot.suffix.lower() not in _PLOT_SUFFIXES:
         raise InputError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}, but is {str(plot)!r}")
     try:
-        widths = [int(width) for width in m_h.split(",")]
+        widths = None if m_h is None else [int(width) for width in m_h.split(",")]
     except ValueError as error:
         raise InputError(f"--m-h takes whole numbers with commas between, not {m_h!r:.60}") from error
     with plain_warnings():
@@ -86,6 +97,7 @@ def alpha(
             mask=read_mask(data, mask),
             tokens=tokens,
             classes=classes,
+            independent=independent,
             measure=measure,
             m_h=widths,
             m_FF=m_FF,
@@ -97,6 +109,7 @@ def alpha(
             seeds=seeds,
             first_seed=first_seed,
             steps=steps,
+            max_steps=max_steps,
             batch=batch,
             rate=rate,
             target_rank=target_rank,
@@ -106,15 +119,11 @@ def alpha(
             device=device,
         )
 
-    from empirical.estimation.alpha.figure import ERROR_NAMES
     from empirical.figures import style
     from empirical.store.atomic import write_atomically
 
-    errors = [name for name in ERROR_NAMES if name in estimate.table]
-    means = estimate.table.groupby(["run", "m_h"], sort=False, as_index=False)[errors].mean()
-    table = columns(["run", "m_h", *(ERROR_NAMES[name] for name in errors)], means.itertuples(index=False))
     # The answer goes out first: a figure that cannot be written must not cost the training.
-    emit(as_json, {**estimate.to_dict(), "plot": plot}, f"{table}\n\n{estimate!r}\nFigure: {plot}")
+    emit(as_json, {**estimate.to_dict(), "plot": plot}, f"{estimate!r}\nFigure: {plot}")
     figure, (ax,) = style.new_figure(panel=(5.2, 4.2))
     estimate.plot(ax)
     write_atomically(plot, style.render(figure, plot.suffix[1:].lower()))

@@ -1,15 +1,5 @@
 """One training loop for every experiment. It loads on first use, so that `texts` needs no torch."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+import lazy_loader
 
-__all__ = ["Adam", "History", "Schedule", "constant", "cosine", "train"]
-
-if TYPE_CHECKING:
-    from empirical.training.loop import Adam, History, Schedule, constant, cosine, train
-else:
-
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module("empirical.training.loop"), name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

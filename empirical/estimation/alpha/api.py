@@ -1,58 +1,63 @@
 """``estimate_alpha``, and the checks of its arguments."""
 
-import math
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from numbers import Integral, Real
-from typing import Any
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 from bounds.core import InputError, unknown
-from empirical.estimation.alpha.arrays import Data, checked
 from empirical.estimation.alpha.controls import HELD_OUT, TRAIN
-from empirical.estimation.alpha.result import AlphaEstimate, judge
+from empirical.estimation.alpha.result import SEVERAL_HEADS, AlphaEstimate, judge
+from empirical.inputs.numbers import NOT_NEGATIVE, POSITIVE, whole_numbers
 from empirical.sweeps.devices import check_device
 from empirical.sweeps.pools import Workers
 
-_BATCH = 32
-_IDS_IN_A_BATCH = 2048
-"""An id's row of a table learns only from the batches that hold it, so ids need larger ones."""
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+_WIDTHS = (1, 2, 4, 8, 16, 24)
 _MAX_WIDTHS = 64
 _RANGES = {
-    "m_h": (1, 1024),
-    "m_FF": (3, 4096),
-    "H": (1, 64),
-    "L": (1, 24),
-    "channels": (1, 1024),
-    "seeds": (1, 100),
-    "first_seed": (0, 2**62),
-    "steps": (1, 10**6),
-    "batch": (1, 2**16),
-    "target_rank": (2, 10**9),
+    "m_h": whole_numbers(1, 1024),
+    "m_FF": whole_numbers(3, 4096),
+    "H": whole_numbers(1, 64),
+    "L": whole_numbers(1, 24),
+    "channels": whole_numbers(1, 1024),
+    "seeds": whole_numbers(1, 100),
+    "first_seed": whole_numbers(0, 2**62),
+    "steps": whole_numbers(1, 10**6),
+    "max_steps": whole_numbers(1, 10**6),
+    "batch": whole_numbers(1, 2**16),
+    "target_rank": whole_numbers(2, 10**9),
 }
 
 
 def estimate_alpha(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
-    tokens: bool = False,
-    classes: bool = False,
+    make_model: Callable[..., "nn.Module"] | None = None,
+    train: Callable[["nn.Module", Any, "Tensor"], Any] | None = None,
+    tokens: bool | None = None,
+    classes: bool | None = None,
     mask: Any = None,
+    independent: bool = False,
     measure: str = HELD_OUT,
-    m_h: Iterable[int] = (1, 2, 4, 8, 16, 24),
+    m_h: Iterable[int] | None = None,
     m_FF: int = 96,
     H: int = 1,
     L: int = 1,
     channels: int = 4,
     positions: bool = True,
     sinusoids: bool = True,
-    make_model: Callable[..., Any] | None = None,
     seeds: int = 3,
     first_seed: int = 0,
-    steps: int = 1000,
+    steps: int | None = None,
+    max_steps: int = 8000,
     batch: int | None = None,
-    rate: float = 5e-3,
+    rate: float | None = None,
     target_rank: int | None = None,
     floor: float | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -62,36 +67,41 @@ def estimate_alpha(
 ) -> AlphaEstimate:
     """Estimate how fast a task's error falls with the head dimension, as the decay α of its POD spectrum.
 
-    Small Transformers are trained at each head dimension, and their errors are fitted with
-    A·ζ(2α, m_h + 1) + c, after Jiang and Li. The widest is trained again with twice the steps and with twice
-    the feed-forward width. The estimate is marked unreliable if either helps much, if the models overfit, or
-    if the curve has the wrong shape.
+    Models are trained at each head dimension, and their errors are fitted with A·ζ(2α, m_h + 1) + c, after
+    Jiang and Li. The widest model alone also predicts the whole curve. It is trained again with twice the
+    steps and twice the feed-forward width, and the estimate is marked unreliable if either helps much, if
+    the models overfit, or if the curve has the wrong shape.
 
     Args:
-        X: Sequences, of shape (n, N, d) or (n, N). For unequal lengths, a list or a masked array.
-        y: Labels for each position, (n, N) or (n, N, k), or for each sequence, (n,) or (n, k). The masked
-            labels of a masked array are not scored.
-        tokens: Whether X holds token ids, which then go through an embedding.
-        classes: Whether y holds classes counted from 0, or k class probabilities. The loss is then the
-            cross-entropy, and otherwise the squared error.
-        mask: Of shape (n, N), true on real tokens and false on padding.
+        X: ``(inputs, labels)``, a Dataset or a DataLoader; or, with ``y``, the inputs alone. The default
+            model reads sequences (n, N, d) or (n, N), and at most one mask. For unequal lengths, X may also
+            be a list of sequences or a masked array.
+        y: Labels for each position, (n, N) or (n, N, k), or for each sequence, (n,) or (n, k). Masked labels
+            and −100 are not scored.
+        make_model: Builds your own ``torch.nn.Module``, which gets the inputs as they are. If it takes no
+            ``m_h``, its heads are narrowed for you. If it takes ``m_FF``, that width is checked too.
+        train: Your own loop for that model, ``train(model, inputs, labels)``, in place of Adam.
+        tokens: Whether X holds token ids. The default model needs to know if X holds whole numbers.
+        classes: Whether the labels are classes counted from 0 or their probabilities, scored by
+            cross-entropy, or else numbers, scored by squared error. Whole numbers need it, unless your
+            model gives a logit for each class, or one logit for labels 0 and 1.
+        mask: Of shape (n, N), true on real tokens. Your model gets it as the keyword ``mask``.
+        independent: Vouches that every sequence is a draw of its own. By default, copies stay on one side
+            of the split, and overlapping windows are refused.
         measure: The error to fit: ``"held-out"`` or ``"train"``.
-        m_h: The head dimensions. Five or more, over a factor of 16 or more, give a useful interval.
+        m_h: The head dimensions. By default 1, 2, 4, 8, 16 and 24, or up to a narrowed model's own.
         m_FF: Units of the feed-forward network in front of attention.
-        H: Heads, each of dimension ``m_h``.
-        L: Attention layers.
-        channels: Value channels of each head.
-        positions: Whether the model learns position codes.
-        sinusoids: Whether up to two thirds of the feed-forward units are sinusoids. The rest are GELU units.
-        make_model: Your own model, in place of the general one. ``make_model(m_h)`` returns a
-            ``torch.nn.Module`` from a batch of X, unscaled, to a batch of y, or of logits for classes. If it
-            also has a keyword ``m_FF``, that is passed too, and the feed-forward width is checked. A padded
-            batch comes with the keyword ``mask``.
-        seeds: Models for each head dimension, which differ in their starting weights.
-        first_seed: The first of their seeds. It also picks the held-out sequences and the batches.
-        steps: Steps of Adam.
-        batch: Sequences in each step. By default 32, and for token ids enough for about 2,000 tokens.
-        rate: The largest learning rate.
+        H: The default model's heads, each of dimension ``m_h``.
+        L: Its attention layers.
+        channels: Value channels of each of its heads.
+        positions: Whether it learns position codes.
+        sinusoids: Whether up to two thirds of its feed-forward units are sinusoids, and not GELU units.
+        seeds: Models for each head dimension.
+        first_seed: The first of their seeds. It also picks the held-out sequences.
+        steps: Steps of Adam. By default 1,000, doubled for as long as training limits the error.
+        max_steps: Where that doubling ends. The control takes twice as many.
+        batch: Sequences in each step. By default 32 or 64, and with ``tokens`` about 2,000 tokens.
+        rate: The largest learning rate. By default it is searched on the widest model.
         target_rank: The rank at which the spectrum ends, if it is known.
         floor: The error that no model can remove, such as the variance of label noise, if it is known.
         out: A folder that stores each model's errors, so that calling again trains only what is missing.
@@ -100,7 +110,7 @@ def estimate_alpha(
         progress: Whether to show progress and time left on stderr.
 
     Returns:
-        An ``AlphaEstimate``: α, its interval, the verdict, and every model's errors.
+        An ``AlphaEstimate``: α, its interval, the verdict, and the measured and the predicted ``curve``.
 
     Example:
         >>> import empirical, numpy as np
@@ -108,78 +118,90 @@ def estimate_alpha(
         >>> empirical.estimate_alpha(X, noise, m_h=[1, 2, 4], seeds=1, steps=5, progress=False).reliable
         False
     """
-    widths = _checked_widths(m_h)
-    counts = {"m_FF": m_FF, "H": H, "L": L, "channels": channels, "seeds": seeds, "first_seed": first_seed}
-    optional = {"batch": batch, "target_rank": target_rank}
-    _check_counts(
-        **counts, steps=steps, **{name: value for name, value in optional.items() if value is not None}
-    )
-    if not (isinstance(rate, Real) and 0 < rate < math.inf):
-        raise InputError(f"rate must be a positive number, not {rate!r}")
-    if floor is not None and not (isinstance(floor, Real) and 0 <= floor < math.inf):
-        raise InputError(f"floor must be a number that is not negative, not {floor!r}")
-    if make_model is not None and not callable(make_model):
-        raise InputError(f"make_model must be a function of m_h, not {make_model!r:.60}")
+    widths = None if m_h is None else _checked_widths(m_h)
+    shape = {"H": H, "L": L, "channels": channels}
+    for name, count in {**shape, "m_FF": m_FF, "seeds": seeds, "first_seed": first_seed}.items():
+        _RANGES[name].check(**{name: count})
+    for name, limit in {"steps": steps, "batch": batch, "target_rank": target_rank}.items():
+        _RANGES[name].check_if_given(**{name: limit})
+    _RANGES["max_steps"].check(max_steps=max_steps)
+    POSITIVE.check_if_given(rate=rate)
+    NOT_NEGATIVE.check_if_given(floor=floor)
     if make_model is not None and (H, L, channels, positions, sinusoids) != (1, 1, 4, True, True):
-        raise InputError("H, L, channels, positions and sinusoids shape the general model, not make_model's")
+        raise InputError("H, L, channels, positions and sinusoids shape the default model, not make_model's")
+    if train is not None and (make_model is None or not callable(train)):
+        raise InputError("train must be a function train(model, inputs, labels), and needs make_model")
     if measure not in (HELD_OUT, TRAIN):
         raise InputError(unknown("measure", str(measure), (HELD_OUT, TRAIN)))
     if out is not None and (not isinstance(out, str | os.PathLike) or os.path.isfile(out)):
         raise InputError(f"out must be a folder, not {out!r:.200}")
     check_device(device)
     workers = Workers(jobs, device=device)
-    data = checked(X, y, mask, tokens=bool(tokens), classes=bool(classes))
-    batch = batch or (max(_BATCH, min(256, _IDS_IN_A_BATCH // data.X.shape[1])) if tokens else _BATCH)
-    notes = list(_read_as_numbers(data, own_model=make_model is not None))
-    for note in notes:  # at once, too, before the wait
-        warnings.warn(note, stacklevel=2)
 
-    from empirical.estimation.alpha.runs import Trainer, plan, train_all
+    # These load torch, which a summary of stored errors does not need.
+    from empirical.estimation.alpha.default_model import DefaultModels
+    from empirical.estimation.alpha.own_model import OwnModels
+    from empirical.estimation.alpha.protocol import FIRST_RATE, FIRST_STEPS, Plan
+    from empirical.estimation.alpha.runs import Models, Runner
 
-    trainer = Trainer(data, make_model)
-    if make_model is None and data.outputs - data.classes > H * channels:
-        notes.append(
-            f"{data.outputs} outputs pass through {H * channels} value channels, which may limit the error; "
-            "raise channels to see"
+    first_seed, m_FF = int(first_seed), int(m_FF)
+    reading: dict[str, Any] = {"classes": classes, "seed": first_seed, "independent": independent}
+    settings: dict[str, Any] = {"m_FF": m_FF, "first_seed": first_seed}
+    models: Models
+    if make_model is None:
+        models = DefaultModels((X, y, mask), tokens=tokens, **reading)
+        settings |= {**shape, "positions": bool(positions), "sinusoids": bool(sinusoids)}
+        widths = widths or list(_WIDTHS)
+        notes = list(_default_model_notes(models.outputs - bool(classes), **shape))
+    else:
+        models = OwnModels(
+            make_model, train, (X, y, mask), widest=max(widths or _WIDTHS), m_FF=m_FF, **reading
         )
-    if not trainer.varies_m_FF:
-        notes.append("the feed-forward width was not checked, because make_model has no keyword m_FF")
+        widths = models.widths_up_to_own(widths) or list(_WIDTHS)
+        notes = list(models.notes)
+    if train is None:
+        settings |= {
+            "steps": steps or min(FIRST_STEPS, max_steps),
+            "batch": batch or models.task.usual_batch(tokens=bool(tokens)),
+            "rate": float(rate or FIRST_RATE),
+        }
+    else:
+        settings |= {"steps": 1, "rate": None}
+        if (steps, batch, rate) != (None, None, None):
+            notes.append("steps, batch and rate were not used, because train does the training")
+
+    needs_a_folder = out is None and jobs not in (None, 1)
+    with TemporaryDirectory() if needs_a_folder else nullcontext(out) as folder:
+        runner = Runner(models, workers, None if folder is None else Path(folder).expanduser(), progress)
+        plan = Plan(models, runner, widths, range(first_seed, first_seed + seeds), measure, settings)
+        plan = plan.with_best_readout()
+        if train is None and rate is None:
+            plan = plan.with_best_rate()
+        if train is None and steps is None:
+            plan = plan.lengthened(max_steps)
+        table = plan.table()
+    training = {} if train else {name: plan.settings[name] for name in ("steps", "batch", "rate")}
+    if len(models.readouts) > 1:
+        training["read_at"] = plan.settings["read_at"]
+    return judge(table, target_rank=target_rank, floor=floor, notes=notes, measure=measure, training=training)
+
+
+def _default_model_notes(free_outputs: int, *, H: int, L: int, channels: int) -> Iterator[str]:
+    if free_outputs > H * channels:
+        yield (
+            f"{free_outputs} independent outputs pass through {H * channels} value channels, which may limit "
+            "the error; raise channels to see"
+        )
     if H > 1 or L > 1:
-        notes.append(
-            "the rate is proved for one head and one layer; with more, this α only describes the curve"
-        )
-    settings = {name: int(count) for name, count in counts.items() if name != "seeds"}
-    settings |= {
-        "steps": int(steps),
-        "batch": int(batch),
-        "positions": bool(positions),
-        "sinusoids": bool(sinusoids),
-    }
-    runs = plan(trainer, widths, range(first_seed, first_seed + seeds), {**settings, "rate": float(rate)})
-    table = train_all(trainer, runs, workers, out, progress)
-    return judge(table, target_rank=target_rank, floor=floor, notes=notes, measure=measure)
-
-
-def _read_as_numbers(data: Data, *, own_model: bool) -> Iterator[str]:
-    if data.X.dtype.kind in "iu" and not (data.tokens or own_model):
-        yield "X holds integers, which were read as numbers; for token ids, pass tokens=True or --tokens"
-    if data.y.dtype.kind in "biu" and not data.classes:
-        yield "y holds integers, which were read as numbers; for classes, pass classes=True or --classes"
+        yield SEVERAL_HEADS
 
 
 def _checked_widths(m_h: Any) -> list[int]:
     widths = list(m_h) if isinstance(m_h, Iterable) else [m_h]
     for width in widths:
-        _check_counts(m_h=width)
+        _RANGES["m_h"].check(m_h=width)
     if not 2 <= len(set(widths)) <= _MAX_WIDTHS:
         raise InputError(
             f"m_h must list from 2 to {_MAX_WIDTHS} different head dimensions, not {len(set(widths))}"
         )
     return sorted(set(map(int, widths)))
-
-
-def _check_counts(**counts: Any) -> None:
-    for name, value in counts.items():
-        low, high = _RANGES[name]
-        if not (isinstance(value, Integral) and low <= int(value) <= high):
-            raise InputError(f"{name} must be a whole number from {low} to {high:,}, not {value!r:.60}")

@@ -5,24 +5,29 @@ no fitted curve, and noise in the labels cancels from it.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pandas import DataFrame
 
 SWEEP = "sweep"
 MORE_STEPS = "twice the steps"
 WIDER_FF = "twice m_FF"
+RETRY = "cut from the widest"
 
 HELD_OUT, TRAIN = "held-out", "train"
 OVERFIT = "limited by the data"
+UNDERTRAINED = "limited by training"
 
 LARGEST_SHARE = 0.5
 """Anything else that is worth more than this share of the yardstick is a limit too."""
 
+_HARMLESS_RISE = 0.05
+"""Past the target's rank the curve is flat, and by chance rises by up to this share of its whole range."""
+
 Problem = tuple[str, str]
 
 _REMEDIES = {
-    MORE_STEPS: ("limited by training", "raise steps"),
+    MORE_STEPS: (UNDERTRAINED, "train for longer"),
     WIDER_FF: ("limited by the feed-forward width", "raise m_FF"),
 }
 
@@ -32,42 +37,48 @@ def error_column(table: DataFrame, measure: str) -> str:
     return f"train_{loss}" if measure == TRAIN else loss
 
 
+def half_of_widest(widths: Sequence[int]) -> int:
+    """Of widths in rising order, the one nearest to half of the last."""
+    return min(widths[:-1], key=lambda width: abs(math.log(2 * width / widths[-1])))
+
+
 def problems(table: DataFrame, measure: str) -> Iterator[Problem]:
-    """The short name and the full reason of each failed check."""
+    """The short name and the full reason of each failed check. The rank is blamed only if all others pass."""
     measured, held_out, train = (error_column(table, kind) for kind in (measure, HELD_OUT, TRAIN))
-    if diverged := int(table[measured].isna().sum()):
+    diverged = int(table[measured].isna().sum())
+    if diverged:
         yield "diverged", f"{diverged} of {len(table)} runs diverged; lower the rate"
     finished = table.dropna(subset=measured)
-    errors = finished[finished["run"] == SWEEP].groupby("m_h")[[held_out, train]].mean()
+    sweep = finished[finished["run"] == SWEEP].groupby("m_h")
+    errors, gaps = sweep[measured].mean(), sweep[held_out].mean() - sweep[train].mean()
     if len(errors) < 2:
         return
-    widest = errors.index[-1]
-    half = min(errors.index[:-1], key=lambda width: abs(math.log(2 * width / widest)))
-    error = errors.loc[widest, measured]
-    gain = errors.loc[half, measured] - error
+    widest, half = errors.index[-1], half_of_widest(errors.index.tolist())
+    gain = errors[half] - errors[widest]
     step = f"going from m_h = {half} to {widest}"
-    if gain <= 0:
-        yield (
-            "not limited by m_h",
-            (f"{step} does not lower the error; the rank is reached, or something else is the limit"),
-        )
-        return
+    effect = f"{'lowers' if gain > 0 else 'raises'} the error by {abs(gain):.2g}"
+
+    found = {}
     for control, (name, remedy) in _REMEDIES.items():
-        other_gain = error - finished.loc[finished["run"] == control, measured].mean()
-        if other_gain > LARGEST_SHARE * gain:
-            yield name, f"{control} lowers the error by {other_gain:.2g}, and {step} by {gain:.2g}; {remedy}"
-        elif other_gain < -gain:
-            yield (
-                "control failed",
-                f"{control} does worse than m_h = {half}, so it checks nothing; lower the rate",
+        other_gain = errors[widest] - finished.loc[finished["run"] == control, measured].mean()
+        if other_gain > LARGEST_SHARE * abs(gain):
+            found[name] = f"{step} {effect}, and {control} lowers it by {other_gain:.2g}; {remedy}"
+        elif other_gain < -gain < 0:
+            found["control failed"] = (
+                f"{control} does worse than m_h = {half}, so it checks nothing; lower the rate"
             )
     # Two finite samples differ by chance too, but by much the same factor at both widths.
-    gaps = errors[held_out] - errors[train]
-    if (growth := gaps[widest] - gaps[half]) > LARGEST_SHARE * gain:
-        yield (
-            OVERFIT,
-            (
-                f"{step} widens the gap between training and held-out error by {growth:.2g}, "
-                f"and lowers the error by {gain:.2g}; use more sequences or smaller m_h"
-            ),
+    growth = gaps[widest] - gaps[half]
+    if growth > LARGEST_SHARE * abs(gain):
+        found[OVERFIT] = (
+            f"{step} {effect}, and widens the gap between training and held-out error by {growth:.2g}; "
+            "use more sequences or smaller m_h"
         )
+    if errors[widest] - errors.min() > _HARMLESS_RISE * (errors.max() - errors.min()):
+        found["error rises with m_h"] = (
+            f"m_h = {widest} does worse than m_h = {errors.idxmin()}, although it can express all the same "
+            "functions; the cause is training, the data or chance"
+        )
+    if gain <= 0 and not found:
+        found["not limited by m_h"] = f"{step} does not lower the error; the target's rank may be reached"
+    yield from found.items()

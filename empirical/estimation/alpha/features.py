@@ -28,7 +28,8 @@ class Vectors(nn.Module):
 
     def __init__(self, sample: Tensor, most_sinusoids: int) -> None:
         super().__init__()
-        self.plain = d = sample.shape[1]
+        self.plain = self.linear = d = sample.shape[1]
+        self.register_buffer("stored", None)
         low, high = sample.aminmax(dim=0)
         # Every function of a coordinate with two values is linear already.
         graded = ((sample > low) & (sample < high)).any(0)
@@ -79,6 +80,10 @@ class Ids(nn.Module):
 
     A table can express any function of the id, so it stands in for the units that would be sinusoids.
     """
+
+    linear = 0
+    """How many of the features are linear in the token."""
+    stored = None
 
     def __init__(self, vocabulary: int, replaced_units: int) -> None:
         super().__init__()

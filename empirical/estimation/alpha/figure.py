@@ -22,7 +22,14 @@ _TITLE_COLUMNS = 40
 
 
 def draw_estimate(
-    ax: Axes | None, sweep: DataFrame, controls: DataFrame, fit: Fit | None, *, y: str, title: str
+    ax: Axes | None,
+    sweep: DataFrame,
+    curve: DataFrame,
+    controls: DataFrame,
+    fit: Fit | None,
+    *,
+    y: str,
+    title: str,
 ) -> Axes:
     """The controls are drawn just right of the widest model, which they would otherwise hide."""
     if ax is None:
@@ -30,7 +37,10 @@ def draw_estimate(
 
         ax = pyplot.subplots(figsize=style.PANEL_INCHES, layout="constrained")[1]
     marks.measured(ax, sweep, x="m_h", y=y, label="trained (mean, range of seeds)")
-    if fit and np.isfinite(fit.exponent):
+    if curve["predicted"].notna().any():
+        label = "predicted from the widest model"
+        ax.plot(curve["m_h"], curve["predicted"], ":", color="black", linewidth=1.5, label=label)
+    if fit:
         widths = np.geomspace(sweep["m_h"].min(), sweep["m_h"].max())
         ax.plot(widths, fit.predict(widths), color=style.COLOURS[0], linewidth=1.2, label="fit")
     for index, (name, runs) in enumerate(controls.groupby("run", sort=False), 1):
@@ -38,9 +48,11 @@ def draw_estimate(
         label = f"$m_h$ = {runs['m_h'].max()} with {name}"
         marks.measured(ax, beside, x="m_h", y=y, label=label, colour=style.COLOURS[index])
     title = "\n".join(textwrap.fill(line, _TITLE_COLUMNS) for line in title.splitlines())
-    scale = "log" if (sweep[y] > 0).any() else "linear"
+    # Above a high floor, as on real data, the whole fall is a small part of the error.
+    has_high_floor = fit is not None and sweep[y].max() < 2 * sweep[y].min()
+    scale = "linear" if sweep.empty or has_high_floor else "log"
     marks.finish(ax, xlabel=WIDTH, ylabel=ERROR_NAMES[y], title=title, xticks=sweep["m_h"], yscale=scale)
     low, high = ax.get_ylim()
-    if 0 < high < 2 * low:  # a flat curve should look flat
+    if fit is None and 0 < high < 2 * low:  # a flat curve should look flat
         ax.set_ylim(low / 1.5, high * 1.5)
     return ax

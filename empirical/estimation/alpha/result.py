@@ -7,10 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pandas import DataFrame
+from pandas import DataFrame, Series
 
 from bounds.core.render.text import html_table
-from empirical.estimation.alpha.controls import HELD_OUT, OVERFIT, SWEEP, TRAIN, error_column, problems
+from empirical.estimation.alpha.controls import HELD_OUT, OVERFIT, RETRY, SWEEP, TRAIN, error_column, problems
+from empirical.estimation.alpha.curve import (
+    curve_of,
+    mean_extra_losses,
+    modes_learnt,
+    on_one_floor,
+    with_retries,
+)
 from empirical.fitting import Fit, fit
 from empirical.store.plain import plain
 
@@ -21,6 +28,10 @@ METHOD_ERROR = 0.1
 """The least half-width of the interval. Seeds cannot reveal the method's own bias, which on targets of known
 α reaches about this."""
 
+SEVERAL_HEADS = "the rate is proved for one head and one layer; with more, this α only describes the curve"
+
+_LARGEST_ALPHA = 20
+"""The fitter searches no further, so an interval that passes this says nothing."""
 _BENDS = ("break in slope", "exponent moves with the range", "spectrum ends")
 _HARMLESS_MISFIT = 0.05
 """The softmax bends even a good curve by a few percent. Within this share of the error above the floor, a
@@ -37,10 +48,12 @@ class AlphaEstimate:
         >>> estimate = empirical.estimate_alpha(X, y, m_h=[1, 2], seeds=1, steps=2, progress=False)
         >>> estimate.table["run"].tolist()
         ['sweep', 'sweep', 'twice the steps', 'twice m_FF']
+        >>> list(estimate.curve)
+        ['m_h', 'measured', 'predicted', 'ratio']
     """
 
     alpha: float
-    """NaN where no curve could be fitted."""
+    """NaN where the errors do not determine it."""
     alpha_interval: tuple[float, float]
     """The fit's 95% interval, widened where need be to α ± 0.1 for the method's own bias."""
     reliable: bool
@@ -53,11 +66,20 @@ class AlphaEstimate:
     table: DataFrame
     """One row per model: ``run``, ``m_h``, ``seed``, ``train_mse`` and the held-out ``mse``. For classes
     the last two are ``train_cross_entropy`` and ``cross_entropy``, less the labels' own entropy."""
-    measure: str = HELD_OUT
+    measure: str
     """Which error was fitted: ``"held-out"`` or ``"train"``."""
+    curve: DataFrame
+    """For each ``m_h``: the ``measured`` error, a mean over seeds; the one ``predicted`` from the widest
+    models alone, with nothing fitted; and the ``ratio`` of what the two add to the widest models' error."""
+    modes: int | None
+    """How many modes the widest model learnt, where the prediction is flat beyond them. Otherwise None."""
+    training: dict[str, Any]
+    """The ``steps``, ``batch`` and ``rate`` that were used, and where a sequence's label was ``read_at``."""
+    _sweep: DataFrame
+    """The rows that the curve is the mean of."""
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the errors, the fit and the two controls.
+        """Draw the errors, the prediction, the fit and the controls.
 
         Args:
             ax: The axes to draw on. By default those of a new pyplot figure.
@@ -67,18 +89,18 @@ class AlphaEstimate:
         """
         from empirical.estimation.alpha.figure import draw_estimate
 
-        is_sweep = self.table["run"] == SWEEP
         title = self._headline() + ("" if self.reliable else "\nunreliable: " + ", ".join(self.flags))
+        controls = self.table[~self.table["run"].isin([SWEEP, RETRY])]
+        fitted = None if math.isnan(self.alpha) else self.fit
         y = error_column(self.table, self.measure)
-        return draw_estimate(ax, self.table[is_sweep], self.table[~is_sweep], self.fit, y=y, title=title)
+        return draw_estimate(ax, self._sweep, self.curve, controls, fitted, y=y, title=title)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as strict JSON values. The table is under ``runs``."""
-        names = ("alpha", "alpha_interval", "reliable", "flags", "warnings", "measure")
+        names = ("alpha", "alpha_interval", "reliable", "flags", "warnings", "measure", "modes", "training")
         verdict = {name: getattr(self, name) for name in names}
-        return plain(
-            {**verdict, "fit": self.fit and self.fit.to_dict(), "runs": self.table.to_dict("records")}
-        )
+        tables = {"curve": self.curve.to_dict("records"), "runs": self.table.to_dict("records")}
+        return plain({**verdict, "fit": self.fit and self.fit.to_dict(), **tables})
 
     def _headline(self) -> str:
         low, high = self.alpha_interval
@@ -89,15 +111,25 @@ class AlphaEstimate:
     def _verdict(self) -> str:
         return "reliable" if self.reliable else f"UNRELIABLE: {', '.join(self.flags)}"
 
+    def _curve_lines(self) -> list[str]:
+        columns = self.curve.dropna(axis=1, how="all")
+        return columns.to_string(index=False, float_format="{:.4g}".format, na_rep="-").splitlines()
+
+    def _training(self) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in self.training.items())
+
     def __repr__(self) -> str:
-        lines = [f"{self._headline()}, {self._verdict()}", *(f"  {warning}" for warning in self.warnings)]
-        return "\n".join(lines)
+        lines = [*(self._curve_lines() if len(self.curve) else []), self._training(), *self.warnings]
+        return "\n  ".join([f"{self._headline()}, {self._verdict()}", *filter(None, lines)])
 
     def _repr_html_(self) -> str:
-        widths = self.table["m_h"]
         rows = [
             ("verdict", self._verdict()),
-            ("fitted", f"{self.measure} error, m_h = {widths.min()} to {widths.max()}"),
+            *(
+                (f"m_h = {m_h}", f"{self.measure} error {measured:.4g}, predicted {predicted:.4g}")
+                for m_h, measured, predicted, _ in self.curve.itertuples(index=False)
+            ),
+            *([("training", self._training())] if self.training else []),
             *(("warning", warning) for warning in self.warnings),
         ]
         return html_table(rows, caption=self._headline())
@@ -115,26 +147,67 @@ def judge(
     floor: float | None,
     notes: list[str],
     measure: str = HELD_OUT,
+    training: dict[str, Any] | None = None,
 ) -> AlphaEstimate:
     """Fit the sweep's rows of a table of runs, and hold the fit against the controls."""
     y = error_column(table, measure)
-    sweep = table[(table["run"] == SWEEP) & (table[y] > 0) & (table["m_h"] < (target_rank or math.inf))]
-    found = dict(problems(table, measure))
+    counted, retry_notes = with_retries(table, measure)
+    found = dict(problems(counted, measure))
     if measure == TRAIN and OVERFIT in found:
         del found[OVERFIT]
         notes = ["wider heads overfit, so this α describes the training set and not the task", *notes]
     flags, warnings = list(found), [f"{name}: {reason}" for name, reason in found.items()]
-    if sweep.empty:
-        flags.append("no errors to fit")
-        return AlphaEstimate(
-            math.nan, (math.nan, math.nan), False, flags, warnings + notes, None, table, measure
+
+    sweep = on_one_floor(counted[(counted["run"] == SWEEP) & (counted[y] > 0)], y)
+    extra_losses = mean_extra_losses(table)
+    curve = curve_of(sweep, y, extra_losses)
+    modes = modes_learnt(extra_losses, curve["predicted"].min())
+    if modes:
+        learnt = (
+            f"the widest model learnt {modes} mode{'s' * (modes > 1)}, so the prediction is flat from there"
         )
-    curve = fit(sweep, x="m_h", y=y, form="pod", error="mse", target_rank=target_rank, floor=floor, holdout=0)
-    alpha, interval = curve.alpha, with_method_error(curve.alpha, curve.alpha_interval)
-    means = sweep.groupby("m_h")[y].mean()
+        notes = [
+            f"{learnt}: either the task has no more, or this model and training cannot find them",
+            *notes,
+        ]
+
+    fitted_rows = sweep[sweep["m_h"] < (target_rank or math.inf)]
+    fitted, alpha, interval = None, math.nan, (math.nan, math.nan)
+    if fitted_rows.empty:
+        flags.append("no errors to fit")
+    else:
+        form: dict[str, Any] = {"form": "pod", "error": "mse", "target_rank": target_rank, "floor": floor}
+        fitted = fit(fitted_rows, x="m_h", y=y, holdout=0, **form)
+        flags += _fit_flags(fitted, fitted_rows.groupby("m_h")[y].mean())
+        warnings += fitted.warnings
+        alpha, interval = _alpha_if_determined(fitted)
+    return AlphaEstimate(
+        alpha=alpha,
+        alpha_interval=interval,
+        reliable=not flags,
+        flags=flags,
+        warnings=[*warnings, *retry_notes, *notes],
+        fit=fitted,
+        table=table.drop(columns="extra_losses", errors="ignore"),
+        measure=measure,
+        curve=curve,
+        modes=modes,
+        training=training or {},
+        _sweep=sweep,
+    )
+
+
+def _fit_flags(fitted: Fit, means: Series) -> list[str]:
     # Against the whole error, any bend would look small beside a floor of label noise.
-    signal = means - max(curve.floor, 0)
-    is_close = (abs(curve.predict(means.index) - means) < _HARMLESS_MISFIT * signal).all()
-    flags += [flag for flag in curve.flags if not (is_close and flag in _BENDS)]
-    warnings += [*curve.warnings, *notes]
-    return AlphaEstimate(alpha, interval, not flags, flags, warnings, curve, table, measure)
+    signal = means - max(fitted.floor, 0)
+    is_close = (abs(fitted.predict(means.index) - means) < _HARMLESS_MISFIT * signal).all()
+    return [flag for flag in fitted.flags if not (is_close and flag in _BENDS)]
+
+
+def _alpha_if_determined(fitted: Fit) -> tuple[float, tuple[float, float]]:
+    """Too few widths give no interval, and their α stands with its flag."""
+    alpha, (low, high) = fitted.alpha or math.nan, fitted.alpha_interval or (math.nan, math.nan)
+    lacks_interval = "too few sizes" in fitted.flags and not math.isfinite(high)
+    if "no decay" in fitted.flags or not (alpha if lacks_interval else high) < _LARGEST_ALPHA:
+        return math.nan, (math.nan, math.nan)
+    return alpha, with_method_error(alpha, (low, high))

@@ -7,11 +7,12 @@ Activations have shape (members, features, N·batch).
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn.functional import gelu, pad
+from torch.nn.functional import gelu, pad, scaled_dot_product_attention
 
 from empirical.estimation.alpha.features import Ids, Vectors
 from empirical.training.stacked import normal, uniform
@@ -38,21 +39,23 @@ class Shape:
     channels: int
     positions: bool
     sinusoids: bool
+    read_at: str
+    """``"each"`` position has a label, or a sequence's is read at ``"last"``, ``"first"`` or ``"mean"``."""
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, padding: Tensor | None) -> Tensor:
+def attend(query: Tensor, key: Tensor, value: Tensor, padding: Tensor | None, *, standard: bool) -> Tensor:
     """Attention without a scale, on tensors of shape (heads, dimension, 1, position, batch).
 
     ``padding``, of shape (position, batch), is added to the logits of those keys. The result lacks the 1.
+    ``standard`` asks for torch's own attention, which `empirical.heads` can find, even where it is slower.
     """
-    if query.shape[3] <= _FEW_QUERIES:
+    if query.shape[3] <= _FEW_QUERIES and not standard:
         logits = (query.transpose(2, 3) * key).sum(1, keepdim=True)
         weights = (logits if padding is None else logits + padding).softmax(3)
         return (weights * value).sum(3)
-    query, key, value = (part[:, :, 0].permute(0, 3, 1, 2).contiguous() for part in (query, key, value))
-    logits = query.mT @ key
-    weights = (logits if padding is None else logits + padding.T[:, None]).softmax(3)
-    return (value @ weights.mT).permute(0, 2, 3, 1)
+    query, key, value = (part[:, :, 0].permute(3, 0, 2, 1).contiguous() for part in (query, key, value))
+    mask = None if padding is None else padding.T[:, None, None].to(query.dtype)
+    return scaled_dot_product_attention(query, key, value, mask, scale=1.0).permute(1, 3, 2, 0)
 
 
 def _linear(generators: Sequence[Generator], outputs: int, inputs: int, gain: float = 1.0) -> Tensor:
@@ -68,6 +71,7 @@ class _Layer(nn.Module):
 
     fixed_gains: Tensor
     learnt_gains: Tensor
+    standard_attention = False
 
     def __init__(
         self,
@@ -92,8 +96,8 @@ class _Layer(nn.Module):
 
         gains = torch.tensor([1.0] * 2 * widest + [_VALUE_GAIN] * channels).repeat(H)[:, None]
         self.register_buffer("learnt_gains", gains)
-        nonlinear = gains.expand(-1, inputs.size - inputs.plain)
-        self.register_buffer("fixed_gains", pad(nonlinear, (inputs.plain, 0), value=1))
+        nonlinear = gains.expand(-1, inputs.size - inputs.linear)
+        self.register_buffer("fixed_gains", pad(nonlinear, (inputs.linear, 0), value=1))
 
         mixed, hidden = H * channels, max(1, shape.m_FF // 6)
         expand, expand_bias = _linear(generators, hidden, mixed), _linear(generators, hidden, 1, 0.5)
@@ -121,14 +125,13 @@ class _Layer(nn.Module):
     ) -> Tensor:
         """With ``at``, the output at that one position of each sequence."""
         members, _, tokens = learnt.shape
-        projected = inputs.read(
-            self.from_fixed * self.fixed_gains if inputs.size > inputs.plain else self.from_fixed, fixed
-        )
+        projected = inputs.read(self.from_fixed * self.fixed_gains, fixed)
         projected = torch.baddbmm(projected, self.from_learnt * self.learnt_gains, learnt)
         query, key, value = projected.view(-1, self.rows, 1, N, tokens // N).split(self.sizes, 1)
         if at is not None:
             query = query.gather(3, at.expand(*query.shape[:3], 1, -1))
-        mixed = attend(query, key, value, padding).reshape(members, self.after.shape[2], -1)
+        mixed = attend(query, key, value, padding, standard=self.standard_attention)
+        mixed = mixed.reshape(members, self.after.shape[2], -1)
         hidden, skip = torch.baddbmm(self.after_bias, self.after, mixed).split(self.after_sizes, 1)
         return torch.baddbmm(skip, self.contract, gelu(hidden))
 
@@ -150,7 +153,7 @@ class GeneralStack(nn.Module):
         shape: Shape,
     ) -> None:
         super().__init__()
-        self.inputs, units = inputs, shape.m_FF - inputs.fixed_units
+        self.inputs, self.read_at, units = inputs, shape.read_at, shape.m_FF - inputs.fixed_units
         self.units = nn.Parameter(inputs.start(generators, units, inputs.plain, 1.0))
         # A position code is a bias of its own at each position.
         biases = uniform(generators, units, 1, 1, bound=inputs.plain**-0.5)
@@ -161,10 +164,10 @@ class GeneralStack(nn.Module):
         )
         self.last = _Layer(generators, m_h, inputs, units, outputs, shape)
 
-    def forward(self, tokens: Tensor, present: Tensor | None = None, at: Tensor | None = None) -> Tensor:
-        """From tokens (batch, N, d) or ids (batch, N) to (members, outputs, N, batch).
+    def forward(self, tokens: Tensor, present: Tensor | None = None) -> Tensor:
+        """From tokens (batch, N, d) or ids (batch, N) to (members·batch, N or 1, outputs).
 
-        ``present`` is false on padding. With ``at``, one position of each sequence, N is 1 in the result.
+        ``present`` is false on padding.
         """
         batch, N = tokens.shape[:2]
         plain, fixed = self.inputs(tokens)
@@ -172,7 +175,25 @@ class GeneralStack(nn.Module):
         learnt = gelu(self.inputs.read(self.units, plain).unflatten(2, (N, batch)) + self.biases).flatten(2)
         for block in self.blocks:
             learnt = learnt + block(self.inputs, fixed, learnt, N, padding, None)
-        return self.last(self.inputs, fixed, learnt, N, padding, at).unflatten(2, (-1, batch))
+
+        real = learnt.new_ones(N, batch) if present is None else present.T.to(learnt.dtype)
+        at = None
+        if self.read_at in ("first", "last"):
+            at = real.argmax(0) if self.read_at == "first" else N - 1 - real.flip(0).argmax(0)
+        outputs = self.last(self.inputs, fixed, learnt, N, padding, at).unflatten(2, (-1, batch))
+        if self.read_at == "mean":
+            outputs = (outputs * (real / real.sum(0))).sum(2, keepdim=True)
+        return outputs.permute(0, 3, 2, 1).flatten(0, 1)
+
+    def member(self, index: int) -> "GeneralStack":
+        """A copy of one member, which is an ordinary model. It leaves the stored features behind."""
+        replaced: dict[int, Tensor | None] = {id(self.inputs.stored): None}
+        for weights in self.parameters():
+            replaced[id(weights)] = nn.Parameter(weights.detach()[index, None].clone())
+        alone = deepcopy(self, replaced)
+        for layer in (*alone.blocks, alone.last):
+            layer.standard_attention = True
+        return alone
 
 
 def member_bytes(shape: Shape, *, m_h: int, batch: int, N: int, d: int, vocabulary: int, outputs: int) -> int:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 DEFAULT = "default model"
 _LENGTH = 8
+_RATE = 5e-3
 _VARIANTS: dict[str, dict[str, Any]] = {"two heads": {"H": 2}, "two layers": {"L": 2}}
 _STOCK, _NOISE = "stock ReLU model", "labels of pure noise"
 _COLUMNS = ("run", "m_h", "seed", "train_mse", "mse")
@@ -64,6 +65,7 @@ def _train(runs: list[Run], job: Job) -> list[Metrics]:
         y,
         m_h=run["m_h"],
         steps=run["steps"],
+        rate=_RATE,
         seeds=run["models"],
         first_seed=run["seed"],
         device=job.device,
@@ -116,7 +118,7 @@ def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure:
 EXPERIMENT = Experiment(
     name="alpha-from-data",
     question="Does estimate_alpha find a known α from the arrays alone, and does it say when it cannot?",
-    version=2,
+    version=3,
     settings=Settings,
     presets={
         "tiny": {"alpha": 1.0, "n": 100, "m_h": (1, 2), "steps": 2, "seeds": 1},

@@ -42,19 +42,10 @@ def test_a_file_of_token_ids_is_read_with_its_mask(capsys, name):
     assert json.loads(capsys.readouterr().out) == {**expected.to_dict(), "plot": "data-alpha.png"}
 
 
-@pytest.mark.filterwarnings("default:X holds integers")
-def test_integers_without_tokens_get_one_plain_line(capsys):
-    np.savez("data.npz", X=(Y > 0).astype(int), y=Y)
-    assert main(["alpha", "data.npz", *["--m-h", "1,2", "--seeds", "1", "--steps", "2"]]) == 0
-    (line,) = (line for line in capsys.readouterr().err.splitlines() if "--tokens" in line)
-    assert "alpha.py" not in line
-
-
 def test_the_command_has_the_defaults_of_the_function():
     ours, theirs = (inspect.signature(function).parameters for function in (alpha, empirical.estimate_alpha))
-    for name in ours.keys() & theirs.keys() - {"y", "m_h"}:
+    for name in ours.keys() & theirs.keys() - {"y"}:
         assert ours[name].default == theirs[name].default
-    assert ours["m_h"].default == ",".join(map(str, theirs["m_h"].default))
 
 
 @pytest.mark.parametrize(
@@ -93,6 +84,7 @@ def header_alone(shape):
             ["--tokens"],
             "negative token id -1",
         ),
+        (lambda folder: np.savez("data.npz", X=(Y > 0).astype(int), y=Y), [], "--no-tokens"),
         (lambda folder: np.savez("data.npz", X=X, y=Y, mask=Y > 0), [], "is all padding"),
         (lambda folder: np.savez("data.npz", X=X, y=Y), ["--mask", "valid"], "unknown array 'valid'"),
         (lambda folder: None, ["--m-h", "1;2"], "--m-h takes whole numbers"),

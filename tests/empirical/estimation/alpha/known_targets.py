@@ -1,7 +1,9 @@
 """Data sets of known α, built with numpy alone and so apart from the package's own targets."""
 
 import numpy as np
+import torch
 from scipy.special import softmax
+from torch import nn
 
 CELLS = 256
 
@@ -46,3 +48,34 @@ def class_probabilities(alpha, seed, n=20_000):
 def sampled(probabilities, seed):
     draws = np.random.default_rng([seed, 1]).uniform(size=(*probabilities.shape[:-1], 1))
     return (draws > probabilities.cumsum(-1)[..., :-1]).sum(-1)
+
+
+def one_label_each(alpha, seed, n=20_000, asks="first", rank=32, C=0.5):
+    """Sequences of 5 to 10 tokens (u, z), a mask that is true on padding, and one token's label."""
+    random = np.random.default_rng(seed)
+    u, z = random.uniform(size=(n, 10)), random.choice([-1.0, 1.0], size=(n, 10))
+    lengths = random.integers(5, 11, size=n)
+    padding = np.arange(10) >= lengths[:, None]
+    query = u[np.arange(n), 0 if asks == "first" else lengths - 1]
+    k = np.arange(1.0, rank + 1)
+    query_modes = 2 * C * k**-alpha * np.sin(np.pi * k * query[:, None])
+    logits = np.einsum("nk,nsk->ns", query_modes, np.cos(np.pi * k * u[..., None]))
+    y = (softmax(np.where(padding, -np.inf, logits), axis=1) * z).sum(1)
+    return (np.stack([u, z], 2) * ~padding[..., None]).astype("f4"), padding, y.astype("f4")
+
+
+class SinusoidHead(nn.Module):
+    """A hand-written model for `one_label_each`: one head on fixed sinusoids, whose first token asks."""
+
+    def __init__(self, dimension=32, modes=48):
+        super().__init__()
+        self.register_buffer("frequencies", torch.pi * torch.arange(1.0, modes + 1))
+        self.query, self.key = (nn.Linear(2 * modes, dimension, bias=False) for _ in range(2))
+        self.value = nn.Linear(1, 1)
+
+    def forward(self, tokens, padding):
+        angles = tokens[..., :1] * self.frequencies
+        features = torch.cat([angles.sin(), angles.cos()], -1)
+        logits = self.query(features[:, :1]) @ self.key(features).mT / self.key.out_features**0.5
+        weights = logits.masked_fill(padding[:, None], -torch.inf).softmax(-1)
+        return (weights @ self.value(tokens[..., 1:]))[:, 0, 0]

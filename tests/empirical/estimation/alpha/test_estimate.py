@@ -10,18 +10,17 @@ from torch import nn
 
 import empirical
 from bounds import InputError
-from empirical.estimation.alpha.arrays import checked
-from empirical.estimation.alpha.controls import MORE_STEPS, SWEEP, WIDER_FF
+from empirical.estimation.alpha.controls import MORE_STEPS, RETRY, SWEEP, WIDER_FF
+from empirical.estimation.alpha.default_model import DefaultModels
 from empirical.estimation.alpha.result import judge
-from empirical.estimation.alpha.training import Dataset, Training, train_general
-from empirical.estimation.alpha.transformer_stack import Shape
 from empirical.figures import style
+from empirical.sweeps.job import Job
 
 WIDTHS = np.array([1, 2, 4, 8, 16, 32])
 IDEAL = 0.02 * zeta(2 * 1.2, WIDTHS + 1)
 X = np.random.default_rng(0).normal(size=(200, 4, 2))
 MEANS = X.mean(1, keepdims=True).repeat(4, 1)
-QUICK = {"m_h": [1, 2], "m_FF": 12, "seeds": 1, "steps": 3, "progress": False}
+QUICK = {"m_h": [1, 2], "m_FF": 12, "seeds": 1, "steps": 3, "rate": 0.005, "progress": False}
 
 
 def verdict(errors=IDEAL, *, longer=1.0, wider=1.0, overfit=0.0, floor=None):
@@ -101,15 +100,70 @@ def test_the_training_error_can_be_the_measure_and_overfitting_is_then_a_warning
 def test_a_notebook_shows_a_short_table_in_which_warnings_stay_text():
     html = replace(verdict(longer=0.1), warnings=["<b>"])._repr_html_()
     assert "α = 1.2 (1.1 to 1.3)" in html and "UNRELIABLE: limited by training" in html
-    assert "&lt;b&gt;" in html and html.count("<tr") == 3
+    assert "&lt;b&gt;" in html and html.count("<tr") == 2 + len(WIDTHS)
 
 
 def test_a_stalled_curve_is_not_limited_by_the_head_dimension():
     assert "not limited by m_h" in verdict(np.maximum(IDEAL, IDEAL[2])).flags
 
 
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [({"longer": 0.1}, "limited by training"), ({"overfit": 2.0}, "limited by the data")],
+)
+def test_an_error_that_rises_with_width_is_blamed_on_its_cause_and_not_on_the_rank(changes, cause):
+    flags = verdict(IDEAL[::-1], **changes).flags
+    assert flags[:2] == [cause, "error rises with m_h"] and "not limited by m_h" not in flags
+
+
+def test_curves_of_noise_give_no_alpha_or_a_sane_interval():
+    for errors in 1 + 0.01 * np.random.default_rng(0).normal(size=(12, len(WIDTHS))):
+        estimate = verdict(errors)
+        assert not estimate.reliable
+        assert np.isnan([estimate.alpha, *estimate.alpha_interval]).all() or estimate.alpha_interval[1] < 20
+
+
+def table_of(rows):
+    return pd.DataFrame(rows, columns=["run", "m_h", "seed", "mse"]).eval("train_mse = mse")
+
+
+def test_each_seed_has_its_own_floor():
+    floors = {0: 0.002, 1: 0.003, 2: 0.007}
+    rows = [
+        (SWEEP, m_h, seed, error + floor)
+        for seed, floor in floors.items()
+        for m_h, error in zip(WIDTHS, IDEAL, strict=True)
+    ]
+    estimate = judge(table_of(rows), target_rank=None, floor=None, notes=[])
+    assert estimate.fit.alpha_interval == pytest.approx((1.2, 1.2), abs=1e-3)
+    np.testing.assert_allclose(estimate.curve["measured"], IDEAL + 0.004)
+
+
+def test_a_retry_replaces_a_failed_width_without_the_gain_of_its_further_training():
+    rows = [
+        (SWEEP, m_h, 0, 1.0 if m_h == 4 else 0.1 + error) for m_h, error in zip(WIDTHS, IDEAL, strict=True)
+    ]
+    rows += [(RETRY, 4, 0, 0.07 + IDEAL[2]), (RETRY, 32, 0, 0.07 + IDEAL[-1])]
+    estimate = judge(table_of(rows), target_rank=None, floor=None, notes=[])
+    np.testing.assert_allclose(estimate.curve["measured"], 0.1 + IDEAL)
+    assert estimate.table["mse"].max() == 1
+    assert any(warning.startswith("m_h = 4 of seed 0 lost") for warning in estimate.warnings)
+
+
+@pytest.mark.parametrize(("modes", "said"), [(1, 1), (3, 3), (32, None)])
+def test_a_flat_prediction_says_how_many_modes_were_learnt(modes, said):
+    squares = np.where(np.arange(32) < modes, np.arange(1.0, 33) ** -2, 1e-9)
+    extra = [squares[m_h:].sum() for m_h in range(1, 33)]
+    table = table_of([(SWEEP, m_h, 0, 2 + 3 * extra[m_h - 1]) for m_h in WIDTHS])
+    table["extra_losses"] = [None] * 5 + [extra]
+    estimate = judge(table, target_rank=None, floor=None, notes=[])
+    assert estimate.modes == said
+    assert any(f"learnt {modes} mode" in warning for warning in estimate.warnings) == bool(said)
+    np.testing.assert_allclose(estimate.curve["ratio"][:-1], 3, rtol=1e-4)
+
+
 def test_when_every_run_diverges_there_is_still_an_answer_and_a_figure():
-    estimate = empirical.estimate_alpha(X, X[..., 0], **QUICK, rate=1e30)
+    estimate = empirical.estimate_alpha(X, X[..., 0], **QUICK | {"rate": 1e30})
     assert json.loads(json.dumps(estimate.to_dict(), allow_nan=False))["alpha"] is None
     assert "diverged" in estimate.flags
     figure, (ax,) = style.new_figure()
@@ -129,11 +183,12 @@ def test_when_every_run_diverges_there_is_still_an_answer_and_a_figure():
     ids=["vector per position", "number per position", "vector", "number", "booleans"],
 )
 def test_every_shape_of_label_is_learnt(tokens, labels):
-    data = Dataset(checked(tokens, labels), seed=0, device="cpu")
-    shape = Shape(m_FF=12, H=1, L=1, channels=4, positions=True, sinusoids=True)
-    training = Training(steps=200, batch=32, rate=0.02, progress=lambda fraction: None)
+    models = DefaultModels((tokens, labels, None), tokens=False, classes=False, seed=0, independent=True)
+    shape = {"m_FF": 12, "H": 1, "L": 1, "channels": 4, "positions": True, "sinusoids": True}
+    run = {"m_h": 2, "steps": 200, "batch": 32, "rate": 0.02, "first_seed": 0, "read_at": models.readouts[0]}
+    trained = models.train([shape | run | {"seed": seed} for seed in range(4)], Job())
     # In so few steps about a third of the starts stall. A label in the wrong place would stall them all.
-    seen, held_out = min(train_general(data, [(2, seed) for seed in range(4)], shape, training))
+    seen, held_out = min(map(models.task.errors, trained))
     assert seen < 0.05 * labels.var()
     assert held_out < 0.25 * labels.var()  # 160 sequences are few enough to overfit
 
@@ -152,7 +207,7 @@ def test_a_users_model_gets_its_widths_and_leaves_the_global_generator_alone():
         return nn.Sequential(nn.Linear(2, m_h), nn.Dropout(), nn.Linear(m_h, 1))
 
     first, again = (empirical.estimate_alpha(X, X[..., 0], make_model=make_model, **QUICK) for _ in range(2))
-    assert calls[:4] == [(1, 12), (2, 12), (2, 12), (2, 24)]
+    assert set(calls) == {(1, 12), (2, 12), (2, 24)}
     assert first.table.equals(again.table)
     assert torch.get_rng_state().equal(state)
 
@@ -160,23 +215,28 @@ def test_a_users_model_gets_its_widths_and_leaves_the_global_generator_alone():
 def test_integer_tokens_reach_an_embedding_and_an_unchecked_width_is_said():
     tokens = (X[..., 0] > 0).astype("u1")
     estimate = empirical.estimate_alpha(tokens, X[..., 0], make_model=lambda m_h: nn.Embedding(2, 1), **QUICK)
-    assert "the feed-forward width was not checked" in estimate.warnings[-1]
+    assert "the feed-forward width was not checked" in estimate.warnings[-2]
+    assert "no predicted curve, because no softmax attention ran" in estimate.warnings[-1]
+    assert estimate.curve["predicted"].isna().all()
 
 
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"X": X[0, 0]}, "X must have shape"),
-        ({"y": X[:100]}, r"y must have shape \(200, 4\)"),
+        ({"X": X[:, 0, 0]}, "X must have shape"),
+        ({"y": X[:100]}, "200 inputs and 100 targets"),
+        ({"y": X[:, :3]}, r"y must have shape \(200, 4\)"),
         ({"X": X[:10], "y": X[:10]}, "10 sequences"),
         ({"X": X[:, :1], "y": X[:, :1]}, "N = 1"),
-        ({"X": [[[1, 2]], [[3]]]}, "rectangular"),
-        ({"X": X.astype(complex)}, "real numbers"),
+        ({"X": [[[1, 2]], [[3]]] * 100}, "rectangular"),
+        ({"X": X.astype(complex)}, "must be numbers"),
+        ({"y": np.where(np.arange(200) == 7, np.nan, 1)}, "the targets hold NaN"),
         (
-            {"y": np.where(np.arange(200) == 7, np.nan, 1)},
-            "NaN or infinity in 1 sequences, the first at index 7",
+            {"X": np.where(np.arange(200)[:, None] == 7, np.nan, X[..., 0])},
+            "in 1 sequences, the first at index 7",
         ),
-        ({"y": np.ones(200)}, "nothing to learn"),
+        ({"train": print}, "needs make_model"),
+        ({"y": np.full(200, 0.5)}, "nothing to learn"),
         ({"m_h": [0, 1]}, "m_h must be a whole number"),
         ({"m_h": 4}, "m_h must list from 2"),
         ({"steps": 1.5}, "steps must be a whole number"),
@@ -186,8 +246,8 @@ def test_integer_tokens_reach_an_embedding_and_an_unchecked_width_is_said():
         ({"device": "tpu"}, "device must be"),
         ({"batch": 2**16, "m_FF": 4096}, "the limit is 1024 MB"),
         ({"make_model": lambda m_h: 3}, "must return a torch.nn.Module"),
-        ({"make_model": lambda m_h: nn.Linear(2, 4)}, r"shape \(32, 4\), not \(32, 4, 4\)"),
-        ({"make_model": lambda m_h: nn.Linear(2, 1), "H": 2}, "shape the general model"),
+        ({"make_model": lambda m_h: nn.Linear(2, 4), "classes": False}, r"shape \(8, 4, 4\) do not fit"),
+        ({"make_model": lambda m_h: nn.Linear(2, 1), "H": 2}, "shape the default model"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(changes, cause):

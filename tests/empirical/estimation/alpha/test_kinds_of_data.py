@@ -6,6 +6,7 @@ import torch
 from scipy.special import rel_entr, softmax
 from sklearn.metrics import log_loss
 from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
 import empirical
 from bounds import InputError
@@ -18,7 +19,7 @@ IDS, VECTORS, Y = (
 )
 LENGTHS = RANDOM.integers(2, 6, size=80)
 MASK = np.arange(5) < LENGTHS[:, None]
-QUICK = {"m_h": [1, 2], "m_FF": 12, "seeds": 1, "steps": 3, "batch": 16, "progress": False}
+QUICK = {"m_h": [1, 2], "m_FF": 12, "seeds": 1, "steps": 3, "batch": 16, "rate": 0.005, "progress": False}
 
 
 def errors(X, y, **options):
@@ -43,9 +44,9 @@ def test_every_way_to_give_unequal_lengths_is_the_same_whatever_lies_under_the_m
     assert not np.allclose(errors(X, Y, tokens=tokens), expected)
 
 
-def test_a_label_for_a_sequence_is_read_at_its_last_real_token():
+def test_a_label_for_a_sequence_is_read_at_real_tokens_on_whichever_side_the_padding_lies():
     left = np.stack([np.roll(row, 5 - length) for row, length in zip(IDS, LENGTHS, strict=True)])
-    same = {"tokens": True, "positions": False, "steps": 20}
+    same = {"tokens": True, "independent": True, "positions": False, "steps": 20}
     np.testing.assert_allclose(
         errors(left, Y[:, 0], mask=MASK[:, ::-1], **same), errors(IDS, Y[:, 0], mask=MASK, **same), rtol=1e-3
     )
@@ -55,10 +56,46 @@ def test_ids_are_names_and_not_sizes():
     np.testing.assert_array_equal(errors(IDS**9, Y, tokens=True), errors(IDS, Y, tokens=True))
 
 
-@pytest.mark.parametrize(("X", "y", "advice"), [(IDS, Y, "tokens=True"), (VECTORS, IDS, "classes=True")])
-def test_integers_that_are_read_as_numbers_get_a_warning(X, y, advice):
-    with pytest.warns(UserWarning, match=advice):
-        assert any(advice in warning for warning in empirical.estimate_alpha(X, y, **QUICK).warnings)
+def test_a_mask_among_the_inputs_is_read_in_either_convention():
+    expected = errors(VECTORS, Y[:, 0], mask=MASK)
+    X, y, real = map(torch.tensor, (VECTORS, Y[:, 0], MASK))
+    for data in [
+        DataLoader(TensorDataset(X, ~real, y), batch_size=7, shuffle=True),
+        ((X, real), y),
+        {"attention_mask": real.long(), "inputs": X, "labels": y},
+    ]:
+        np.testing.assert_array_equal(errors(data, None), expected)
+
+
+def test_copies_of_a_sequence_are_not_held_out():
+    X, y = np.tile(VECTORS[:20], (20, 1, 1)), np.tile(Y[:20, 0], 20)
+    options = {
+        "make_model": lambda m_h: nn.Sequential(nn.Flatten(), nn.Linear(10, 99), nn.ReLU(), nn.Linear(99, 1))
+    }
+    assert errors(X, y, steps=150, **options)[:, 1].min() > 0.1  # the labels are noise of variance 1
+    assert errors(X, y, steps=150, independent=True, **options)[-1, 1] < 0.01
+
+
+def test_overlapping_windows_are_refused():
+    windows = np.lib.stride_tricks.sliding_window_view(RANDOM.normal(size=200), 6)
+    with pytest.raises(InputError, match="overlapping windows"):
+        errors(windows[:, :-1], windows[:, -1])
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "keyword"),
+    [
+        (IDS, Y, "tokens"),
+        (IDS[..., None] * 1.0, Y, "tokens"),
+        (VECTORS, IDS, "classes"),
+        (VECTORS, (Y[:, 0] > 0) * 1.0, "classes"),
+        (VECTORS, Y > 0, "classes"),
+    ],
+)
+def test_whole_numbers_must_be_declared(X, y, keyword):
+    with pytest.raises(InputError, match=f"{keyword}=True"):
+        errors(X, y)
+    assert np.isfinite(errors(X, y, **{keyword: False})).all()
 
 
 class Fixed(nn.Module):
@@ -88,7 +125,9 @@ def test_the_class_error_is_the_cross_entropy_less_the_labels_entropy_over_real_
 def test_classes_of_ids_are_learnt_for_each_sequence_or_position(labels):
     X = np.stack([IDS[:, -1]] * 5, 1)
     labels = X % 2 if labels.shape == X.shape else labels
-    assert errors(X, labels, tokens=True, classes=True, steps=40, rate=0.05).max() < 0.1 * np.log(2)
+    assert errors(
+        X, labels, tokens=True, classes=True, independent=True, steps=60, rate=0.1
+    ).max() < 0.1 * np.log(2)
 
 
 def test_a_stored_estimate_is_the_same_and_trains_only_what_is_missing(tmp_path):
@@ -123,11 +162,16 @@ def test_workers_give_what_this_process_does():
         ),
         ({"y": [Y[0, :3], Y[1, :2]] * 40}, "the labels have unequal lengths"),
         ({"mask": MASK[:, :4]}, r"mask must have shape \(80, 5\)"),
+        ({"X": (VECTORS, np.arange(5) < LENGTHS.clip(max=4)[:, None])}, "true on real tokens or on padding"),
+        ({"X": (VECTORS, LENGTHS)}, "for other inputs, pass make_model"),
         ({"mask": IDS}, "mask must be true or 1"),
         ({"X": np.ma.masked_less(VECTORS, 0)}, "lacks some coordinates"),
         ({"y": IDS - 1, "classes": True}, "negative class label"),
         ({"y": VECTORS**2, "classes": True}, "must add up to 1"),
-        ({"mask": MASK, "make_model": lambda m_h: nn.Linear(2, 1)}, "must take the keyword mask"),
+        (
+            {"mask": MASK, "make_model": lambda m_h: nn.Linear(2, 1)},
+            r"cannot take the inputs \(1 by position, mask\)",
+        ),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(changes, cause):

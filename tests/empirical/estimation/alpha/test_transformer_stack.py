@@ -11,7 +11,7 @@ from empirical.estimation.alpha.transformer_stack import GeneralStack, Shape
 from empirical.training.loop import fine_adam, train
 from empirical.training.streams import stream
 
-SHAPE = Shape(m_FF=24, H=1, L=1, channels=2, positions=True, sinusoids=True)
+SHAPE = Shape(m_FF=24, H=1, L=1, channels=2, positions=True, sinusoids=True, read_at="each")
 TOKENS = torch.randn(40, 5, 3, generator=stream(0))
 
 
@@ -67,7 +67,7 @@ def test_a_member_is_a_transformer_of_torch_modules(N, ids, H, L):
     present = (torch.rand(9, N, generator=random) < 0.7).index_fill(1, torch.tensor(2), True)
     model = stack([4, 3], tokens, H=H, L=L)
     for weights in model.parameters():  # far from the start, so that attention is far from uniform
-        weights += (0.02 if ids else 0.2) * torch.randn(weights.shape, generator=random)
+        weights += (0.06 if ids else 0.2) * torch.randn(weights.shape, generator=random)
 
     if ids:
         gain = model.inputs.read(torch.ones(1, 1, 7), torch.tensor([0])).item()
@@ -82,25 +82,29 @@ def test_a_member_is_a_transformer_of_torch_modules(N, ids, H, L):
     expected = TorchLayer(model.last, 1, H, gain)(torch.cat([fixed, learnt], 2), present)
 
     assert expected.std(1).min() > 1e-4
-    torch.testing.assert_close(model(tokens, present)[1].permute(2, 1, 0), expected, atol=1e-4, rtol=1e-4)
-    at = torch.arange(9) % N
-    torch.testing.assert_close(
-        model(tokens, present, at)[1, :, 0].T, expected[range(9), at], atol=1e-4, rtol=1e-4
-    )
+    real = [outputs[kept] for outputs, kept in zip(expected, present, strict=True)]
+    for place, wanted in {
+        "each": expected,
+        "first": torch.stack([outputs[:1] for outputs in real]),
+        "last": torch.stack([outputs[-1:] for outputs in real]),
+        "mean": torch.stack([outputs.mean(0, keepdim=True) for outputs in real]),
+    }.items():
+        model.read_at = place
+        torch.testing.assert_close(model(tokens, present)[9:], wanted, atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(model.member(1)(tokens, present), wanted, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("changes", [{}, {"H": 2}, {"L": 2}])
 def test_a_narrow_member_trains_as_it_would_alone(changes):
     def trained(widths):
         model = stack(widths, **changes)
-        labels = TOKENS[..., :2].permute(2, 1, 0)
         train(
             model,
-            lambda step: (model(TOKENS) - labels).square().sum((1, 2, 3)),
+            lambda step: (model(TOKENS).view(-1, 40, 5, 2) - TOKENS[..., :2]).square().sum((1, 2, 3)),
             steps=10,
             adam=fine_adam(0.01),
         )
-        return model(TOKENS)[0]
+        return model(TOKENS)[:40]
 
     torch.testing.assert_close(trained([1, 6]), trained([1]), atol=1e-4, rtol=1e-3)
 
@@ -108,7 +112,7 @@ def test_a_narrow_member_trains_as_it_would_alone(changes):
 @pytest.mark.parametrize("positions", [False, True])
 def test_only_position_codes_tell_the_order(positions):
     model = stack([3], positions=positions)
-    assert torch.allclose(model(TOKENS.flip(1)).flip(2), model(TOKENS), atol=1e-6) != positions
+    assert torch.allclose(model(TOKENS.flip(1)).flip(1), model(TOKENS), atol=1e-6) != positions
 
 
 def test_coordinates_with_one_or_two_values_get_no_sinusoids():
