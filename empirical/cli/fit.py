@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from empirical.fitting import Fit
     from empirical.fitting.describe import Line
 
-_FORMS = "power, power-floor (the default), power-ceiling, shifted, broken or pod."
+_FORMS = "power, power-floor (the default), power-ceiling, shifted, broken, product or pod."
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
@@ -26,8 +26,8 @@ def _option(metavar: str, description: str, *names: str) -> Any:
 
 def fit(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables or logs, or a folder of them.")],
-    x: Annotated[list[str], _option("COLUMN", "The sizes. Given twice, each gets a power term.", "--x")],
-    y: Annotated[str, _option("COLUMN", "The errors.", "--y")],
+    x: Annotated[list[str], _option("COLUMN", "The sizes. Repeat it for a sum or product of powers.", "--x")],
+    y: Annotated[list[str], _option("COLUMN", "The errors. Repeat it for a column per fold.", "--y")],
     form: Annotated[str, _option("FORM", _FORMS)] = "power-floor",
     error: Annotated[str | None, _option("mse|rmse|mae", "What y is, for the pod form.")] = None,
     residuals: Annotated[str, _option("log|relative|raw", "What is squared. Default: log.")] = "log",
@@ -43,7 +43,7 @@ def fit(
     predict: Annotated[list[str] | None, _option("SIZE", "The fit here. For two --x: 1e9,2e10.")] = None,
     forecast: Annotated[list[float] | None, _option("SIZE", "Forecast from the latest points.")] = None,
     target: Annotated[float | None, _option("ERROR", "Give the size that this error needs.")] = None,
-    theory: Annotated[float | None, _option("EXPONENT", "Compare with a theory's exponent.")] = None,
+    theory: Annotated[list[float] | None, _option("EXPONENT", "A theory's exponent, for each --x.")] = None,
     side: Annotated[str | None, _option("upper|lower|exact", "What --theory is. Default: upper.")] = None,
     bound: Annotated[str | None, _option("NAME", "Compare with, and draw, a catalogue bound.")] = None,
     settings: Annotated[list[str] | None, _option("KEY=VALUE", "A keyword of the bound.", "--set")] = None,
@@ -61,21 +61,24 @@ def fit(
     import bounds
     import empirical
     from empirical.cli.catalogue import parse_keywords
+    from empirical.fitting.data.selection import read_along
     from empirical.fitting.forecast_table import forecast_lines
     from empirical.fitting.result import describe
 
     _check_output("--plot", plot, _PLOT_SUFFIXES)
     _check_output("--report", report, (".html", ".htm"))
-    if theory is not None and bound is not None:
+    if theory and bound is not None:
         raise InputError("give --theory or --bound, not both")
-    if (settings and bound is None) or (side and theory is None):
+    if (settings and bound is None) or (side and not theory):
         raise InputError("--set goes with --bound, and --side with --theory")
     if forecast and (len(x) > 1 or reached):
         raise InputError("--forecast takes one --x, and no lower limits from --reached")
     entry = None if bound is None else bounds.get(bound).given(**parse_keywords(settings))
     sizes = [_sizes(text, len(x)) for text in predict or []]
 
-    table = empirical.read_table(files, name_pattern=name_pattern, take=take, x=x[0], y=y, decimal=decimal)
+    table = empirical.read_table(
+        files, name_pattern=name_pattern, take=take, x=read_along(x, by), y=y[0], where=where, decimal=decimal
+    )
     result = empirical.fit(
         table,
         x=x,
@@ -85,7 +88,7 @@ def fit(
         residuals=residuals,
         huber=huber,
         tie_exponents=tie_exponents,
-        floor=floor,
+        floor=None if floor == math.inf else floor,
         target_rank=target_rank,
         seed_column=seed_column,
         reached=reached,
@@ -93,12 +96,14 @@ def fit(
         where=where,
         holdout=holdout,
     )
-    fits = list(result.values()) if by else [result]
-    answers = [_answers(one, sizes, target, theory if entry is None else entry, side) for one in fits]
+    fits = list(result.values()) if isinstance(result, dict) else [result]
+    answers = [
+        _answers(one, sizes, target, (theory or None) if entry is None else entry, side) for one in fits
+    ]
     forecasts = []
     if forecast:
         ahead = empirical.forecast(table, x=x[0], y=y, at=forecast, floor=floor, where=where, by=by)
-        forecasts = list(ahead.values()) if by else [ahead]
+        forecasts = list(ahead.values()) if isinstance(ahead, dict) else [ahead]
         for one, (data, more), ahead in zip(fits, answers, forecasts, strict=True):
             data["forecast"] = ahead.to_dict()
             more += [line for line in forecast_lines(ahead) if line[1] not in one.warnings]
@@ -107,7 +112,10 @@ def fit(
         from empirical.figures import fit_plot, style
 
         figure = fit_plot.plot_fit(
-            result, theory=entry or (), extend_to=[size[0] for size in sizes], forecast=forecasts
+            result,
+            theory=entry if entry and len(x) == 1 else (),
+            extend_to=[size[0] for size in sizes],
+            forecast=forecasts,
         )
         if plot:
             style.save(figure, os.path.splitext(plot)[0], (plot.suffix[1:],))
@@ -162,6 +170,6 @@ def _answers(
             lines.append(("needed", str(refusal)))
     if theory is not None:
         comparison = one.against(theory, side=side)
-        data["theory"] = asdict(comparison)
-        lines.append(("theory", str(comparison)))
+        data["theory"] = comparison.to_dict()
+        lines += [("theory", line.strip()) for line in str(comparison).splitlines()]
     return data, lines

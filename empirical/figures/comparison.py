@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from bounds import Comparison, InputError, Result
-from bounds.core.notation import KEYWORDS
 from empirical.figures import marks, style
 from empirical.figures.page import Page
 
@@ -17,7 +16,6 @@ _PANEL_INCHES = (4.2, 4.2)
 _POINTS = 60
 _LARGEST_LOG10_N = 100
 _LEAST_LOG_SPAN = 20
-_LONGEST_MEANING = 34  # characters that fit under a panel of one column
 
 
 def plot_comparison(
@@ -100,7 +98,7 @@ def _draw(
                 marks.curve(ax, result, points, label=label, colour=colour)
         is_wide = x == "n" or 0 < points[0] * _LEAST_LOG_SPAN <= points[-1]
         scale = "log" if is_wide else "linear"
-        marks.finish(ax, xlabel=_label(x), ylabel=quantity, xscale=scale, legend=legend)
+        marks.finish(ax, xlabel=style.keyword_label(x), ylabel=quantity, xscale=scale, legend=legend)
         if not is_wide and np.all(points == np.rint(points)):
             ax.locator_params(axis="x", integer=True)
 
@@ -152,10 +150,3 @@ def _all_allow(comparison: Comparison, n: float) -> bool:
     except InputError:
         return False
     return True
-
-
-def _label(name: str) -> str:
-    if name not in KEYWORDS:
-        return style.literal(name)
-    meaning, symbol = KEYWORDS[name].meaning, f"${KEYWORDS[name].latex}$"
-    return f"{meaning} {symbol}" if len(meaning) <= _LONGEST_MEANING else symbol

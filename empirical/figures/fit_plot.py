@@ -10,9 +10,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bounds import Bound, InputError
-from empirical.figures import marks, overlay, style
+from bounds import InputError
+from empirical.figures import marks, style
+from empirical.figures.page import place_legend
 from empirical.figures.report import Block, Caution, Picture, Section, Table, write_report
+from empirical.figures.series import (
+    at_largest,
+    draw_answers,
+    finish_answers,
+    pooled,
+    require_few_series,
+    size_label,
+)
+from empirical.figures.theory_curves import Theory, draw_theory
 from empirical.fitting import Fit, Forecast
 from empirical.fitting.describe import Line
 from empirical.fitting.result import facts, heading
@@ -23,7 +33,7 @@ _MOST_SLOPES = 16
 def plot_fit(
     fit: Fit | Mapping[Any, Fit],
     *,
-    theory: Bound | Sequence[Bound] | Mapping[str, Bound] = (),
+    theory: Theory = (),
     keyword: str | None = None,
     extend_to: Sequence[float] = (),
     forecast: Forecast | Sequence[Forecast] | Mapping[Any, Forecast] = (),
@@ -48,7 +58,7 @@ def plot_fit(
     fits = [one for one in (fit.values() if isinstance(fit, Mapping) else [fit]) if one.rows]
     if not fits:
         raise InputError("no row was fitted, so there is nothing to draw")
-    overlay.require_few_series(len(fits))
+    require_few_series(len(fits))
     names = np.ravel(fits[0].x).tolist()
     if theory and len(names) > 1:
         raise InputError("a bound can be drawn only against a single column of sizes")
@@ -61,55 +71,20 @@ def plot_fit(
     figure = style.PaperFigure(figsize=(5.2 * len(names) + 2.8 * crowded, 5.6), layout="constrained")
     panels = figure.subplots(2, len(names), sharex="col", height_ratios=(5, 2), squeeze=False)
     for column, (name, (top, bottom)) in enumerate(zip(names, panels.T, strict=True)):
-        drawn = [_points_along(one, column) for one in fits]
-        for index, (one, points) in enumerate(zip(fits, drawn, strict=True)):
-            colour = overlay.series_colour(index)
-            overlay.draw_points(top, points, label=overlay.group_label(one.group), colour=colour)
-            overlay.draw_fit(
-                top, one, colour=colour, column=column, beyond=extend_to if len(names) == 1 else ()
-            )
-            for ahead in forecasts:
-                if ahead.group == one.group:
-                    _draw_forecast(top, ahead, colour)
-            _draw_slopes(bottom, one, points, column, colour)
-        overlay.draw_theory(top, theory, drawn, keyword=keyword, x=name)
-        marks.finish(
-            bottom, xlabel=overlay.short_label(name), ylabel="local exponent", yscale="linear", legend=None
-        )
+        series = draw_answers(top, fits, column, forecasts, extend_to if len(names) == 1 else ())
+        for one, drawn in zip(fits, series, strict=True):
+            _draw_slopes(bottom, one, drawn.points, column, drawn.colour)
+        draw_theory(top, theory, series, keyword=keyword, x=name)
+        marks.finish(bottom, xlabel=size_label(name), ylabel="local exponent", yscale="linear", legend=None)
         bottom.ticklabel_format(axis="y", useOffset=False)
-        shifted = "\n(moved to the largest other size)" * (len(names) > 1)
-        spanned = [*drawn, pd.DataFrame({"size": further, "value": 1.0})] if further else drawn
-        overlay.finish(top, spanned, xlabel="", ylabel=overlay.short_label(fits[0].y) + shifted)
+        finish_answers(top, fits[0], series, further, xlabel="")
+    for top in panels[0]:
         if crowded:
-            top.legend(
-                fontsize=style.points_for("legend.fontsize"),
-                frameon=False,
-                loc="upper left",
-                bbox_to_anchor=(1, 1),
-            )
+            size = style.points_for("legend.fontsize")
+            top.legend(fontsize=size, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        else:
+            place_legend(top)
     return figure
-
-
-def _draw_forecast(ax: Axes, ahead: Forecast, colour: str) -> None:
-    """Hollow stars, which no measurement is drawn as, with their intervals."""
-    at, value, low, high = map(np.ravel, (ahead.at, ahead.value, ahead.low, ahead.high))
-    spread = np.nan_to_num([value - low, high - value], posinf=0) if ahead.backtests else None
-    look: dict[str, Any] = {"marker": "*", "markersize": 9, "markerfacecolor": "white", "linestyle": ""}
-    label = "forecast (95%)" if ahead.backtests else "forecast"
-    # The groups share one entry in the legend.
-    label = "" if label in ax.get_legend_handles_labels()[1] else label
-    ax.errorbar(at, value, spread, color=colour, linewidth=1, capsize=2, label=label, zorder=4, **look)
-
-
-def _points_along(fit: Fit, column: int) -> pd.DataFrame:
-    """The rows against one column, less the part that the fit puts down to the other columns."""
-    rows = fit._rows
-    points = overlay.points_of(rows).assign(size=rows.x[:, column])
-    if rows.x.shape[1] > 1 and not np.isnan(fit.exponent).any():
-        points["value"] += fit.predict(*overlay.at_largest(fit, column, rows.x[:, column])) - fit.predict(
-            *rows.x.T
-        )
-    return points
 
 
 def _draw_slopes(ax: Axes, fit: Fit, points: pd.DataFrame, column: int, colour: str) -> None:
@@ -120,7 +95,7 @@ def _draw_slopes(ax: Axes, fit: Fit, points: pd.DataFrame, column: int, colour: 
     usable = points[points["reached"] & (points["value"] > 0)]
     if usable["size"].nunique() < 2:
         return
-    logs = np.log(usable["value"]).groupby(overlay.pooled(usable, _MOST_SLOPES)["size"]).agg(["mean", "sem"])
+    logs = np.log(usable["value"]).groupby(pooled(usable, _MOST_SLOPES)["size"]).agg(["mean", "sem"])
     sizes, (heights, errors) = logs.index.to_numpy(), logs.to_numpy().T
     steps = np.diff(np.log(sizes))
     middles = sizes[:-1] * np.exp(steps / 2)
@@ -135,7 +110,7 @@ def _draw_slopes(ax: Axes, fit: Fit, points: pd.DataFrame, column: int, colour: 
         linewidth=1,
     )
     with np.errstate(all="ignore"):
-        fitted = fit.predict(*overlay.at_largest(fit, column, sizes))
+        fitted = fit.predict(*at_largest(fit, column, sizes))
         fitted = np.log(fit.floor - fitted if rises else fitted)
         ax.plot(middles, -np.diff(fitted) / steps, color=colour, linewidth=1.2)
     low, high = ax.get_ylim()

@@ -77,13 +77,15 @@ def theory(
     return result
 
 
-def curve(ax: Axes, result: Result, at: ArrayLike, *, label: str = "", colour: str = COLOURS[-1]) -> None:
-    """An evaluated bound against any axis. An empty label keeps it out of the legend.
+def curve(
+    ax: Axes, result: Result, at: ArrayLike, *, label: str = "", colour: str = COLOURS[-1], above: float = 0.0
+) -> None:
+    """An evaluated bound plus ``above``, against any axis. An empty label keeps it out of the legend.
 
     Explicit bounds are solid, order-only ones dashed and predictions dotted. Vacuous stretches are pale.
     """
     bound = result.bound
-    sizes, heights = np.broadcast_arrays(np.asarray(at, float), np.asarray(result))
+    sizes, heights = np.broadcast_arrays(np.asarray(at, float), np.asarray(result) + above)
     if sizes.ndim != 1:
         raise InputError(f"{bound.name} must have one value per point to be drawn, not shape {heights.shape}")
     style = "--" if bound.constants == "order-only" else ":" if bound.side == "approximate" else "-"

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context, rcParams, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,6 +17,7 @@ from matplotlib.transforms import ScaledTranslation
 from bounds.core import InputError
 from empirical.figures import lettering
 from empirical.figures.style import points_for
+from empirical.inputs.numbers import Range, whole_numbers
 
 _PER_INCH = {"": 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}
 _PRINT_POINTS = 8
@@ -24,6 +25,8 @@ _PRINT_POINTS = 8
 _SHRINK_TO, _NARROWEST_INCHES = 0.62, 2.1
 """At 10 points, a panel may shrink to this share of its own width, and to no less than these inches."""
 _AXES_ASPECT = 0.78
+_FONT_SIZES = Range("from 4 to 40 points", float, {"ge": 4, "le": 40})
+_PLACES = ("upper right", "lower left", "upper left", "lower right", "center right", "center left")
 _SHARED_FROM = 3
 """A legend that this many panels have in common is drawn once."""
 
@@ -40,8 +43,7 @@ class Page:
         """What the caller leaves open comes from rcParams, where those differ from matplotlib's defaults."""
         if width is None and list(rcParams["figure.figsize"]) != list(rcParamsDefault["figure.figsize"]):
             width = rcParams["figure.figsize"][0]
-        if font_size is not None and not (isinstance(font_size, Real) and 4 <= font_size <= 40):
-            raise InputError(f"the font size must be from 4 to 40 points, not {font_size!r}")
+        _FONT_SIZES.check_if_given(**{"the font size": font_size})
         if font_size is None and width is not None and rcParams["font.size"] == rcParamsDefault["font.size"]:
             font_size = _PRINT_POINTS
         page = cls(None if width is None else _inches(width), font_size)
@@ -69,8 +71,7 @@ class Page:
             return figure
         own_width = min(_share_of_width(ax) for ax in panels) * figure.get_figwidth()
         if panel is not None:
-            if not isinstance(panel, Integral) or not 1 <= panel <= len(panels):
-                raise InputError(f"panel must be from 1 to {len(panels)}, not {panel!r}")
+            whole_numbers(1, len(panels)).check(panel=panel)
             panels = [panels[panel - 1]]
         width = self.width or max(own_width, 0.4 * self._points)
         narrowest = max(_SHRINK_TO * own_width, _NARROWEST_INCHES) * self._points / 10
@@ -128,6 +129,38 @@ def _reflow(figure: Figure, panels: list[Axes], rows: int, columns: int, width: 
     engine.execute(figure)
     for ax in panels:
         lettering.thin_ticks(ax)
+
+
+def place_legend(ax: Axes) -> None:
+    """Move the legend to where it hides no point and the fewest curves, or else below the axes."""
+    legend: Any = ax.get_legend()
+    figure: Any = ax.figure.figure
+    if legend is None:
+        return
+    legend.set_in_layout(False)
+    engine = figure.get_layout_engine()
+    if engine:
+        engine.execute(figure)
+    ax.autoscale_view()
+    drawn = [(line.get_marker() != "None", ax.transData.transform(line.get_xydata())) for line in ax.lines]
+    hidden = {}
+    for place in _PLACES:
+        legend.set_loc(place)
+        box = legend.get_window_extent()
+        counts = np.array([(is_point, box.padded(6).count_contains(corners)) for is_point, corners in drawn])
+        if not counts.prod(1).any() and ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max):
+            hidden[place] = counts[:, 1].sum()
+    if hidden:
+        legend.set_loc(min(hidden, key=hidden.__getitem__))
+        return
+    _legend_below(ax, *_take_legend(ax))
+    legend, cell = ax.get_legend(), ax.get_subplotspec()
+    if cell and not engine:  # nothing else will make room for it
+        whole = cell.get_position(figure)
+        box = legend.get_window_extent()
+        needed = max(box.height, ax.bbox.y0 - box.y0 - whole.y0 * figure.bbox.height)
+        room = min(needed / figure.bbox.height, whole.height / 2)
+        ax.set_position((whole.x0, whole.y0 + room, whole.width, whole.height - room))
 
 
 def _take_legend(ax: Axes) -> tuple[list[Any], list[str]]:

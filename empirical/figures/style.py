@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 
+from bounds.core.notation import KEYWORDS
 from empirical.store.atomic import write_atomically
+from empirical.store.readers.names import printable
 
 # Okabe and Ito's palette, which survives colour blindness. Markers tell series apart in grey as well.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -20,6 +22,8 @@ PANEL_INCHES = (4.4, 3.7)
 FORMATS = ("png", "pdf", "svg")
 _SCREEN_DOTS_PER_INCH, _FEWEST_DOTS_ACROSS = 150, 1000
 _SHARES_OF_FONT_SIZE = {"axes.labelsize": 1, "axes.titlesize": 1, "legend.fontsize": 0.8}
+_LONGEST_LABEL = 60
+_LONGEST_MEANING = 34  # characters that fit under a panel of one column
 
 
 class PaperFigure(Figure):
@@ -57,6 +61,22 @@ def literal(text: object) -> str:
     shown = str(text).replace("$", r"\$")
     # A legend hides labels that start with an underscore.
     return " " + shown if shown.startswith("_") else shown
+
+
+def short_label(text: object) -> str:
+    """A user's text, cut to a length that leaves room for the plot."""
+    shown = printable(text)
+    return literal(shown if len(shown) <= _LONGEST_LABEL else shown[: _LONGEST_LABEL - 1] + "…")
+
+
+def keyword_label(name: str, *, meaning: bool = True) -> str:
+    """A keyword's symbol after its meaning, or else after its name if the symbol does not show that."""
+    if name not in KEYWORDS:
+        return literal(name)
+    keyword, symbol = KEYWORDS[name], f"${KEYWORDS[name].latex}$"
+    if meaning and len(keyword.meaning) <= _LONGEST_MEANING:
+        return f"{keyword.meaning} {symbol}"
+    return symbol if name.partition("_")[0] in symbol else f"{name} {symbol}"
 
 
 def render(figure: Figure, file_format: str) -> bytes:

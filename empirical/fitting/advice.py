@@ -64,6 +64,8 @@ def _rivals(fit: Fit, options: Options) -> list[str]:
         forms = ["power-ceiling"]
     else:
         forms = ["power", "power-ceiling", "broken"]
+    if fit.form == "product":
+        forms = ["power-floor"]
     unfit = {fit.form}
     unfit |= {"power"} if options.floor is not None else set()
     unfit |= {"shifted", "broken"} if rows.x.shape[1] > 1 else set()

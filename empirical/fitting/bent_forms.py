@@ -85,11 +85,8 @@ class BrokenCurve(Curve):
         logs, knots = np.log(sizes[:, 0] / self.centres), np.linspace(*self.knot_range, _KNOTS_TRIED)
         hinges = np.minimum(logs - knots[:, None], 0)
         designs = np.stack(np.broadcast_arrays(hinges - logs, -hinges, 1.0), axis=2)
-        below_data = totals.min() - np.abs(totals).min() * np.array([1, 0.5, 0.2, 0.05])
-        shapes = []
-        for floor in np.unique(np.clip(below_data, *self.floor_range)):
-            above = np.maximum(totals - floor, 1e-12)
-            roots = np.abs(weights) * above
-            slopes = np.linalg.pinv(designs * roots[:, None]) @ (roots * np.log(above))
-            shapes.append(np.column_stack([slopes[:, :2], knots]))
+        shapes = [
+            np.column_stack([slopes[:, :2], knots])
+            for slopes in self.log_linear_fits(designs, totals, weights)
+        ]
         return np.clip(np.concatenate(shapes), *self.shape_range)

@@ -1,4 +1,4 @@
-"""Carry a falling curve on by a few simple rules, each trusted as far as it foretold the curve so far.
+"""Extrapolate a falling curve by a few simple rules, weighted by their errors in backtests.
 
 Everything here is in logarithms: ``heights`` is ln y against ``logs``, which is ln x in ascending order.
 """
@@ -20,6 +20,7 @@ _BACKTESTS = 8
 _DOUBLING = np.log(2)
 _FURTHEST_BACK = 5 * _DOUBLING
 _DEGREES_PER_DOUBLING = 1.5
+_SHARE_OF_CHANGE = 0.4
 _STEPS = 12
 _ROUNDING = 1e-9
 
@@ -78,7 +79,11 @@ def extrapolate(
     # Backtests that start close together err together, so only a few in each doubling count.
     degrees = np.clip(_DEGREES_PER_DOUBLING * (logs[-1] - logs[origins[0]]) / _DOUBLING, 1, len(origins))
     half = stdtrit(degrees, 0.975) * np.sqrt(mean_square(weights)) * _growth(at - logs[-1])
-    return weights @ forecasts, half, len(origins)
+    ahead = weights @ forecasts
+    if not power_law:
+        # Backtests can be right by luck, and a curve that follows no law may bend in a new way.
+        half = np.hypot(half, _SHARE_OF_CHANGE * (ahead - heights[-1]))
+    return ahead, half, len(origins)
 
 
 def _backtest(

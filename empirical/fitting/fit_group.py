@@ -7,13 +7,15 @@ import numpy as np
 
 from bounds.core.errors import InputError
 from empirical.fitting.bent_forms import BrokenCurve, ShiftedCurve
-from empirical.fitting.data.rows import Rows, copied_rows, hidden_setting
+from empirical.fitting.data.mixed import hidden_setting
+from empirical.fitting.data.rows import Rows, copied_rows
 from empirical.fitting.data.sample import Sample, estimate
 from empirical.fitting.data.selection import Selection
 from empirical.fitting.data.value_range import perfect_score
 from empirical.fitting.forms import Curve, signed_power
 from empirical.fitting.options import Options
 from empirical.fitting.prediction import FittedCurve, HeldOut, check_held_out
+from empirical.fitting.product_form import require_separate_sizes
 from empirical.fitting.result import Fit
 from empirical.fitting.uncertainty import Uncertainty, measure_uncertainty
 from empirical.fitting.verdict import Checks, Problem, too_few_sizes
@@ -62,19 +64,21 @@ def _fit_rows(chosen: Selection, rows: Rows, options: Options, notes: list[str])
     if options.form == "pod" and (rows.x < 1).any():
         raise InputError(f"a head dimension is at least 1, but {roles.x[0]!r} is {rows.x.min():g} in a row")
     curve = options.curve(rows.x, rows.y)
-    names = [str(name) for name in roles.x]
-    fitted = FittedCurve(curve, np.full(curve.shape_count + len(names) + 1, np.nan), Uncertainty())
+    names = roles.size_names
+    if options.form == "product":
+        require_separate_sizes(rows.x, names)
+    fitted = FittedCurve(curve, np.full(curve.shape_count + curve.term_count + 1, np.nan), Uncertainty())
     held_out: tuple[HeldOut, ...] = ()
 
     with np.errstate(all="ignore"):
         sample = Sample.of(rows.x, curve.mirrored(rows.y) / curve.unit, rows.reached, options.residuals)
-        problems = [problem] if (problem := too_few_sizes(curve, sample, names)) else []
+        problems = list(filter(None, [too_few_sizes(curve, sample, names)]))
         if sample.measured.sum() >= curve.free_count and curve.spans.all():
             fitted, found, held_out = _fit_and_judge(curve, sample, rows, options, names, notes)
             problems += found
-            if mixed := hidden_setting(
-                chosen.table, roles, rows, sample.cell, sample.residuals(curve, fitted.parameters)
-            ):
+            residuals = sample.residuals(curve, fitted.parameters)
+            mixed = hidden_setting(chosen.table, roles, rows, sample.cell, residuals)
+            if mixed:
                 problems.insert(0, ("mixed settings", mixed))  # the likely cause of the others
         estimates = _estimates(fitted, several=len(names) > 1) | _bends(fitted)
     notes += _beyond_perfect(fitted, estimates["floor"], roles.y, rows.y)
@@ -110,8 +114,9 @@ def _fit_and_judge(
         huber /= curve.unit
     plain = estimate(curve, sample, None)
     solution = plain if huber is None else estimate(curve, sample, huber, plain.parameters)
-    fitted = FittedCurve(curve, solution.parameters, measure_uncertainty(curve, solution, rows.seeds))
-    may_grow = options.form in ("power", "broken")
+    uncertainty = measure_uncertainty(curve, solution, rows.seeds)
+    fitted = FittedCurve(curve, solution.parameters, uncertainty, relative=options.residuals != "raw")
+    may_grow = options.form in ("power", "broken", "product")
     checks = Checks(curve, solution, plain, fitted.uncertainty, names, may_grow=may_grow)
     held_out = check_held_out(fitted, sample, rows.seeds, huber, options.holdout)
     if options.holdout and not held_out:
@@ -124,7 +129,8 @@ def _fit_and_judge(
 def _beyond_perfect(fitted: FittedCurve, limit: float, column: object, y: np.ndarray) -> list[str]:
     """A remark on a curve that would carry a proportion past its end."""
     if fitted.curve.mirror is None:
-        if fitted.parameters[0] < 0 and np.isfinite(perfect := perfect_score(column, y)):
+        perfect = perfect_score(column, y)
+        if fitted.parameters[0] < 0 and np.isfinite(perfect):
             return [f"this curve grows past {perfect:g}, which {column!r} cannot; 'power-ceiling' levels off"]
     elif fitted.curve.fits_floor and limit > 1 and 0 <= y.min() <= y.max() <= 1:
         return [f"the fitted ceiling is above 1: if {column!r} is a proportion, give 1 as the floor"]
@@ -163,11 +169,12 @@ def _estimates(fitted: FittedCurve, *, several: bool) -> dict[str, Any]:
     floors = floors if curve.fits_floor else np.full(3, curve.floor_range[0])
     floor, *floor_interval = curve.mirrored(curve.unit * signed_power(floors, curve.power)).tolist()
     alpha, *alpha_interval = ((np.array([parameters[0], *intervals[0]]) + 1) / 2).tolist()
+    amplitudes = curve.amplitudes(parameters)
     return {
         "exponent": per_column(curve.power * parameters[:count]),
         "exponent_interval": per_column(curve.power * intervals[:count]),
         "standard_error": per_column(curve.power * errors),
-        "amplitude": per_column(curve.amplitudes(parameters)),
+        "amplitude": per_column(amplitudes) if len(amplitudes) == columns else float(amplitudes[0]),
         "floor": floor,
         "floor_interval": tuple(sorted(floor_interval)) if curve.fits_floor else None,
         "alpha": alpha if curve.pod else None,

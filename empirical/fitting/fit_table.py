@@ -1,17 +1,44 @@
 """``fit``: from a table, however it comes, to one Fit or one for each group."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict, Unpack, overload
 
 from empirical.fitting.advice import with_advice
-from empirical.fitting.data.columns import Where
 from empirical.fitting.data.selection import Selection
 from empirical.fitting.fit_group import fit_one
+from empirical.fitting.groups import ByGroup
 from empirical.fitting.options import Options, error_in_name
 from empirical.fitting.result import Fit
-from empirical.store.readers.names import find_column
+from empirical.store.readers.conditions import Where
 
 
+class _Keywords(TypedDict, total=False):
+    """Those of ``fit`` that do not change the type of its result."""
+
+    form: str
+    error: str | None
+    seed_column: Any
+    reached: Any
+    where: Where | None
+    residuals: str
+    huber: float | None
+    floor: float | tuple[float, float] | None
+    target_rank: int | None
+    tie_exponents: bool
+    holdout: int | None
+    advice: bool
+
+
+@overload
+def fit(table: Any = None, *, x: Any, y: Any, by: None = None, **keywords: Unpack[_Keywords]) -> Fit: ...
+@overload
+def fit(
+    table: Any = None, *, x: Any, y: Any, by: str | Sequence[str], **keywords: Unpack[_Keywords]
+) -> ByGroup[Fit]: ...
+@overload
+def fit(
+    table: Any = None, *, x: Any, y: Any, by: str | Sequence[str] | None, **keywords: Unpack[_Keywords]
+) -> Fit | ByGroup[Fit]: ...
 def fit(
     table: Any = None,
     *,
@@ -30,7 +57,7 @@ def fit(
     tie_exponents: bool = False,
     holdout: int | None = None,
     advice: bool = True,
-) -> Any:
+) -> Fit | ByGroup[Fit]:
     """Fit a power law to errors against size: the exponent, its 95% interval, and whether to trust it.
 
     Rows that are NaN, or whose ``status`` says that they diverged or failed, are left out and counted.
@@ -39,15 +66,17 @@ def fit(
     Args:
         table: A DataFrame, a mapping of columns, a list of rows, or what ``read_table`` takes. Without
             one, ``x``, ``y``, ``seed_column`` and ``reached`` are arrays.
-        x: The column of sizes. A list of columns fits one power term for each.
-        y: The column of errors.
+        x: The column of sizes. A list of columns fits one power term for each, or their product.
+        y: The column of errors, or a list with a column for each fold. An array may have such columns too.
         form: ``"power"`` is A·x^−p, ``"power-floor"`` is c + A·x^−p, ``"power-ceiling"`` is c − A·x^−p,
             ``"shifted"`` is c + A·(x + x₀)^−p, ``"broken"`` has one exponent before a break and another
-            after it, and ``"pod"`` is c plus the tail of a spectrum k^−α beyond the head dimension x.
+            after it, ``"product"`` is c + A·x₁^−p₁·x₂^−p₂·…, and ``"pod"`` is c plus the tail of a spectrum
+            k^−α beyond the head dimension x. An exponent is negative where y grows.
         error: For the pod form, whether y is ``"mse"``, ``"rmse"`` or ``"mae"``, unless its name says.
         seed_column: Rows with the same value here may err together. The default is a column named
-            ``seed``, if there is one. False ignores it.
+            ``seed`` or ``fold``, if there is one. False ignores it.
         reached: A column that is false where a run missed its target, so that y is only a lower limit.
+            The default is a column named ``reached``. False ignores it.
         where: The rows to use, as ``{"model": "rnn"}`` or ``["model=rnn", "n>=64"]``.
         by: One or more columns whose groups are fitted apart.
         residuals: ``"log"``, ``"relative"`` (to the mean at each size) or ``"raw"``.
@@ -70,11 +99,11 @@ def fit(
     ...
       verdict    reliable
     """
-    whole = Selection.of(table, x, y, seed_column, reached)
-    table, roles, notes = whole.table, whole.roles, whole.notes
+    whole = Selection.of(table, x, y, seed_column, reached, where, by)
+    roles, notes = whole.roles, whole.notes
     stated = error_in_name(roles.y)
     options = Options(form, error or stated, residuals, huber, floor, target_rank, tie_exponents, holdout)
-    options.check(len(roles.x), roles.reached is not None)
+    options.check(len(roles.x), whole.has_limits())
 
     if form == "pod" and error and stated and (error == "mse") != (stated == "mse"):
         notes.append(
@@ -82,8 +111,6 @@ def fit(
         )
     if error and form != "pod":
         notes.append("only the pod form uses `error` and estimates α; this form gives the exponent alone")
-    if roles.reached is None and find_column(table, "reached") is not None:
-        notes.append("the column 'reached' was not used: name it to treat missed targets as lower limits")
 
     def fit_group(chosen: Selection) -> Fit:
         found = fit_one(chosen, options)

@@ -1,10 +1,11 @@
 """``forecast``: a curve's values at the next sizes, whether or not it is a power law."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from numbers import Real
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,16 +13,21 @@ from scipy.special import stdtrit
 
 from bounds.core.errors import InputError
 from bounds.core.render.text import html_table
-from empirical.fitting.data.columns import Where
-from empirical.fitting.data.rows import Rows, copied_rows, hidden_setting
+from empirical.fitting.data.mixed import hidden_setting
+from empirical.fitting.data.rows import Rows
 from empirical.fitting.data.sample import stretches
 from empirical.fitting.data.selection import Selection
-from empirical.fitting.data.value_range import FallingScale, known_range, rises
+from empirical.fitting.data.value_range import FallingScale, known_range, levels_off, rises
 from empirical.fitting.describe import Line, aligned, size_name, subject, with_interval
 from empirical.fitting.extrapolation import LEAST_SIZES, TESTED_REACH, extrapolate
 from empirical.fitting.fit_table import fit
+from empirical.fitting.groups import ByGroup
+from empirical.inputs.numbers import FINITE
 from empirical.store.plain import plain
-from empirical.store.readers.names import find_column
+from empirical.store.readers.conditions import Where
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_SIZES_ASKED = 1_000_000
 _MOST_POINTS = 128
@@ -55,10 +61,24 @@ class Forecast:
     backtests: int
     """How many forecasts from the curve's own earlier points the interval rests on."""
     warnings: list[str]
+    _rows: Rows
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON values: NaN and infinities become None."""
-        return plain(vars(self))
+        return plain({name: value for name, value in vars(self).items() if name != "_rows"})
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the measurements, and the forecast with its interval.
+
+        Args:
+            ax: Where to draw. The default is a new figure.
+
+        Returns:
+            The axes.
+        """
+        from empirical.figures.series import plot_answers
+
+        return plot_answers([self], ax)
 
     def __repr__(self) -> str:
         return aligned(subject(self.x, self.y, self.group), forecast_lines(self, _MOST_SHOWN))
@@ -79,6 +99,25 @@ def forecast_lines(ahead: Forecast, most: int | None = None) -> list[Line]:
     return [*lines, *(("warning", warning) for warning in ahead.warnings)]
 
 
+class _Keywords(TypedDict, total=False):
+    floor: float | None
+    where: Where | None
+
+
+@overload
+def forecast(
+    table: Any = None, *, x: Any, y: Any, at: ArrayLike, by: None = None, **keywords: Unpack[_Keywords]
+) -> Forecast: ...
+@overload
+def forecast(
+    table: Any = None,
+    *,
+    x: Any,
+    y: Any,
+    at: ArrayLike,
+    by: str | Sequence[str],
+    **keywords: Unpack[_Keywords],
+) -> ByGroup[Forecast]: ...
 def forecast(
     table: Any = None,
     *,
@@ -88,7 +127,7 @@ def forecast(
     floor: float | None = None,
     where: Where | None = None,
     by: str | Sequence[str] | None = None,
-) -> Any:
+) -> Forecast | ByGroup[Forecast]:
     """Predict a learning curve at larger sizes, with 95% intervals.
 
     The curve may fall or rise, and need not be a power law. The forecast combines power laws that favour
@@ -98,9 +137,11 @@ def forecast(
     Args:
         table: What ``fit`` takes. Without one, ``x`` and ``y`` are arrays.
         x: The column of sizes.
-        y: The column to predict. Values of one sign keep it, and an accuracy stays at most 1, or 100.
+        y: The column to predict, or one for each fold. Values of one sign keep it, and a column named as
+            an accuracy or a like proportion stays at most 1, or 100.
         at: The size or sizes to predict at. Past four times the largest measured size there is a warning.
         floor: A value that the curve cannot pass: a floor if it falls, and a ceiling if it rises.
+            Infinity says that a rising curve has none.
         where: The rows to use, as in ``fit``.
         by: One or more columns whose groups are forecast apart.
 
@@ -119,49 +160,54 @@ def forecast(
         raise InputError("at must be a size or an array of sizes") from None
     if not (0 < sizes.size <= MAX_SIZES_ASKED and np.all((sizes > 0) & np.isfinite(sizes))):
         raise InputError(f"a forecast needs 1 to {MAX_SIZES_ASKED} sizes, each positive and finite")
-    if floor is not None and not (isinstance(floor, Real) and math.isfinite(floor)):
-        raise InputError(f"floor must be a number, not {floor!r}")
-    whole = Selection.of(table, x, y)
+    FINITE.check_if_given(floor=None if floor in (math.inf, None) else floor)
+    whole = Selection.of(table, x, y, where=where, by=by)
     if len(whole.roles.x) != 1:
         raise InputError("a forecast takes one column of sizes")
-    if find_column(whole.table, "reached") is not None:
-        whole.notes.append("the column 'reached' was not used: a forecast takes lower limits as measured")
     return whole.each_group(where, by, lambda chosen: _forecast_group(chosen, sizes, floor))
 
 
 def _forecast_group(chosen: Selection, at: np.ndarray, floor: float | None) -> Forecast:
     rows, notes = chosen.usable(positive=False)
-    if (copies := copied_rows(chosen.table, rows)).any():
-        notes.append(f"left out {copies.sum()} row(s) that are exact copies of others")
-        chosen = replace(chosen, table=chosen.table.iloc[rows.positions[~copies]])
-        rows = chosen.usable(positive=False)[0]
-    names, sizes = (str(chosen.roles.x[0]), str(chosen.roles.y)), rows.x[:, 0]
-    if (count := len(np.unique(sizes))) < LEAST_SIZES:
+    if not rows.reached.all():
+        raise InputError("a forecast cannot use lower limits, and some runs are not 'reached': use fit")
+    names, sizes = (chosen.roles.size_names[0], str(chosen.roles.y)), rows.x[:, 0]
+    count = len(np.unique(sizes))
+    if count < LEAST_SIZES:
         notes.insert(0, f"too few sizes: {count} measured, where a forecast needs {LEAST_SIZES}")
         unknown = np.full(at.shape, np.nan)[()]
-        return Forecast(*names, chosen.group, at[()], unknown, unknown, unknown, (-np.inf, np.inf), 0, notes)
+        return Forecast(
+            *names, chosen.group, at[()], unknown, unknown, unknown, (-np.inf, np.inf), 0, notes, rows
+        )
     if at.min() < sizes.min():
         raise InputError(f"a forecast is for larger sizes, and {at.min():g} is below all the measured ones")
 
-    low, high, assumed = known_range(names[1], sizes, rows.y, floor)
+    low, high = known_range(names[1], sizes, rows.y, floor)
     scale = FallingScale.of(rows.y, low, high, rising=rises(sizes, rows.y))
     with np.errstate(all="ignore"):
-        heights, half, backtests, remarks = _on_falling_scale(chosen, rows, scale.heights(rows.y), at.ravel())
+        heights, half, backtests = _on_falling_scale(chosen, rows, scale.heights(rows.y), at.ravel())
         value, *ends = (
             np.clip(scale.values(one), low, high) for one in (heights, heights - half, heights + half)
         )
     value, least, most = (one.reshape(at.shape)[()] for one in (value, np.minimum(*ends), np.maximum(*ends)))
-    warnings = [*_cautions(sizes.max(), at, backtests), *remarks, *assumed, *notes]
-    return Forecast(*names, chosen.group, at[()], value, least, most, (low, high), backtests, warnings)
+    if floor is None and rows.y.max() <= 1 < np.max(value) and levels_off(sizes, rows.y):
+        raise InputError(
+            f"{names[1]!r} levels off below 1, and its forecast passes 1: give 1 as the floor if it is a "
+            "proportion, and otherwise inf"
+        )
+    warnings = [*_cautions(sizes.max(), at, backtests), *notes]
+    return Forecast(*names, chosen.group, at[()], value, least, most, (low, high), backtests, warnings, rows)
 
 
 def _on_falling_scale(
     chosen: Selection, rows: Rows, heights: np.ndarray, at: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, int, list[str]]:
-    """The forecast heights, their half-widths, the number of backtests, and any doubt about the rows."""
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The forecast heights, their half-widths, and the number of backtests."""
     row_logs, wanted = np.log(rows.x[:, 0]), np.log(at)
     distinct, cell = np.unique(row_logs, return_inverse=True)
     mixed = hidden_setting(chosen.table, chosen.roles, rows, cell, heights)
+    if mixed:
+        raise InputError(mixed)
     if len(distinct) > _MOST_POINTS:
         cell = stretches(distinct, _MOST_POINTS)[cell]
     counts = np.bincount(cell)
@@ -173,10 +219,11 @@ def _on_falling_scale(
 
     # The backtests forecast each size's mean, and a single run scatters about that.
     recent = cell >= len(logs) // 2
-    if (degrees := int(recent.sum()) - len(logs[len(logs) // 2 :])) > 0:
+    degrees = int(recent.sum()) - len(logs[len(logs) // 2 :])
+    if degrees > 0:
         scatter = math.sqrt(np.sum((heights - means[cell])[recent] ** 2) / degrees)
         half = np.hypot(half, stdtrit(degrees, 0.975) * scatter)
-    return ahead, half, backtests, [f"mixed settings: {mixed}"] if mixed else []
+    return ahead, half, backtests
 
 
 def _cautions(largest: float, at: np.ndarray, backtests: int) -> list[str]:

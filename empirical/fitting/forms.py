@@ -8,7 +8,7 @@ import numpy as np
 
 import bounds
 
-FORMS = ("power", "power-floor", "power-ceiling", "shifted", "broken", "pod")
+FORMS = ("power", "power-floor", "power-ceiling", "shifted", "broken", "product", "pod")
 ERROR_POWERS = {"mse": 1.0, "rmse": 0.5, "mae": 0.5}
 """Each kind of error falls as this power of the squared truncation error."""
 
@@ -50,13 +50,17 @@ class Curve:
         return self.decay_count
 
     @property
+    def term_count(self) -> int:
+        return len(self.centres)
+
+    @property
     def fits_floor(self) -> bool:
         return self.floor_range[0] < self.floor_range[1]
 
     @property
     def free_count(self) -> int:
         """How many parameters are fitted. They come first among the parameters."""
-        return self.shape_count + len(self.centres) + self.fits_floor
+        return self.shape_count + self.term_count + self.fits_floor
 
     @cached_property
     def decay_range(self) -> tuple[float, float]:
@@ -70,6 +74,10 @@ class Curve:
         """The least and the most of the shapes' parameters."""
         return np.array(self.decay_range)
 
+    def exponent_scale(self, parameters: np.ndarray) -> np.ndarray:
+        """What an error in each decay is compared with: the decay itself, or for the pod form 2α."""
+        return np.maximum(np.abs(parameters[: self.decay_count]) + self.pod, 1e-300)
+
     def mirrored(self, values: np.ndarray) -> np.ndarray:
         """The table's values as the fitted ones, and the other way round."""
         return values if self.mirror is None else self.mirror - values
@@ -81,6 +89,16 @@ class Curve:
             falls = np.concatenate([falls, -falls[:: self.decay_count]])
         spans = [self.spans.mean()] if self.tied else self.spans
         return np.clip(np.array(list(product(*(falls / span for span in spans)))), *self.decay_range)
+
+    def log_linear_fits(self, designs: np.ndarray, totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Fits of ln(total − floor) by each design, for a few floors: shape (floors, designs, columns)."""
+        below_data = totals.min() - np.abs(totals).min() * np.array([1, 0.5, 0.2, 0.05, 0.01, 0.001])
+        fits = []
+        for floor in np.unique(np.clip(below_data, *self.floor_range)):
+            above = np.maximum(totals - floor, 1e-12)
+            roots = np.abs(weights) * above
+            fits.append(np.linalg.pinv(designs * roots[:, None]) @ (roots * np.log(above)))
+        return np.array(fits)
 
     def log_shapes(self, shape: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Parameters of shape (..., count) and sizes (points, columns) give (..., points, columns)."""

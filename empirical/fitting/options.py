@@ -1,9 +1,8 @@
 """How a curve is to be fitted, checked once."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,11 @@ from empirical.fitting.bent_forms import BrokenCurve, ShiftedCurve
 from empirical.fitting.data.sample import RESIDUALS
 from empirical.fitting.data.value_range import perfect_score, words_in
 from empirical.fitting.forms import ERROR_POWERS, FORMS, Curve, signed_power
+from empirical.fitting.product_form import ProductCurve
+from empirical.inputs.numbers import FINITE, POSITIVE, whole_numbers
 
-MAX_SIZE_COLUMNS = 4
+MAX_SIZE_COLUMNS, MAX_FACTORS = 4, 8
+_RANKS, _COUNTS = whole_numbers(2, 10**12), whole_numbers(0, 10**12)
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,16 @@ class Options:
         ):
             if value not in choices:
                 raise InputError(unknown(kind, value, choices))
-        pod = self.form == "pod"
+        POSITIVE.check_if_given(huber=self.huber)
+        _RANKS.check_if_given(target_rank=self.target_rank)
+        _COUNTS.check_if_given(holdout=self.holdout)
+        if not isinstance(self.floor, tuple | list):
+            FINITE.check_if_given(floor=self.floor)
+        elif not _is_range(self.floor):
+            raise InputError(f"floor must be a number or a range (low, high), not {self.floor}")
+        pod, most = self.form == "pod", MAX_FACTORS if self.form == "product" else MAX_SIZE_COLUMNS
         refusals = (
-            (not 1 <= size_columns <= MAX_SIZE_COLUMNS, f"x must name 1 to {MAX_SIZE_COLUMNS} columns"),
+            (not 1 <= size_columns <= most, f"x must name 1 to {most} columns"),
             (pod and size_columns > 1, "the pod form takes one column of sizes, the head dimension"),
             (
                 self.form in ("shifted", "broken") and size_columns > 1,
@@ -56,13 +65,7 @@ class Options:
                 "the form 'power' has no floor: use 'power-floor'",
             ),
             (not pod and self.target_rank is not None, "target_rank belongs to the pod form"),
-            (
-                not _is_count(self.target_rank, 2),
-                f"target_rank must be a whole number from 2, not {self.target_rank}",
-            ),
-            (not _is_count(self.holdout, 0), f"holdout must be a count of sizes, not {self.holdout}"),
-            (not _is_threshold(self.huber), f"huber must be a positive number, not {self.huber}"),
-            (not _is_floor(self.floor), f"floor must be a number or a range (low, high), not {self.floor}"),
+            (self.tie_exponents and self.form == "product", "the product form takes no tied exponents"),
             (has_limits and self.huber is not None, "Huber's loss cannot be combined with lower limits"),
         )
         for refused, message in refusals:
@@ -103,6 +106,8 @@ class Options:
             power=power,
             mirror=mirror,
         )
+        if self.form == "product":
+            return ProductCurve(**vars(curve))
         if self.form == "shifted":
             return ShiftedCurve(**vars(curve), smallest=float(np.exp(logs[0, 0])))
         if self.form == "broken":
@@ -124,20 +129,14 @@ class Options:
 
 def error_in_name(column: object) -> str | None:
     """The kind of error that a column's name states, as ``val_rmse`` does."""
-    words = words_in(column)
+    words = set(words_in(column))
     stated = words & set(ERROR_POWERS)
     return stated.pop() if len(stated) == 1 and not words & {"root", "sqrt", "log"} else None
 
 
-def _is_count(value: Any, least: int) -> bool:
-    return value is None or (isinstance(value, Integral) and int(value) >= least)
-
-
-def _is_threshold(value: Any) -> bool:
-    return value is None or (isinstance(value, Real) and 0 < float(value) < math.inf)
-
-
-def _is_floor(value: Any) -> bool:
-    if isinstance(value, tuple | list) and len(value) == 2 and all(isinstance(end, Real) for end in value):
-        return value[0] <= value[1] and value[0] < math.inf and value[1] > -math.inf
-    return value is None or (isinstance(value, Real) and math.isfinite(value))
+def _is_range(ends: Sequence[float]) -> bool:
+    """Either end may be open."""
+    FINITE.check(
+        **{f"floor[{at}]": end for at, end in enumerate(ends) if end != (math.inf if at else -math.inf)}
+    )
+    return len(ends) == 2 and ends[0] <= ends[1]

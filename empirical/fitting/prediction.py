@@ -13,11 +13,13 @@ _MOST_LISTED = 5
 
 @dataclass(frozen=True)
 class FittedCurve:
-    """What predictions are made from."""
+    """A form with its fitted parameters and their uncertainty."""
 
     curve: Curve
     parameters: np.ndarray
     uncertainty: Uncertainty
+    relative: bool = True
+    """Whether each residual counts in proportion to its value."""
 
     def band(self, sizes: np.ndarray) -> tuple[np.ndarray, ...]:
         """The curve and the two ends of its 95% interval."""
@@ -39,6 +41,18 @@ class FittedCurve:
                 band = totals, totals - half, totals + half
             least = 0 if curve.pod else min(curve.floor_range[0], 0)
             return tuple(curve.unit * np.maximum(edge, least) ** curve.power for edge in band)
+
+    def exponents_for(self, sizes: np.ndarray, heights: np.ndarray) -> np.ndarray:
+        """The exponents that this fit would find if its first term had the logarithms ``heights``.
+
+        This is to first order, and exact for a pure power. One column holds the floor, and one refits it.
+        """
+        curve, count = self.curve, self.curve.shape_count
+        values, jacobian = curve.response(self.parameters, sizes, log=False)
+        jacobian = jacobian / np.abs(values)[:, None] if self.relative else jacobian
+        change = jacobian[:, count] * (heights - curve.log_shapes(self.parameters[:count], sizes)[:, 0])
+        moves = [np.linalg.lstsq(jacobian[:, :free], change)[0][:count] for free in (-1, curve.free_count)]
+        return (self.parameters[:count] + moves).T[: curve.decay_count]
 
     def crossing(self, grid: np.ndarray, edge: int, target: float, start: int) -> float:
         """Where one edge of the band first meets the target, searching outwards from the data."""

@@ -5,22 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bounds.core.errors import InputError
+from bounds import Bound, InputError
 from bounds.core.render.text import html_table
 from empirical.fitting.data.rows import Rows
+from empirical.fitting.data.sample import pool_sizes
 from empirical.fitting.describe import Line, aligned, size_name, subject, with_interval
 from empirical.fitting.prediction import FittedCurve, HeldOut
-from empirical.fitting.theory import Comparison, compare, exponents_of, size_keyword
+from empirical.fitting.theory import Comparison, combined, compare, exponents_of, size_keyword
+from empirical.inputs.numbers import FINITE
 from empirical.store.plain import plain
 
 if TYPE_CHECKING:
-    from bounds import Bound
+    from matplotlib.axes import Axes
 
 _LARGEST_SIZE = 1e30
 
@@ -30,8 +31,8 @@ class Fit:
     """The result of ``empirical.fit``: a fitted curve, its 95% intervals, and whether to trust them.
 
     With several columns of sizes, ``x``, ``exponent``, ``exponent_interval``, ``standard_error`` and
-    ``amplitude`` are lists with an entry per column. Too few sizes give NaN. A field that the form
-    lacks is None.
+    ``amplitude`` are lists with an entry per column, though a product has one amplitude. Too few sizes give
+    NaN. A field that the form lacks is None.
 
     >>> import empirical
     >>> sizes = [4, 8, 16, 32, 64, 128]
@@ -128,8 +129,7 @@ class Fit:
         """
         if not isinstance(self.x, str) or not self.exponent > 0:
             raise InputError("a target needs a curve that falls, in one column of sizes")
-        if not math.isfinite(target):
-            raise InputError(f"the target must be a finite number, not {target}")
+        FINITE.check(target=target)
         curve = self._fitted.curve
         ends = (1.0 if curve.pod else 1 / _LARGEST_SIZE, curve.target_rank or _LARGEST_SIZE)
         grid = np.geomspace(*ends, 600)
@@ -141,32 +141,64 @@ class Fit:
         return size, (min(low, size), max(high, size))
 
     def against(
-        self, theory: float | Bound, *, side: str | None = None, keyword: str | None = None
+        self,
+        theory: float | Sequence[float] | Bound,
+        *,
+        side: str | None = None,
+        keyword: str | Sequence[str] | None = None,
     ) -> Comparison:
-        """Compare the fitted exponent with a theory's.
+        """Compare the fitted exponent with a theory's. A product is compared in each of its sizes.
 
         Args:
-            theory: An exponent, positive for a fall, or a Bound with all but the size given.
+            theory: A Bound, or an exponent for each size that is positive for a fall. A Bound's logarithms
+                are allowed for over the range of the data.
             side: ``"upper"``, ``"lower"`` or ``"exact"``. A Bound has its own, and a number is upper.
-            keyword: The Bound's name for the size, if it is not the column's.
+            keyword: The Bound's name for each size, if it is not the column's.
 
         Returns:
             A comparison whose ``verdict`` is ``"consistent"``, ``"faster"``, ``"slower"`` or
-            ``"cannot tell"``, with ``contradicts``, ``theory_exponent`` and an ``explanation``.
+            ``"cannot tell"``, with ``contradicts``, ``theory_exponent`` and an ``explanation``. For a
+            product, ``variables`` has one for each size.
         """
-        intervals = np.reshape(self.exponent_interval, (-1, 2))
-        if len(intervals) > 1 and not self._fitted.curve.tied:
-            raise InputError("a comparison needs one exponent: fit one column, or tie the exponents")
-        if isinstance(theory, Real | float):
-            exponents: tuple[float, ...] = (float(theory),)
-        else:
-            sizes = self._rows.x[:, 0]
-            span = None if self.form == "pod" or not self.reliable else (sizes.min(), sizes.max())
-            if span and self.break_size:
-                span = self.break_size, span[1]
-            exponents = exponents_of(theory, keyword or size_keyword(theory, str(np.ravel(self.x)[0])), span)
+        curve, names = self._fitted.curve, np.ravel(self.x).tolist()
+        if len(names) > 1 and self.form != "product" and not curve.tied:
+            raise InputError("a comparison needs one exponent, or the form 'product' for several sizes")
+        names = names[: curve.decay_count]
+        if isinstance(theory, Bound):
+            keyword = keyword or (names if len(names) > 1 else size_keyword(theory, names[0]))
+            keywords = np.ravel(keyword).tolist()
+            if len(keywords) != len(names):
+                raise InputError(f"keyword must give the bound's name for each of {', '.join(names)}")
+            fitted = self._fitted if self.reliable and not curve.pod else None
+            exponents = exponents_of(theory, keywords, fitted, pool_sizes(self._rows.x)[0])
             side = side or theory.side
-        return compare(tuple(intervals[0]), self.reliable, exponents, side or "upper")
+        else:
+            exponents = np.reshape(theory, (-1, 1))
+            if exponents.dtype.kind not in "iuf" or len(exponents) != len(names):
+                raise InputError(f"theory must be a Bound, or one exponent for each of {', '.join(names)}")
+        # A true claim must survive all of its sizes together.
+        gradients = np.eye(len(self._fitted.parameters))[: len(names)]
+        halves = curve.power * self._fitted.uncertainty.half_widths(gradients, tests=len(names))
+        found = {
+            name: compare((centre - half, centre + half), self.reliable, own, side or "upper")
+            for name, centre, half, own in zip(
+                names, np.ravel(self.exponent), halves, exponents, strict=False
+            )
+        }
+        return combined(found) if len(found) > 1 else found[names[0]]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the measurements and the curve against the first column of sizes. ``plot_fit`` draws all.
+
+        Args:
+            ax: Where to draw. The default is a new figure.
+
+        Returns:
+            The axes.
+        """
+        from empirical.figures.series import plot_answers
+
+        return plot_answers([self], ax)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON values: NaN and infinities become None."""
@@ -207,6 +239,12 @@ def facts(fit: Fit) -> list[Line]:
         lines.append(
             (f"exponent of {name}" if several else "exponent", with_interval(exponent, interval) + growth)
         )
+    if fit.form == "product":
+        factors = (
+            f"{name}^{-power:.3g}"
+            for name, power in zip(np.ravel(fit.x), np.ravel(fit.exponent), strict=True)
+        )
+        lines.append(("curve", f"{fit.floor:.4g} + {fit.amplitude:.4g} * {' * '.join(factors)}"))
     if fit.alpha is not None:
         lines.append(
             ("alpha", f"{with_interval(fit.alpha, fit.alpha_interval)}, from the {str(fit.error).upper()}")

@@ -9,7 +9,6 @@ from scipy.special import fdtrc
 from empirical.fitting.data.sample import Sample, Solution, stretches
 from empirical.fitting.forms import Curve
 from empirical.fitting.solver import solve
-from empirical.fitting.uncertainty import exponent_scale
 
 # Real curves are never exact, so a departure must be both significant and large enough to matter.
 _SIGNIFICANCE = 0.01
@@ -63,6 +62,7 @@ class _Tests:
     basis: np.ndarray
     """Orthonormal directions in which the fit could already move."""
     by_amplitude: np.ndarray
+    """For each column of sizes, the derivative of the fit by the log amplitude of the term that holds it."""
     within: float
     """The sum of squares among the rows of equal size."""
 
@@ -80,7 +80,8 @@ class _Tests:
             return None
         within = float(sample.weights @ (sample.targets - cells.targets[sample.cell]) ** 2)
         basis = np.linalg.qr(design[:, :count])[0]
-        return cls(curve, solution, residuals, basis, design[:, curve.shape_count : -1], within)
+        by_amplitude = np.broadcast_to(design[:, curve.shape_count : -1], cells.sizes.shape)
+        return cls(curve, solution, residuals, basis, by_amplitude, within)
 
     def break_in_slope(self, column: int, name: str) -> tuple[float, Problem] | None:
         sample = self.solution.sample
@@ -93,7 +94,7 @@ class _Tests:
 
         # The fitted term bends at a knot. To first order the bend is one more linear regressor.
         left, bends = _add_each(self.basis, self.residuals, hinges * self.by_amplitude[:, [column]])
-        scale = exponent_scale(self.curve, self.solution.parameters)[min(column, self.curve.decay_count - 1)]
+        scale = self.curve.exponent_scale(self.solution.parameters)[min(column, self.curve.decay_count - 1)]
         rivals = [
             (np.where(np.abs(bends) > _LARGEST_SLOPE_CHANGE * scale, left, np.inf), self.basis.shape[1] + 2)
         ]
@@ -121,6 +122,8 @@ class _Tests:
         """Whether the exponent changes steadily, as judged by refitting the two ends of the range."""
         curve, sample = self.curve, self.solution.sample
         logs = np.log(sample.sizes[:, column] / curve.centres[column])
+        if len(np.unique(logs)) < 3:
+            return None
         left, _ = _add_each(self.basis, self.residuals, (logs**2 * self.by_amplitude[:, column])[:, None])
         if not self._is_beaten(float(left[0]), self.basis.shape[1] + 1):
             return None
@@ -130,7 +133,7 @@ class _Tests:
         ends = order[: max(counts[0], curve.free_count)], order[-max(counts[1], curve.free_count) :]
         which = min(column, curve.decay_count - 1)
         small, large = (solve(curve, sample.cells.only(end), self.solution.parameters)[which] for end in ends)
-        if abs(small - large) <= _LARGEST_DRIFT * exponent_scale(curve, self.solution.parameters)[which]:
+        if abs(small - large) <= _LARGEST_DRIFT * curve.exponent_scale(self.solution.parameters)[which]:
             return None
         small, large = curve.power * small, curve.power * large
         reason = f"it is {small:.3g} on the smaller values of {name!r} and {large:.3g} on the larger"

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bounds.core.errors import InputError, unknown
+from bounds.core.notation import KEYWORDS
+from empirical.fitting.describe import aligned
+from empirical.store.plain import plain
 
 if TYPE_CHECKING:
     from bounds import Bound
+    from empirical.fitting.prediction import FittedCurve
 
 _SIDES = ("upper", "lower", "exact", "approximate")
 _WIDEST_USEFUL = 0.5
+_ALWAYS_USEFUL = 0.1
+"""An interval this narrow says something, even about an exponent of zero."""
 
 
 @dataclass(frozen=True)
@@ -22,13 +29,34 @@ class Comparison:
 
     verdict: str
     """``"consistent"``, ``"faster"``, ``"slower"`` or ``"cannot tell"``."""
-    theory_exponent: float
+    theory_exponent: Any
+    """A number, or for a product of several sizes a list."""
     contradicts: bool
     """Whether the measured rate, if it went on, would cross the theory's curve from the wrong side."""
     explanation: str
+    variables: dict[str, Comparison] = field(default_factory=dict)
+    """For a product of several sizes, the comparison in each. The verdict above is that of the worst."""
 
-    def __str__(self) -> str:
-        return f"{self.verdict}: {self.explanation}"
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as strict JSON values."""
+        return plain(asdict(self))
+
+    def __repr__(self) -> str:
+        heading = f"{self.verdict}: {self.explanation}"
+        lines = [(name, repr(one)) for name, one in self.variables.items()]
+        return aligned(heading, lines) if lines else heading
+
+
+def combined(variables: dict[str, Comparison]) -> Comparison:
+    """One comparison for several sizes."""
+    crossed = " and ".join(name for name, one in variables.items() if one.contradicts)
+    worst = max(
+        variables.values(),
+        key=lambda one: (one.contradicts, one.verdict == "cannot tell", one.verdict != "consistent"),
+    )
+    text = f"the theory is contradicted in {crossed}" if crossed else "no size contradicts the theory"
+    exponents = [one.theory_exponent for one in variables.values()]
+    return Comparison(worst.verdict, exponents, bool(crossed), text, variables)
 
 
 def size_keyword(bound: Bound, column: str) -> str:
@@ -44,34 +72,59 @@ def size_keyword(bound: Bound, column: str) -> str:
     )
 
 
-def exponents_of(bound: Bound, keyword: str, sizes: tuple[float, float] | None) -> tuple[float, ...]:
-    """A bound's limiting exponent, and its mean slope over ``sizes``, which a log factor makes differ."""
-    limit = -float(bound.rate(keyword).power)
-    if sizes is None or set(bound.keywords) - {keyword, "constant"}:
-        return (limit,)
-    ends = np.ceil(sizes) if sizes[0] >= 1 else np.array(sizes)
-    unknown_factor = {"constant": 1.0} if "constant" in bound.keywords else {}  # it cancels in a slope
-    heights = bound(**{keyword: ends}, **unknown_factor).log10
-    return limit, float((heights[0] - heights[1]) / np.log10(ends[1] / ends[0]))
+def exponents_of(
+    bound: Bound, keywords: Sequence[str], fitted: FittedCurve | None, sizes: np.ndarray
+) -> np.ndarray:
+    """A row for each keyword: the bound's limiting exponent, then those that a fit to ``sizes`` would find.
+
+    They differ where the bound has a logarithm or a second term. ``fitted`` is None for the limit alone.
+    """
+    largest = dict(zip(keywords, np.ceil(sizes.max(0, initial=1)), strict=False))
+    has_values = not set(bound.keywords) - {*keywords, "constant"}
+    powers, log_powers = np.full((2, len(keywords)), np.nan)
+    for at, name in enumerate(keywords):
+        try:
+            rate = bound.rate(name, **{key: size for key, size in largest.items() if key != name})
+            powers[at], log_powers[at] = rate.power, rate.log_power
+        except InputError as error:
+            # A size that cannot grow alone, as a rank cannot pass the dimension, has no limit.
+            if name not in bound.accepted or len(keywords) == 1:
+                raise
+            if not has_values:
+                raise InputError(f"{error}; give the bound's other keywords, to compare its values") from None
+    if fitted is None or np.isinf(powers).any():
+        return -powers[:, None]
+    sizes = sizes.copy()
+    own = sizes[:, : len(keywords)]
+    if not has_values:
+        # The bound has no values, so its logarithms are taken of the size alone.
+        heights = np.log(own) @ powers + np.log(np.log1p(own)) @ log_powers
+    else:
+        whole = [name in KEYWORDS and KEYWORDS[name].domain.whole for name in keywords]
+        own[:, whole] = np.ceil(own[:, whole])
+        values: dict[str, Any] = dict(zip(keywords, own.T, strict=True))
+        values |= {"constant": 1.0} if "constant" in bound.keywords else {}  # it cancels in a slope
+        heights = np.log(10) * np.broadcast_to(bound(**values).log10, len(sizes))
+    usable = np.isfinite(heights)
+    found = fitted.exponents_for(sizes[usable], heights[usable])
+    return np.column_stack([np.where(np.isnan(powers), found[:, -1], -powers), found])
 
 
-def compare(
-    interval: tuple[float, float], reliable: bool, exponents: tuple[float, ...], side: str
-) -> Comparison:
+def compare(interval: tuple[float, float], reliable: bool, exponents: np.ndarray, side: str) -> Comparison:
     """The verdict for a theory whose exponent lies anywhere among ``exponents``."""
     if side not in _SIDES:
         raise InputError(unknown("side", side, _SIDES))
-    if not np.isfinite(exponents[0]):
+    if reliable and not np.isfinite(exponents[0]):
         raise InputError(f"the theory's exponent must be a finite number, not {exponents[0]}")
-    (low, high), theory = interval, exponents[0]
-    least, most = np.nanmin(exponents), np.nanmax(exponents)
+    (low, high), theory = interval, float(exponents[0]) + 0.0
+    least, most = exponents.min(), exponents.max()
     stated = f"the theory's exponent {theory:.4g}"
     if most - least > 0.01:
-        stated += f" ({exponents[1]:.3g} over these sizes)"
+        stated += f" ({exponents[-1]:.3g} over these sizes)"
     if not reliable:
         return Comparison("cannot tell", theory, False, "the fit is unreliable")
     if low <= most and least <= high:
-        if high - low > _WIDEST_USEFUL * abs(low + high):
+        if high - low > max(_WIDEST_USEFUL * abs(low + high), _ALWAYS_USEFUL):
             return Comparison("cannot tell", theory, False, f"the interval holds {stated}, but much else too")
         return Comparison("consistent", theory, False, f"the interval holds {stated}")
 

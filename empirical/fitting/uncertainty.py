@@ -47,11 +47,12 @@ class Uncertainty:
         """The standard errors of the first source, which is ordinary least squares where that exists."""
         return self.sources[0].standard_errors(gradients) if self.sources else np.full(len(gradients), np.inf)
 
-    def half_widths(self, gradients: np.ndarray) -> np.ndarray:
+    def half_widths(self, gradients: np.ndarray, tests: int = 1) -> np.ndarray:
+        """Of 95% intervals, widened so that ``tests`` of them hold together (Bonferroni)."""
         if not self.sources:
             return np.full(len(gradients), np.inf)
         widths = np.array(
-            [stdtrit(one.degrees, 0.975) * one.standard_errors(gradients) for one in self.sources]
+            [stdtrit(one.degrees, 1 - 0.025 / tests) * one.standard_errors(gradients) for one in self.sources]
         )
         widths[0] *= self.widening
         return widths.max(0) + _ROUNDING
@@ -93,13 +94,8 @@ def measure_uncertainty(curve: Curve, solution: Solution, seeds: np.ndarray | No
     # Fits are called reliable when their scatter is small, which favours those whose scatter is small
     # by luck. Widening as that limit comes near keeps the coverage of the fits that pass.
     errors = Uncertainty(tuple(sources)).standard_errors(np.eye(count)[: curve.decay_count])
-    nearness = np.max(errors / exponent_scale(curve, solution.parameters)) / LARGEST_RELATIVE_ERROR
+    nearness = np.max(errors / curve.exponent_scale(solution.parameters)) / LARGEST_RELATIVE_ERROR
     return Uncertainty(tuple(sources), 1 + _MOST_WIDENING * min(float(nearness), 1.0), noise)
-
-
-def exponent_scale(curve: Curve, parameters: np.ndarray) -> np.ndarray:
-    """What an error in each decay is compared with: the decay itself, or for the pod form 2α."""
-    return np.maximum(np.abs(parameters[: curve.decay_count]) + curve.pod, 1e-300)
 
 
 def _block_scores(basis: np.ndarray, residuals: np.ndarray, *, correction: float) -> np.ndarray:

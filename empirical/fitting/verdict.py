@@ -8,8 +8,9 @@ import numpy as np
 from empirical.fitting.bent_forms import BrokenCurve
 from empirical.fitting.data.sample import Sample, Solution
 from empirical.fitting.forms import Curve
+from empirical.fitting.product_form import ProductCurve
 from empirical.fitting.shape_tests import Problem, p_value, wrong_shape
-from empirical.fitting.uncertainty import LARGEST_RELATIVE_ERROR, Uncertainty, exponent_scale
+from empirical.fitting.uncertainty import LARGEST_RELATIVE_ERROR, Uncertainty
 
 _SWAMPED = "floor swamps the signal"
 _BREAK_MARGIN = 1.5
@@ -25,15 +26,16 @@ def too_few_sizes(curve: Curve, sample: Sample, names: Sequence[str]) -> Problem
     needed = curve.free_count + (1 if sample.reached.sum() >= 2 * len(measured) else 2)
     if len(measured) < needed:
         return "too few sizes", f"{len(measured)} measured, where {curve.free_count} parameters need {needed}"
+    least = 2 if isinstance(curve, ProductCurve) else 3
     for name, column in zip(names, measured.T, strict=True):
-        if (count := len(np.unique(column))) < 3:
-            return "too few sizes", f"{name!r} takes only {count} value(s), where its term needs 3"
+        if (count := len(np.unique(column))) < least:
+            return "too few sizes", f"{name!r} takes only {count} value(s), where its exponent needs {least}"
     return None
 
 
 @dataclass(frozen=True)
 class Checks:
-    """Everything that the checks look at."""
+    """The checks of one fit. ``problems`` runs them all."""
 
     curve: Curve
     solution: Solution
@@ -83,7 +85,7 @@ class Checks:
         count = curve.decay_count
         gradients = np.eye(len(parameters))[:count]
         errors = self.uncertainty.standard_errors(gradients)
-        relative = errors / exponent_scale(curve, parameters)
+        relative = errors / curve.exponent_scale(parameters)
         decays = parameters[:count]
         if curve.pod and decays[0] <= curve.decay_range[0]:
             return "no decay", "the error falls more slowly than any α above 1/2 allows"
@@ -91,7 +93,7 @@ class Checks:
             name = self.names[int(decays.argmin())]
             trend = "fall" if curve.mirror is None else "rise to a ceiling"
             return "no decay", f"the curve does not {trend} with {name!r}"
-        spans_zero = self.uncertainty.half_widths(gradients) >= exponent_scale(curve, parameters)
+        spans_zero = self.uncertainty.half_widths(gradients) >= curve.exponent_scale(parameters)
         if relative.max() <= LARGEST_RELATIVE_ERROR and not spans_zero.any():
             return None
         if not self._has_trend():

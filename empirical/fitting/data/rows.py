@@ -6,24 +6,22 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
 
 from bounds.core.errors import InputError
-from empirical.fitting.data.columns import labels, numbers, row_name, truths
+from empirical.fitting.data.columns import labels, truths
 from empirical.fitting.data.value_range import rises
-from empirical.store.readers.names import simplified
-from empirical.store.readers.trackers import metric_column
+from empirical.store.readers.names import row_name, simplified
+from empirical.store.readers.numbers import numbers_in, sizes_in
+from empirical.store.readers.trackers import is_step
 
-_STATUS_COLUMN = re.compile(r"(trial|run|job|info\.)?(status|state)")
+_STATUS_COLUMN = re.compile(r"(trial|run|job|log|info\.)?(status|state)")
 # Our own words, and those of the usual tuners, trackers and job schedulers.
 _UNFINISHED = re.compile(
     "diverged|fail(ed|ure)?|nodefail|crashed|killed|error(ed)?|outofmemory|oom|pruned|aborted|abandoned"
-    "|(user|sys)?cancell?ed(by[0-9]+)?|interrupted|preempted|incomplete|unfinished|invalid|suspended"
+    "|(user|sys)?cancell?ed(by[0-9]+)?|interrupted|preempted|incomplete|unfinished|endedearly|invalid|suspended"
     "|running|inprogress|notstarted|paused|waiting|pending|queued|scheduled|(?P<out_of_time>timed?out)"
 )
 _FINISHED = re.compile("ok|done|complete(d)?|finished|succe(ss|ssful|eded)|terminated|converged")
-_MOST_ROWS_SEARCHED = 20_000
-_MOST_COLUMNS_SEARCHED = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,12 @@ class Roles:
     y: Hashable
     seed: Hashable | None
     reached: Hashable | None
+    from_zero: tuple[Hashable, ...] = ()
+    """The columns of steps or epochs that start at 0, and so are fitted as one more."""
+
+    @property
+    def size_names(self) -> list[str]:
+        return [f"{name} + 1" if name in self.from_zero else str(name) for name in self.x]
 
 
 @dataclass(frozen=True)
@@ -66,11 +70,11 @@ def usable_rows(table: pd.DataFrame, roles: Roles, *, positive: bool, target_ran
             # With a column of lower limits, a run that ran out of time is one of them.
             if found and not (found["out_of_time"] and roles.reached is not None):
                 leave_out(codes == code, f"the status is {word}")
-    _require_one_metric(table, roles.y)
-    x = np.column_stack([numbers(table, name) for name in roles.x])
-    y = numbers(table, roles.y)
+    x = np.column_stack([sizes_in(table, name) + (name in roles.from_zero) for name in roles.x])
+    y = numbers_in(table, roles.y)
     for name, column in zip(roles.x, x.T, strict=True):
         leave_out(~np.isfinite(column), f"{name!r} is blank, NaN or infinite")
+        leave_out((column == 0) & is_step(name), f"{name!r} is 0, which no power law reaches")
     leave_out(~np.isfinite(y), f"{roles.y!r} is blank, NaN or infinite, as after a run that diverged")
     if target_rank is not None:
         leave_out(x[:, 0] >= target_rank, f"the size is {target_rank} or more, where no tail is left")
@@ -117,15 +121,6 @@ def doubtful_statuses(table: pd.DataFrame, rows: Rows) -> list[str]:
     return remarks
 
 
-def _require_one_metric(table: pd.DataFrame, y: Hashable) -> None:
-    column = metric_column(table) if simplified(y) == "value" else None
-    if column is not None and len(names := labels(table[column]).dropna().unique()) > 1:
-        raise InputError(
-            f"{y!r} holds several metrics, such as {names[0]!r} and {names[1]!r}: "
-            f"choose one with --where {column}=NAME"
-        )
-
-
 def copied_rows(table: pd.DataFrame, rows: Rows) -> np.ndarray:
     """Which of the usable rows repeat an earlier one in every column."""
     copies = np.zeros(len(rows.y), dtype=bool)
@@ -143,59 +138,3 @@ def _require_positive(
     if (bad := keep & (values <= 0)).any():
         first = int(bad.argmax())
         raise InputError(f"{name!r} is {values[first]:g} in {row_name(table.index[first])}: {why}")
-
-
-def hidden_setting(
-    table: pd.DataFrame, roles: Roles, rows: Rows, cell: np.ndarray, values: np.ndarray
-) -> str | None:
-    """Why rows of equal size are not repeats, if another column explains how they differ."""
-    if len(cell) < 2 * (cell.max() + 1):
-        return None
-    # Seeds that recur, once at each size, account for every row. A seed per run accounts for nothing.
-    if rows.seeds is not None and 2 * rows.seeds.max() < len(cell):
-        pairs = np.unique(rows.seeds * (cell.max() + 1) + cell)
-        if len(pairs) == len(cell):
-            return None
-    chosen = np.arange(len(cell))
-    if len(chosen) > _MOST_ROWS_SEARCHED:
-        chosen = np.random.default_rng(0).choice(chosen, _MOST_ROWS_SEARCHED, replace=False)
-    cell = np.unique(cell[chosen], return_inverse=True)[1]
-    scatter = _minus_group_means(values[chosen], cell)
-    if not scatter @ scatter > 1e-20 * len(scatter):
-        return None
-    others = [name for name in table if name not in (*roles.x, roles.y, roles.seed, roles.reached)]
-    shares = {}
-    for name in others[:_MOST_COLUMNS_SEARCHED]:
-        column = table[name].iloc[rows.positions[chosen]]
-        if isinstance(column, pd.Series):
-            levels = pd.factorize(labels(column), use_na_sentinel=False)[0]
-            shares[name] = _explained_share(scatter, cell, levels)
-    found = sorted((name for name in shares if shares[name] > 0), key=shares.__getitem__, reverse=True)[:3]
-    if not found:
-        return None
-    named = ", ".join(f"{name!r} ({shares[name]:.0%})" for name in found)
-    return (
-        f"rows of equal size are not repeats: their scatter is explained by {named}; "
-        "fix that column with --where, split on it with --by, or name it as a second --x or the seed column"
-    )
-
-
-def _explained_share(scatter: np.ndarray, cell: np.ndarray, levels: np.ndarray) -> float:
-    """The share of the scatter within sizes that a column explains, or zero if chance could."""
-    groups = np.unique(cell * len(cell) + levels, return_inverse=True)[1]
-    if len(cell) < 2 * (groups.max() + 1):
-        # Too few rows share both size and level, so only an effect that all sizes share can be seen.
-        groups, added = levels, int(levels.max())
-    else:
-        added = int(groups.max() - cell.max())
-    degrees = len(cell) - int(cell.max()) - 1 - added
-    if added < 1 or degrees < added:
-        return 0.0
-    left = _minus_group_means(scatter, groups)
-    share = float(1 - (left @ left) / (scatter @ scatter))
-    beyond_chance = fdtrc(added, degrees, share / added / max((1 - share) / degrees, 1e-300)) < 1e-4
-    return share if beyond_chance and share > 0.2 else 0.0
-
-
-def _minus_group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return values - (np.bincount(groups, values) / np.bincount(groups))[groups]

@@ -84,6 +84,8 @@ def pool_sizes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             bins = MAX_DISTINCT_SIZES if x.shape[1] == 1 else _BINS_WITH_SEVERAL_COLUMNS
             logs = np.log(values / values[0])
             places, binned = (logs * ((bins - 0.5) / logs[-1])).astype(np.int64)[places], True
+        if code.max(initial=0) >= 2**50:  # many columns would overflow
+            code = np.unique(code, return_inverse=True)[1]
         code = code * MAX_DISTINCT_SIZES + places
     _, first, cell = np.unique(code, return_index=True, return_inverse=True)
     if not binned:

@@ -1,17 +1,26 @@
 """From whatever the user passed to the rows of each group, and the part that each column plays."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from bounds.core.errors import InputError
-from empirical.fitting.data.columns import Where, as_table, matching_rows, split_groups
+from empirical.fitting.data.columns import as_table, holds_truths, split_groups, truths
+from empirical.fitting.data.mixed import require_one_curve
 from empirical.fitting.data.rows import Roles, Rows, doubtful_statuses, usable_rows
-from empirical.store.readers import NOTES
+from empirical.fitting.groups import ByGroup
+from empirical.store.readers import FROM_ZERO, NOTES
+from empirical.store.readers.conditions import Where, matching_rows
 from empirical.store.readers.names import find_column, require_column
+from empirical.store.readers.numbers import numbers_in
+from empirical.store.readers.trackers import counts_from_zero, is_step
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -25,21 +34,35 @@ class Selection:
     left_out: dict[str, int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, table: Any, x: Any, y: Any, seed_column: Any = None, reached: Any = None) -> "Selection":
+    def of(
+        cls,
+        table: Any,
+        x: Any,
+        y: Any,
+        seed_column: Any = None,
+        reached: Any = None,
+        where: Where | None = None,
+        by: str | Sequence[str] | None = None,
+    ) -> Selection:
         """The other arguments name columns of ``table``, or are arrays if there is none."""
         if table is None:
-            table, roles = _from_arrays(x, y, seed_column, reached)
+            return cls(*_from_arrays(x, y, seed_column, reached), [])
+        sizes, folds = as_list(x), as_list(y)
+        if not all(isinstance(name, str | int | None) for name in (*sizes, *folds, seed_column, reached)):
+            raise InputError("with a table, x, y, seed_column and reached are names of its columns")
+        table = as_table(table, read_along(sizes, by), str(folds[0]) if len(folds) == 1 else None, where)
+        attrs = table.attrs
+        if len(folds) == 1:
+            y = folds[0]
         else:
-            names = list(x) if isinstance(x, list | tuple) else [x]
-            if not all(isinstance(name, str | int | None) for name in (*names, y, seed_column, reached)):
-                raise InputError("with a table, x, y, seed_column and reached are names of its columns")
-            table = as_table(table, str(names[0]) if names else "", str(y))
-            roles = _find_roles(table, names, y, seed_column, reached)
-        return cls(table, roles, list(table.attrs.get(NOTES, [])))
+            table, y = _stacked(table, folds)
+        roles = _find_roles(table, sizes, y, seed_column, reached)
+        notes = [f"{name!r} counts from 0, so every size here is {name} + 1" for name in roles.from_zero]
+        return cls(table, roles, [*attrs.get(NOTES, []), *notes])
 
     def each_group(
-        self, where: Where | None, by: str | Sequence[str] | None, answer: Callable[["Selection"], Any]
-    ) -> Any:
+        self, where: Where | None, by: str | Sequence[str] | None, answer: Callable[[Selection], Answer]
+    ) -> Answer | ByGroup[Answer]:
         """The answer for the rows that meet ``where``. With ``by``, one for each group."""
         chosen = self
         if where and not (keep := matching_rows(self.table, where)).all():
@@ -47,15 +70,21 @@ class Selection:
             chosen = replace(self, table=self.table[keep], left_out=left_out)
         if not by:
             return answer(chosen)
-        answers = ByGroup()
+        answers = ByGroup[Answer]()
         for group, part in split_groups(chosen.table, by):
             key = tuple(group.values())
             answers[key if len(key) > 1 else key[0]] = answer(replace(chosen, table=part, group=group))
         return answers
 
+    def has_limits(self) -> bool:
+        """Whether any run missed its target."""
+        name = self.roles.reached
+        return name is not None and not truths(self.table.dropna(subset=[name, self.roles.y]), name).all()
+
     def usable(self, *, positive: bool, target_rank: int | None = None) -> tuple[Rows, list[str]]:
         """The rows that were measured, and the remarks with a count of those that were not."""
         rows = usable_rows(self.table, self.roles, positive=positive, target_rank=target_rank)
+        require_one_curve(self.table, self.roles, rows)
         notes = self.notes + [
             f"left out {count} row(s) because {why}" for why, count in rows.left_out.items()
         ]
@@ -64,24 +93,42 @@ class Selection:
         return rows, notes + doubtful_statuses(self.table, rows)
 
 
-class ByGroup(dict[Any, Any]):
-    """One Fit or Forecast for each group, under the group's value, or its tuple of values."""
+def as_list(names: Any) -> list[Any]:
+    return list(names) if isinstance(names, list | tuple) else [names]
 
-    def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self.values()))
 
-    def _repr_html_(self) -> str:
-        return "".join(answer._repr_html_() for answer in self.values())
+def read_along(x: Sequence[Hashable], by: str | Sequence[str] | None) -> list[str]:
+    """The columns that the reader must keep whole: the sizes, and any step that makes the groups."""
+    return [*map(str, x), *filter(is_step, as_list(by))]
+
+
+def _stacked(table: pd.DataFrame, folds: list[Hashable]) -> tuple[pd.DataFrame, str]:
+    """A table with a column for each fold as one with a row for each, and the name of its values."""
+    columns = [require_column(table, name) for name in folds]
+    if len(set(columns)) < max(len(columns), 2):
+        raise InputError("y must name one column, or a different one for each fold")
+    y = f"{columns[0]} to {columns[-1]}"
+    others = table.drop(columns=columns)
+    parts = [others.assign(**{y: numbers_in(table, name), "fold": fold}) for fold, name in enumerate(columns)]
+    return pd.concat(parts), y
 
 
 def _find_roles(table: pd.DataFrame, x: list[Hashable], y: Hashable, seed: Any, reached: Any) -> Roles:
     if seed is None:
-        seed = find_column(table, "seed")
+        seed = find_column(table, "seed") or find_column(table, "fold")
+    sizes = tuple(require_column(table, name) for name in x)
+    y = require_column(table, y)
+    if reached is None and (named := find_column(table, "reached")) not in (None, y):
+        reached = named if holds_truths(table[named]) else None
+    known = table.attrs.get(FROM_ZERO, ())
     roles = Roles(
-        x=tuple(require_column(table, name) for name in x),
-        y=require_column(table, y),
+        x=sizes,
+        y=y,
         seed=None if seed is None or seed is False else require_column(table, seed),
-        reached=None if reached is None else require_column(table, reached),
+        reached=None if reached is None or reached is False else require_column(table, reached),
+        from_zero=tuple(
+            one for one in sizes if one in known or (is_step(one) and counts_from_zero(table[one]))
+        ),
     )
     if len({*roles.x, roles.y}) <= len(roles.x):
         raise InputError("x and y must name different columns, each once")
@@ -89,13 +136,19 @@ def _find_roles(table: pd.DataFrame, x: list[Hashable], y: Hashable, seed: Any, 
 
 
 def _from_arrays(x: Any, y: Any, seeds: Any, reached: Any) -> tuple[pd.DataFrame, Roles]:
-    """Several columns of sizes come as a list of arrays, or as an array with a row per run."""
+    """Several columns of sizes come as a list of arrays, or as an array with a row per run.
+
+    ``y`` may have a column for each fold, as scikit-learn's ``learning_curve`` returns it.
+    """
     if isinstance(x, str) or isinstance(y, str):
         raise InputError("x and y name columns, but no table was given")
     try:
         sizes, errors = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
     except (TypeError, ValueError):
         raise InputError("without a table, x and y must be arrays of numbers") from None
+    if errors.ndim == 2 and sizes.shape == errors.shape[:1] and seeds is None:
+        sizes, seeds = np.repeat(sizes, errors.shape[1]), np.indices(errors.shape)[1].ravel()
+        errors, reached = errors.ravel(), None if reached is None else np.ravel(reached)
     if sizes.ndim == 2 and len(sizes) == errors.size:
         sizes = sizes.T
     sizes = np.atleast_2d(sizes)

@@ -9,30 +9,28 @@ import numpy as np
 from bounds.core.errors import InputError
 
 _SLOWED = 0.8
-_PROPORTIONS = {
-    "acc",
-    "accuracy",
-    "f1",
-    "auc",
-    "auroc",
-    "auprc",
-    "precision",
-    "recall",
-    "iou",
-    "miou",
-    "bleu",
-}
+_PROPORTION = re.compile(r"acc(uracy)?|f1|auc|auroc|auprc|precision|recall|m?iou|bleu")
+_QUALIFIER = re.compile(
+    r"val(id|idation)?|test|train|eval|dev|top|at|k|mean|avg|best|macro|micro|norm|none|score|epoch"
+)
 
 
-def words_in(column: object) -> set[str]:
-    """The words of a name such as ``val/top1Accuracy``, with and without their digits."""
+def words_in(column: object) -> list[str]:
+    """The words of a name such as ``val/top1Accuracy``, without their digits."""
     name = re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", " ", str(column)).lower()
-    return {*re.findall("[a-z]+", name), *re.findall("[a-z0-9]+", name)}
+    return re.findall("f1|[a-z]+", name)
 
 
 def perfect_score(column: object, y: np.ndarray) -> float:
-    """1 for a column named as a proportion, 100 if it is in percent, and otherwise infinity."""
-    if not (words_in(column) & _PROPORTIONS and len(y) and y.min() >= 0):
+    """1 for a column that is a proportion, 100 if it is in percent, and otherwise infinity.
+
+    The last word decides: ``val_precision`` is a proportion, and ``mixed_precision_time`` is not.
+    """
+    words = [word for word in words_in(column) if not _QUALIFIER.fullmatch(word)]
+    is_proportion = (
+        words and _PROPORTION.fullmatch(words[-1]) and not {"to", "per", "of", "grad"} & set(words)
+    )
+    if not (is_proportion and len(y) and y.min() >= 0):
         return math.inf
     return next((limit for limit in (1.0, 100.0) if y.max() <= limit), math.inf)
 
@@ -42,31 +40,25 @@ def rises(x: np.ndarray, y: np.ndarray) -> bool:
     return len(y) > 1 and float((np.log(x) - np.log(x).mean()) @ (y - y.mean())) > 0
 
 
-def known_range(
-    column: object, x: np.ndarray, y: np.ndarray, floor: float | None
-) -> tuple[float, float, list[str]]:
-    """The least and the most that y can be, given the user's ``floor``, and a remark if it is a guess."""
-    low, high = 0.0 if y.min() >= 0 else -math.inf, 0.0 if y.max() < 0 else perfect_score(column, y)
-    rising = rises(x, y)
-    if floor is not None:
-        if (floor <= np.median(y)) == rising:
-            side = "rises, so its limit must lie above" if rising else "falls, so its floor must lie below"
-            raise InputError(f"{column!r} {side} most of the values, but is given as {floor:g}")
-        return (low, float(floor), []) if rising else (float(floor), high, [])
-    if rising and high > 1 and 0 < y.min() <= y.max() <= 1 and _slows(np.log(x), np.log(y)):
-        return (
-            low,
-            1.0,
-            [f"{column!r} is taken for a proportion, at most 1; give any other limit as the floor"],
-        )
-    return low, high, []
-
-
-def _slows(logs: np.ndarray, heights: np.ndarray) -> bool:
-    """Whether the slope at the largest size is well below the mean slope, as no plain power's is."""
-    along = (logs - logs.min()) / np.ptp(logs)
-    bend, slope, _ = np.linalg.lstsq(np.vander(along, 3), heights)[0]
+def levels_off(x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the slope in the log-log plane is well below its mean at the largest size, unlike a power's."""
+    if y.min() <= 0:
+        return y.min() == 0 and len(np.unique(x[y > 0])) > 2 and levels_off(x[y > 0], y[y > 0])
+    along = np.log(x / x.min()) / np.log(x.max() / x.min())
+    bend, slope, _ = np.linalg.lstsq(np.vander(along, 3), np.log(y))[0]
     return bool(2 * bend + slope < _SLOWED * (bend + slope))
+
+
+def known_range(column: object, x: np.ndarray, y: np.ndarray, floor: float | None) -> tuple[float, float]:
+    """The least and the most that y can be, given the user's ``floor``."""
+    low, high = 0.0 if y.min() >= 0 else -math.inf, 0.0 if y.max() < 0 else perfect_score(column, y)
+    if floor is None:
+        return low, high
+    rising = rises(x, y)
+    if (floor <= np.median(y)) == rising:
+        side = "rises, so its limit must lie above" if rising else "falls, so its floor must lie below"
+        raise InputError(f"{column!r} {side} most of the values, but is given as {floor:g}")
+    return (low, float(floor)) if rising else (float(floor), high)
 
 
 @dataclass(frozen=True)

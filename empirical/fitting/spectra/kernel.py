@@ -1,18 +1,25 @@
 """The POD spectrum of a user's own attention kernel, estimated from a sample of tokens."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from warnings import warn
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from bounds.core.errors import InputError
 from empirical.fitting.describe import with_interval
 from empirical.fitting.fit_table import fit
+from empirical.inputs.numbers import NOT_NEGATIVE, whole_numbers
 from empirical.store.plain import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 __all__ = ["KernelSpectrum", "kernel_spectrum"]
 
@@ -21,6 +28,7 @@ _LEAST_SAMPLE = 4
 _NUMBERS_AT_ONCE = 2**22
 _LEAST_TAIL_KEPT = 0.9
 _LEAST_MODES = 6
+_RANKS = whole_numbers(0, 10**12)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,10 +65,9 @@ class KernelSpectrum:
         Returns:
             The sum of the squares of the other singular values.
         """
-        if not (m_h >= 0 and float(m_h).is_integer()):
-            raise InputError(f"m_h must be a whole number, at least 0, not {m_h}")
+        _RANKS.check(m_h=m_h)
         self._warn_past_resolved(m_h)
-        return float(np.sum(self.singular_values[int(m_h) :] ** 2))
+        return float(np.sum(self.singular_values[m_h:] ** 2))
 
     def rank_for(self, tolerance: float, *, relative: bool = False) -> int:
         """Find the least rank whose truncation error meets a tolerance.
@@ -72,8 +79,7 @@ class KernelSpectrum:
         Returns:
             The rank. One past ``resolved`` is too low, and warns.
         """
-        if not tolerance >= 0:
-            raise InputError(f"the tolerance must be at least 0, not {tolerance}")
+        NOT_NEGATIVE.check(tolerance=tolerance)
         tails = _tails(self.singular_values)
         rank = int(np.argmax(tails <= tolerance * (tails[0] if relative else 1)))
         self._warn_past_resolved(rank)
@@ -89,6 +95,26 @@ class KernelSpectrum:
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON values."""
         return plain(vars(self))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the singular values that are resolved and not zero, against their rank.
+
+        Args:
+            ax: Where to draw. The default is a new figure.
+
+        Returns:
+            The axes.
+        """
+        from empirical.figures import series
+
+        values = np.trim_zeros(self.singular_values[: max(self.resolved, 1)])
+        points = pd.DataFrame({"size": np.arange(1, len(values) + 1), "value": values, "reached": True})
+        if points.empty:
+            raise InputError("the kernel is zero, so there is nothing to draw")
+        ax = series.new_axes() if ax is None else ax
+        series.draw_points(ax, points, label="measured", colour=series.series_colour(0))
+        series.finish(ax, [points], xlabel="mode", ylabel="singular value")
+        return ax
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{value:.4g}" for value in self.singular_values[:6])

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bounds import InputError
 from empirical.fitting.spectra.kernel import MAX_PAIRS, KernelSpectrum, kernel_spectrum
+from empirical.inputs.numbers import COUNT
 
 __all__ = ["rearranged_spectra"]
 
@@ -53,8 +53,7 @@ def rearranged_spectra(
     weights = np.asarray((0, 1) if mixing is None else mixing)
     if weights.shape != (2,) or weights.dtype.kind not in "iuf" or not np.isfinite(weights).all():
         raise InputError("mixing must be two finite weights (a, b), for the key a·u + b·v")
-    if not isinstance(points, Integral) or points < 1:
-        raise InputError(f"points must be a whole number of at least 1, not {points!r}")
+    COUNT.check(points=points)
     size = -(-int(points) // len(places)) * len(places)
     if size > _MAX_POINTS:
         raise InputError(f"the grid would have {size:,} points, and the limit is {_MAX_POINTS:,}")

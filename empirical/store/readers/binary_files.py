@@ -1,11 +1,15 @@
-"""Files that are not text: gzip, workbooks and Parquet."""
+"""Files that are not text: gzip, workbooks, Parquet and TensorBoard's event files."""
 
 import gzip
 import io
 import math
+import os
 import zipfile
 import zlib
+from collections.abc import Iterator
 from decimal import Decimal
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -33,8 +37,8 @@ def decompress(content: bytes, source: str) -> bytes:
     return b"".join(chunks)
 
 
-def read_parquet(content: bytes, source: str) -> pd.DataFrame:
-    """The table, with a named index as columns."""
+def read_parquet(content: bytes, source: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table, with a named index as columns, and which cells are not null."""
     from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
 
     try:
@@ -42,16 +46,41 @@ def read_parquet(content: bytes, source: str) -> pd.DataFrame:
         text.check_shape(layout.num_rows, layout.num_columns, source)
         groups = map(layout.row_group, range(layout.num_row_groups))
         _check_grown_size(sum(group.total_byte_size for group in groups), source)
-        table = pd.read_parquet(io.BytesIO(content))
+        stored = parquet.read_table(io.BytesIO(content))
+        table = stored.to_pandas()
     except (ArrowException, OSError):
         raise InputError(f"{source} is a Parquet file that is damaged or cut short") from None
     named = [name for name in table.index.names if name is not None and name not in table]
     table = (table.reset_index(level=named) if named else table).reset_index(drop=True)
-    return table.astype(dict.fromkeys(table.select_dtypes("category"), object))
+    # pandas reads both a null and a NaN as NaN.
+    written = pd.DataFrame({name: stored[name].is_valid().to_numpy() for name in stored.column_names})
+    return table.astype(dict.fromkeys(table.select_dtypes("category"), object)), written
 
 
-def sheet_as_text(content: bytes, source: str) -> str:
-    """A workbook's only sheet, separated by tabs, so that its header is found as a text file's is."""
+def event_rows(path: Path) -> Iterator[dict[str, Any]]:
+    """The scalars of an event file, with a row for the tags that were logged together at one step."""
+    try:
+        from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+        from tensorboard.util.tensor_util import make_ndarray
+    except ImportError:
+        raise InputError(f"{path} is an event file: pip install 'transformer-bounds[tensorboard]'") from None
+
+    row: dict[str, Any] = {}
+    for event in EventFileLoader(os.path.abspath(path)).Load():
+        for value in event.summary.value:
+            number = make_ndarray(value.tensor) if value.HasField("tensor") else None
+            if number is None or number.ndim or number.dtype.kind not in "iuf" or value.tag == "step":
+                continue
+            if row and (row["step"] != event.step or value.tag in row):
+                yield row
+                row = {}
+            row |= {"step": event.step, value.tag: "NaN" if math.isnan(number) else float(number)}
+    if row:
+        yield row
+
+
+def sheets_as_text(content: bytes, source: str) -> dict[str, str]:
+    """Each sheet that is not empty, separated by tabs, so that its header is found as a text file's is."""
     from python_calamine import CalamineError
 
     try:
@@ -70,19 +99,16 @@ def sheet_as_text(content: bytes, source: str) -> str:
         raise InputError(
             f"{source} is a damaged or oversized workbook, or an archive of another kind: {printable(error)}"
         ) from None
-    filled = [name for name, sheet in sheets.items() if not sheet.empty]
-    if not filled:
-        raise InputError(f"{source} is empty")
-    if len(filled) > 1:
-        raise InputError(
-            f"{source} has {len(filled)} sheets ({printable(', '.join(map(repr, filled[:8])))}): save the one"
-            " to read as a file of its own, or load it with pandas.read_excel(path, sheet_name=...)"
+    texts = {
+        name: sheet.map(_without_decimal_mark).to_csv(
+            sep="\t", header=False, index=False, lineterminator="\n"
         )
-    return (
-        sheets[filled[0]]
-        .map(_without_decimal_mark)
-        .to_csv(sep="\t", header=False, index=False, lineterminator="\n")
-    )
+        for name, sheet in sheets.items()
+        if not sheet.empty
+    }
+    if not texts:
+        raise text.EmptyFileError(f"{source} is empty")
+    return texts
 
 
 def _without_decimal_mark(cell: object) -> object:

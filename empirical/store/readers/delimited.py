@@ -4,13 +4,15 @@ import csv
 import io
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
 import pandas as pd
 
 from bounds.core.errors import InputError
-from empirical.store.readers.numbers import convert_numbers, is_missing, is_number
+from empirical.store.readers.names import find_column
+from empirical.store.readers.numbers import convert_numbers, is_missing, is_number, says_not_logged
 from empirical.store.readers.text import check_shape
 from empirical.store.readers.trackers import is_wide_export, lengthen
 
@@ -22,6 +24,11 @@ _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|mean|average|avg|median", re.IG
 _TRUTHS = ["True", "TRUE", "true", "False", "FALSE", "false"]
 _LEAD_IN = re.compile(r"^(#|[A-Za-z]+:(?= ))")  # as in "# x y" or "Data:  x  y"
 _NOT_DATA = re.compile(r"^(?:# .*|```.*|[ \t]+)$", re.MULTILINE)
+_NAME_AND_NUMBER = re.compile(r"[A-Za-z]['\"]? ?[:= ] *[-+]?\.?[0-9]")  # as in "step 100: loss=2.1"
+FREE_TEXT_ADVICE = (
+    "A free-text log must become a table first: save it as CSV, or pass fit the result of "
+    r"pandas.Series(lines).str.extract(r'step (?P<step>\d+).*loss (?P<loss>[\d.]+)').dropna()"
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,27 @@ def read_delimited(
     text: str, source: str, *, decimal: str | None, metric: str | None, separators: str = _SEPARATORS
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """The table in ``text``, which cells were written, and notes. A wide export comes back long."""
+    lines = text[: 2**16].split("\n")[:_HEAD_LINES]
+    names_metric = metric is not None and _recurs(metric, lines)
+    if not names_metric and sum(len(_NAME_AND_NUMBER.findall(line)) > 1 for line in lines) < 2:
+        return _read_table(text, source, decimal, metric, separators)
+    # A table's labels can look like that too, but it also has columns of numbers.
+    with suppress(InputError):
+        table, written, notes = _read_table(text, source, decimal, metric, separators)
+        numeric = [name for name in table.select_dtypes("number") if not is_number(name.split(" (")[0])]
+        if numeric and (not names_metric or find_column(table, metric) in numeric):
+            return table, written, notes
+    raise InputError(f"{source} is not a table with a header. {FREE_TEXT_ADVICE}")
+
+
+def _recurs(metric: str, lines: list[str]) -> bool:
+    """Whether the metric's name stands before a number in several lines."""
+    return len(re.findall(re.escape(metric) + r"['\":= ]+[-+.0-9]", "\n".join(lines), re.IGNORECASE)) > 2
+
+
+def _read_table(
+    text: str, source: str, decimal: str | None, metric: str | None, separators: str
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     layout = _find_layout(text, source, separators)
     names = _distinct(layout.names)
     check_shape(0, len(names), source)
@@ -56,7 +84,7 @@ def read_delimited(
     if is_wide_export(names):
         table = lengthen(table, metric)
     converted = convert_numbers(table, decimal=decimal, semicolons=layout.separator == ";")
-    return converted, table.notna(), notes + more
+    return converted, table.notna() & ~says_not_logged(table), notes + more
 
 
 def _find_layout(text: str, source: str, separators: str) -> _Layout:
@@ -65,7 +93,8 @@ def _find_layout(text: str, source: str, separators: str) -> _Layout:
     layouts = [layout for mark in (hint[1] if hint else separators) if (layout := _layout(head, mark))]
     if not layouts:
         raise InputError(
-            f"{source} has no table of two or more columns under a header in its first {_HEAD_LINES} lines"
+            f"{source} has no table of two or more columns under a header in its first {_HEAD_LINES} lines. "
+            + FREE_TEXT_ADVICE
         )
     return max(layouts, key=_evidence)
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable
+from numbers import Integral
 
 from bounds.core.errors import InputError, unknown
 
@@ -10,6 +11,11 @@ from bounds.core.errors import InputError, unknown
 def simplified(name: object) -> str:
     """A name without its letter case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def folded(text: str) -> str:
+    """A label without its letter case, outer spaces and final full stop."""
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".").casefold()
 
 
 def find_column(columns: Iterable[Hashable], name: Hashable) -> Hashable | None:
@@ -36,3 +42,7 @@ def require_column(columns: Iterable[Hashable], name: Hashable) -> Hashable:
 def printable(text: object) -> str:
     """Text with its control characters escaped, so that it cannot drive a terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def row_name(label: Hashable) -> str:
+    return f"data row {int(label) + 1}" if isinstance(label, Integral) else f"row {label!r}"

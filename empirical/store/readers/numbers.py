@@ -2,15 +2,24 @@
 
 import re
 import unicodedata
+from collections.abc import Hashable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bounds.core.errors import InputError
+from empirical.store.readers.names import row_name
+
 AMBIGUOUS = "ambiguous"
 """The key in ``DataFrame.attrs`` of the columns that were left as text, each with its message."""
 
-_MISSING = r"[-+]?nan|n/?a|null|none|missing|-+|\?|#[a-z/0!?]+[a-z!?]|"
+_NOT_LOGGED = r"n/?a|<na>|null|none|missing|-+|\?|#n/?[avd]|"
+_MISSING = rf"[-+]?nan|#[^ ]+[!?]|#[a-z/]+|#+|err:[0-9]+|{_NOT_LOGGED}"
+_SUFFIXED = re.compile(r" *([0-9]+(?:\.[0-9]+)?) ?([kmbt]) *", re.IGNORECASE)
+_SUFFIX_POWERS = {"k": 3, "m": 6, "b": 9, "t": 12}
+_DEVICE_PAIRS = [f"{first},{first + 1}" for first in range(8)]
 _GROUP_MARKS = {".": "[, '’]", ",": "[. '’]"}
 # pandas drops a thousands mark wherever it stands, and so would read 0,25 as 25.
 _GROUPED = {mark: rf"[1-9][0-9]{{0,2}}(?:{groups}[0-9]{{3}})+" for mark, groups in _GROUP_MARKS.items()}
@@ -28,6 +37,59 @@ def is_missing(cell: str) -> bool:
     return re.fullmatch(_MISSING, cell.strip(), re.IGNORECASE) is not None
 
 
+def says_not_logged(table: pd.DataFrame) -> pd.DataFrame:
+    """Which cells hold a word such as NA, which Keras writes between validations. NaN is not one."""
+    found = np.zeros(table.shape, bool)
+    for position in np.flatnonzero([kind.kind == "O" for kind in table.dtypes]):
+        cells = table.iloc[:, position].astype("string[pyarrow]").str.strip()
+        found[:, position] = cells.str.fullmatch(f"(?:{_NOT_LOGGED})", case=False).fillna(False)
+    return pd.DataFrame(found, table.index, table.columns)
+
+
+def expand_suffix(cell: Any) -> Any:
+    """A size such as 190M or 1.3B as the text of a number. Anything else stays as it is."""
+    found = _SUFFIXED.fullmatch(cell) if isinstance(cell, str) else None
+    return f"{found[1]}e{_SUFFIX_POWERS[found[2].lower()]}" if found else cell
+
+
+def expand_suffixes(column: pd.Series) -> pd.Series:
+    """The column with its sizes spelled out, if all of its cells are then numbers."""
+    cells = {cell: expand_suffix(cell) for cell in column.dropna().astype(str).unique()}
+    numeric = all(is_number(cell) or is_missing(cell) for cell in cells.values())
+    return column.astype(str).map(cells) if numeric else column
+
+
+def sizes_in(table: pd.DataFrame, name: Hashable) -> np.ndarray:
+    """As ``numbers_in``, for a column that may also hold sizes such as 190M."""
+    if table[name].dtype.kind == "O":
+        table = table[[name]].copy()
+        table[name] = expand_suffixes(table[name])
+    return numbers_in(table, name)
+
+
+def numbers_in(table: pd.DataFrame, name: Hashable) -> np.ndarray:
+    """A column as floats, with NaN where a value is missing."""
+    column = table[name]
+    if column.dtype.kind == "O":
+        if message := table.attrs.get(AMBIGUOUS, {}).get(name):
+            raise InputError(message)
+        converted = convert_numbers(table[[name]])
+        if message := converted.attrs[AMBIGUOUS].get(name):
+            raise InputError(message)
+        column = converted[name]
+    if column.dtype.kind in "iuf":
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    for label, cell in column.dropna().items():
+        text = str(cell)
+        if not (
+            is_missing(text) or is_number(text) or text.strip().lower().lstrip("+-") in ("inf", "infinity")
+        ):
+            raise InputError(f"column {name!r} must hold numbers, but {row_name(label)} has {text[:40]!r}")
+    if any(map(is_number, map(str, column.dropna()))):
+        raise InputError(f"column {name!r} mixes decimal points with decimal commas")
+    return np.full(len(column), np.nan)
+
+
 def convert_numbers(
     table: pd.DataFrame, *, decimal: str | None = None, semicolons: bool = False
 ) -> pd.DataFrame:
@@ -38,12 +100,12 @@ def convert_numbers(
     """
     texts = {name: _cells(table[name]) for name in table if _may_hold_numbers(table[name])}
     readings = {name: _readings(cells, decimal or ".,") for name, cells in texts.items()}
-    settled = {mark for found in readings.values() if len(found) == 1 for mark in found}
+    settled = {mark for name, found in readings.items() for mark in found if _settles(texts[name], found)}
     result, ambiguous = table.copy(deep=False), dict(table.attrs.get(AMBIGUOUS, {}))
     for name, found in readings.items():
         mark, cells = next(iter(found), None), texts[name]
         if len(found) == 2 and len(doubts := cells[cells.str.fullmatch("[-+]?[0-9]+[.,][0-9]{3}")]):
-            mark = min(settled) if len(settled) == 1 else _customary_mark(cells, doubts.iloc[0], semicolons)
+            mark = _likely_mark(cells, doubts.iloc[0], settled, semicolons)
             if mark is None:
                 ambiguous[name] = (
                     f"column {name!r} is ambiguous: {doubts.iloc[0]!r} may be a decimal or a whole number "
@@ -60,8 +122,15 @@ def _normal(cell: object) -> str:
 
 
 def _may_hold_numbers(column: pd.Series) -> bool:
-    cells = map(str, column.dropna()) if column.dtype.kind == "O" else ()
-    return is_number(next((cell for cell in cells if not is_missing(cell) and "inf" not in cell.lower()), ""))
+    """Judged by the first cell with a value. A column of only NaN or NA is one of numbers too."""
+    if column.dtype.kind != "O":
+        return False
+    cells = column.dropna()
+    telling = (cell for cell in map(str, cells) if not is_missing(cell) and "inf" not in cell.lower())
+    first = next(telling, None)
+    if first is None:
+        return bool(cells.astype(str).str.fullmatch(" *[-+]?(nan?|inf|#.*)", case=False).any())
+    return is_number(first)
 
 
 def _cells(column: pd.Series) -> pd.Series:
@@ -81,9 +150,20 @@ def _readings(cells: pd.Series, marks: str) -> dict[str, np.ndarray]:
     return found
 
 
-def _customary_mark(cells: pd.Series, example: str, semicolons: bool) -> str | None:
-    """The decimal mark that the kind of file implies, if it implies one."""
+def _settles(cells: pd.Series, readings: dict[str, np.ndarray]) -> bool:
+    """Whether a column shows the file's decimal mark. Text such as 0,1 may be a list of devices instead."""
+    if list(readings) != [","]:
+        return len(readings) == 1
+    decimals = cells[cells.str.contains(",") & ~cells.isin(_DEVICE_PAIRS)]
+    return decimals.nunique() >= min(3, len(cells)) or bool(decimals.str.startswith("0,0").any())
+
+
+def _likely_mark(cells: pd.Series, example: str, settled: set[str], semicolons: bool) -> str | None:
+    """The decimal mark of a column such as 1.024, if the other columns or the kind of file imply one."""
+    # 512 beside 1,024 suggests thousands. If every cell has the mark, it is more often a decimal one.
+    has_whole_numbers = cells.str.fullmatch("[-+]?[1-9][0-9]*").any()
     if "." in example and not semicolons:
-        return "."
-    # 512 beside 1,024 suggests thousands. If every cell has the mark, it is a decimal one.
-    return example[-4] if semicolons and not cells.str.fullmatch("[-+]?[1-9][0-9]*").any() else None
+        return "." if settled != {","} else "," if has_whole_numbers else None
+    if len(settled) == 1:
+        return min(settled)
+    return example[-4] if semicolons and not has_whole_numbers else None

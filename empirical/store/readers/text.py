@@ -13,6 +13,10 @@ MAX_CELLS = 200_000_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
+class EmptyFileError(InputError):
+    """A file without data, such as the log of a run that never started."""
+
+
 def decode(content: bytes, name: str) -> str:
     """The text in ``content``, without a byte-order mark. ``name`` is the file's name, for the message."""
     # The default threshold suits prose, and takes a table that is dense in signs such as ± for binary data.
@@ -48,7 +52,7 @@ def as_lines(content: bytes, name: str) -> str:
     """The text in ``content``, with Unix line ends. It may not be empty."""
     text = decode(content, name).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
     if not text or text.isspace():
-        raise InputError(f"{name} is empty")
+        raise EmptyFileError(f"{name} is empty")
     return text
 
 

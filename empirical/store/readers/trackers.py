@@ -1,19 +1,21 @@
-"""Exports of experiment trackers, as one row per run and step, and the settings in runs' names."""
+"""Exports of experiment trackers, as one row per run and step, and the columns that logs have."""
 
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+import numpy as np
 import pandas as pd
 
 from bounds.core.errors import InputError
 from empirical.store.readers.names import find_column, require_column, simplified
-from empirical.store.readers.numbers import convert_numbers
 
 RUN = "run"
 _BAND = ("__min", "__max")
-_TENSORBOARD_NAME = re.compile(r"(?:run[-_])?(?P<run>.+?)-tag-(?P<tag>.+)")
-_STEP_NAME = re.compile(r"(.*/)?(global)?step|epoch|iter(ation)?|relativetime.*")
+SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "test")
+_STEP_NAME = re.compile(
+    r"(.*/)?(global|train|training|current)?(step|epoch|iter|iteration|update)(num|idx)?|relativetime.*"
+)
 
 
 def is_wide_export(names: Sequence[str]) -> bool:
@@ -51,28 +53,6 @@ def lengthen(wide: pd.DataFrame, wanted: str | None) -> pd.DataFrame:
     return pd.concat(runs, ignore_index=True)
 
 
-def runs_of_one_tag(
-    files: list[tuple[pd.DataFrame, str]], wanted: str | None
-) -> list[tuple[pd.DataFrame, str]]:
-    """Tables and their runs' names. Of TensorBoard's ``run-NAME-tag-TAG`` files, only one metric's."""
-    matches = [_TENSORBOARD_NAME.fullmatch(name) for _, name in files]
-    tagged = [(table, match) for (table, _), match in zip(files, matches, strict=True) if match]
-    if len(tagged) < len(files):
-        return files
-    tags = sorted({match["tag"] for _, match in tagged})
-    # TensorBoard writes the tag train/loss as train_loss in a file's name.
-    tag = None if wanted is None else find_column(tags, wanted.replace("/", "_"))
-    if tag is None and len(tags) > 1:
-        raise InputError(f"the files hold several metrics: choose y from {', '.join(map(repr, tags[:20]))}")
-    if tag is None:
-        return [(table, match["run"]) for table, match in tagged]
-    return [
-        (table.rename(columns={require_column(table, "Value"): wanted}), match["run"])
-        for table, match in tagged
-        if match["tag"] == tag
-    ]
-
-
 def run_column(table: pd.DataFrame) -> Hashable | None:
     """The column of runs' names. MLflow writes it as ``Run``."""
     return (
@@ -99,88 +79,13 @@ def rows_of_metric(table: pd.DataFrame, wanted: str) -> pd.DataFrame:
     )
 
 
-def step_column(table: pd.DataFrame) -> Hashable | None:
-    """The column that counts a run's progress, in a table of runs."""
-    steps = [name for name in table if is_step(name)]
-    return (
-        min(steps, key=lambda name: "step" not in simplified(name)) if steps and run_column(table) else None
-    )
+def step_columns(table: pd.DataFrame) -> list[Hashable]:
+    """The columns that count a run's progress, with steps before epochs."""
+    names = [name for name in table if is_step(name) and table[name].dtype.kind in "iuf"]
+    return sorted(names, key=lambda name: ("step" not in simplified(name), "iter" not in simplified(name)))
 
 
-def add_settings_from_names(
-    table: pd.DataFrame, pattern: str, unnamed: str
-) -> tuple[pd.DataFrame, list[str]]:
-    """A column for each group of ``pattern``, matched against the runs' names."""
-    try:
-        expression = re.compile(pattern, re.IGNORECASE)
-    except re.error as error:
-        raise InputError(f"the name pattern {pattern!r} is not a regular expression: {error}") from None
-    groups = dict(expression.groupindex)
-    bare = set(range(1, expression.groups + 1)) - set(groups.values())
-    if len(bare) == 1 and unnamed not in groups:
-        groups[unnamed] = bare.pop()
-    if not groups:
-        raise InputError(r"the name pattern needs one group around the size, as in 'w(\d+)', or named groups")
-    column = next((name for name in table if simplified(name) in (RUN, "name", "runname")), None)
-    if column is None:
-        raise InputError("a name pattern needs runs' names: several files, a wide export, or a column 'run'")
-    if taken := [name for name in groups if name in table]:
-        raise InputError(
-            f"the name pattern would replace the column {taken[0]!r}: give its group another name"
-        )
-
-    names = table[column].astype(str)
-    matches = {name: expression.search(name) for name in names.unique()}
-    found = {name: [match[group] for group in groups.values()] for name, match in matches.items() if match}
-    missed = [name for name in matches if name not in found]
-    if not found:
-        raise InputError(f"the name pattern {pattern!r} matches no run; one is named {missed[0]!r}")
-    settings = convert_numbers(pd.DataFrame(list(found.values()), list(found), list(groups)), decimal=".")
-    kept = names.isin(list(found))
-    result = table[kept].assign(**{name: names[kept].map(settings[name]) for name in groups})
-    notes = (
-        [f"left out {len(missed)} run(s) whose name does not match the pattern, such as {missed[0]!r}"]
-        if missed
-        else []
-    )
-    return result, notes
-
-
-def one_row_per_run(
-    table: pd.DataFrame, written: pd.DataFrame, take: str, metric: Hashable | None
-) -> tuple[pd.DataFrame, list[str]]:
-    """Each run's last row that has ``metric``, or the row where it is least.
-
-    A cell that was not ``written`` gets the run's latest value up to that step. A written NaN stays.
-    """
-    step, name = step_column(table), run_column(table)
-    if step is None:
-        raise InputError(f"take={take!r} needs a column 'run' and a column of steps")
-    for column in (step, metric) if take == "min" else (step,):
-        if column is not None and table[column].dtype.kind not in "iuf":
-            raise InputError(f"column {column!r} must hold only numbers to take each run's {take} value")
-    if take == "min" and metric is None:
-        raise InputError("take='min' needs y, the column whose least value is wanted")
-
-    # Runs of one name differ by their ID or their seed, and an export may hold several metrics of each.
-    marks = [one for one in table if simplified(one) in ("runid", "seed") and table[one].notna().all()]
-    ordered = table.sort_values(step, kind="stable", na_position="first")
-    run = ordered.groupby([name, *marks, *filter(None, [metric_column(table)])], dropna=False).ngroup()
-    has_metric = pd.Series(True, run.index) if metric is None else written[metric].loc[run.index]
-    candidates = ordered[has_metric | ~has_metric.groupby(run).transform("any")]
-    ends = candidates.groupby(run).tail(1).set_index(name)[step]
-    if take == "min":
-        candidates = candidates.sort_values(metric, ascending=False, na_position="first", kind="stable")
-    chosen = candidates.groupby(run).tail(1).sort_index()
-
-    so_far = ordered[ordered[step] <= run.map(chosen[step].set_axis(run[chosen.index]))]
-    for column in table.columns[~written.loc[chosen.index].all()]:
-        latest = so_far.loc[written.loc[so_far.index, column], column].groupby(run).tail(1)
-        filled = run[chosen.index].map(latest.set_axis(run[latest.index]))
-        chosen[column] = chosen[column].where(written.loc[chosen.index, column], filled)
-    notes = []
-    if ends.nunique() > 1:
-        notes.append(
-            f"the runs end at different steps, from {ends.min():g} ({ends.idxmin()!r}) to {ends.max():g}"
-        )
-    return chosen, notes
+def counts_from_zero(steps: pd.Series) -> bool:
+    """Whether a column runs 0, 1, 2, ..., so that 0 is the end of the first step or epoch."""
+    distinct = np.unique(pd.to_numeric(steps, errors="coerce").dropna())
+    return distinct[:3].tolist() == [0, 1, 2] and distinct[3:4].tolist() != [4]

@@ -2,6 +2,7 @@
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -30,7 +31,7 @@ def test_an_explicit_bound_is_drawn_where_it_is_and_the_fit_through_the_points()
 
 def test_an_order_only_bound_is_dashed_and_says_where_it_was_anchored():
     bound = bounds.approximation.pod_rate.given(N=8, C=1, alpha=1, C_ff=0, beta_ff=1, m_FF=64)
-    line = drawn(theory={"rate": bound})["rate (order-only, anchored at m_h = 4)"]
+    line = drawn(theory={"rate": bound}, floor=0)["rate (order-only, anchored at m_h = 4)"]
     assert line.get_linestyle() == "--"
     assert line.get_ydata()[0] == pytest.approx(TABLE.loss[TABLE.n == 4].mean())
 
@@ -72,3 +73,63 @@ def test_each_call_takes_its_label_and_the_next_colour_unless_it_has_a_style():
     assert ax.get_ylim()[0] < 0.25 and ax.get_ylim()[1] > 3
     with pytest.raises(bounds.InputError, match="not a style"):
         empirical.overlay(runs, x="n", y="loss", ax=ax, colr="red")
+
+
+def order_only(expr, quantity="excess risk"):
+    return bounds.Bound("claim", expr, quantity=quantity, side="upper", constants="order-only")
+
+
+@pytest.mark.parametrize("given", ["nothing", "fit", "floor"])
+def test_an_excess_risk_is_anchored_above_the_floor_of_a_raw_loss(given):
+    table = runs(lambda n: 0.25 + 3 / n)
+    options = {"nothing": {}, "fit": {"fit": empirical.fit(table, x="n", y="loss")}, "floor": {"floor": 0.25}}
+    lines = drawn(table, theory=order_only(1 / bounds.symbols.n), **options[given])
+    (line,) = (line for label, line in lines.items() if label.startswith("claim + ") and "0.25" in label)
+    assert line.get_ydata() == pytest.approx(0.25 + 3 / line.get_xdata())
+
+
+def test_a_bound_on_the_whole_risk_is_not_lifted():
+    lines = drawn(runs(lambda n: 0.25 + 3 / n), theory=order_only(1 / bounds.symbols.n, "risk"), floor=0.25)
+    line = lines["claim (order-only, anchored at n = 4)"]
+    assert line.get_ydata() == pytest.approx(4 / line.get_xdata())
+
+
+def test_each_group_gets_the_bound_at_its_own_value_with_one_constant():
+    table = pd.concat(runs(lambda n, H=H: H**2 / n).assign(H=H) for H in (1, 2, 4))
+    claim = order_only(bounds.symbols.H / bounds.symbols.n)
+    ax = empirical.overlay(table, x="n", y="loss", by="H", theory=claim, ax=Figure().subplots())
+    points, curves = ax.lines[:3], ax.lines[3:]
+    for H, measured, curve in zip((1, 2, 4), points, curves, strict=True):
+        assert curve.get_ydata() == pytest.approx(H / curve.get_xdata())
+        assert curve.get_color() == measured.get_color()
+    assert ax.get_xlabel() == "training sequences $n$"
+
+
+@pytest.mark.parametrize(("column", "label"), [("m_h", "$m_{h}$"), ("rank", "rank $r$"), ("width", "width")])
+def test_a_keyword_gets_its_symbol(column, label):
+    ax = empirical.overlay(TABLE.rename(columns={"n": column}), x=column, y="loss", ax=Figure().subplots())
+    assert ax.get_xlabel() == label
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+@pytest.mark.parametrize("groups", [2, 8])
+def test_the_legend_covers_no_point_and_stays_in_the_figure(layout, groups):
+    table = pd.concat(runs(np.ones_like, noise=1, seed=k).assign(model=k) for k in range(groups))
+    figure = Figure(figsize=(4, 3.2), layout=layout)
+    ax = empirical.overlay(table, x="n", y="loss", by="model", ax=figure.subplots())
+    figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    assert not box.count_contains(ax.transData.transform(table[["n", "loss"]].to_numpy()))
+    assert figure.bbox.padded(1).count_contains(box.corners()) == 4
+
+
+def test_every_result_draws_its_measurements():
+    options = {"table": TABLE[TABLE.seed == 0], "x": "n", "y": "loss"}
+    for result in (
+        empirical.fit(**options),
+        empirical.fit(**options, by="seed"),
+        empirical.forecast(**options, at=1024),
+    ):
+        assert result.plot(Figure().subplots()).lines[0].get_ydata() == pytest.approx(options["table"].loss)
+    spectrum = empirical.kernel_spectrum(np.kron(np.diag([4.0, 2]), np.ones((8, 8))), centre=False)
+    assert spectrum.plot(Figure().subplots()).lines[0].get_ydata() == pytest.approx([2, 1])

@@ -74,7 +74,7 @@ def test_report_writes_the_width_and_format_asked_for(tmp_path, capsys):
         ({"width": "wide"}, "such as 3.25in"),
         ({"width": 1.2, "font_size": 12}, "needs a width of at least"),
         ({"font_size": 0}, "from 4 to 40 points"),
-        ({"panel": 2}, "panel must be from 1 to 1"),
+        ({"panel": 2}, "panel must be a whole number from 1 to 1"),
         ({"figure": "qstr-sparse"}, "qstr-sparsity"),
     ],
 )

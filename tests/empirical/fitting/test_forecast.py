@@ -54,7 +54,8 @@ def test_the_interval_is_for_a_single_run_of_a_long_log():
         ("accuracy", [0.1, 0.2, 0.35, 0.5, 0.7, 0.9], {}, (0, 1)),
         ("accuracy", [0.5, 0.8, 0.95, 0.99, 1, 1], {}, (0, 1)),
         ("val_acc", [50, 60, 70, 80, 90, 97], {}, (0, 100)),
-        ("score", [0.5, 0.6, 0.7, 0.8, 0.9, 0.97], {}, (0, 1)),
+        ("score", [0.5, 0.6, 0.7, 0.8, 0.9, 0.97], {"floor": 1}, (0, 1)),
+        ("eval/precision_at_5", [0.5, 0.6, 0.7, 0.8, 0.9, 0.97], {}, (0, 1)),
         ("reward", [-5, -2, 1, 4, 7, 9], {"floor": 10}, (-np.inf, 10)),
         ("loss", [9, 7, 5.5, 4, 3, 2.1], {"floor": 2}, (2, np.inf)),
         ("errors", [40, 22, 9, 3, 1, 0], {}, (0, np.inf)),
@@ -99,7 +100,39 @@ def test_groups_conditions_copies_and_failed_runs():
     )
     assert "model = &lt;0.5&gt;" in ahead._repr_html_()
     assert forecast(table, 1024, where={"model": "<1.0>"}).value == pytest.approx(1 / 1024)
-    assert "mixed settings" in str(forecast(table.drop(columns="seed").assign(trial=range(len(table))), 1024))
+    with pytest.raises(bounds.InputError, match=r"not repeats.*'model'"):
+        forecast(table.drop(columns="seed").assign(trial=range(len(table))), 1024)
+
+
+@pytest.mark.parametrize("name", ["mixed_precision_time", "steps_to_accuracy", "recall_seconds"])
+def test_a_word_inside_a_name_sets_no_limit(name):
+    assert forecast({"n": [1, 2, 4, 8, 16], name: [5, 10, 20, 40, 80]}, 64, y=name).value == pytest.approx(
+        320
+    )
+
+
+def test_a_curve_that_may_be_a_proportion_is_neither_capped_nor_carried_past_one():
+    table = runs(lambda n: np.log(n) / 6.5)
+    with pytest.raises(bounds.InputError, match="if it is a proportion"):
+        forecast(table, 2048)
+    assert forecast(table, 2048, floor=np.inf).value == pytest.approx(np.log(2048) / 6.5, rel=0.06)
+
+
+def test_tied_scores_keep_their_weight():
+    table = runs(lambda n: 0.95 - 0.5 * n**-0.5, seeds=5).round(2)
+    table.loc[table.seed == 4, "loss"] -= 0.1
+    assert forecast(table.drop(columns="seed"), 1024).value == forecast(table, 1024).value
+
+
+def test_the_interval_of_a_bent_curve_holds_a_share_of_the_forecast_change():
+    table = runs(broken(0.1, 0.7, knot=8), sizes=np.geomspace(4, 4096, 40))
+    ahead = forecast(table, 8192)
+    assert np.log(ahead.high / ahead.value) >= 0.4 * np.log(table.loss.min() / ahead.value)
+
+
+def test_lower_limits_are_refused():
+    with pytest.raises(bounds.InputError, match="lower limits"):
+        forecast(runs(floored).eval("reached = n < 500"), 1024)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +143,7 @@ def test_groups_conditions_copies_and_failed_runs():
         ({"at": "soon"}, "must be a size"),
         ({"at": 2}, "below all the measured"),
         ({"floor": 5}, "floor must lie below"),
-        ({"floor": (0, 1)}, "must be a number"),
+        ({"floor": (0, 1)}, "must be a finite number"),
         ({"x": ["n", "seed"]}, "one column of sizes"),
     ],
 )

@@ -58,6 +58,42 @@ def test_a_group_without_usable_rows_does_not_stop_the_others():
     assert fits["b"].group == {"model": "b"}
 
 
+def test_a_column_for_each_fold_gives_the_fit_of_the_long_table():
+    wide = TABLE.pivot(index="n", columns="seed", values="loss").add_prefix("fold ")
+    fits = [empirical.fit(wide, x="n", y=list(wide)), empirical.fit(x=wide.index, y=wide.to_numpy())]
+    expected = empirical.fit(TABLE, x="n", y="loss").exponent_interval
+    assert [fit.exponent_interval for fit in fits] == [pytest.approx(expected)] * 2
+
+
+def test_sizes_with_a_suffix():
+    table = {
+        "params": ["500k", "70m", "410M", "1.4B", "12 B"],
+        "loss": floored(np.array([0.5, 70, 410, 1400, 12e3])),
+    }
+    assert empirical.fit(table, x="params", y="loss").predict(1e6) == pytest.approx(floored(1))
+    assert empirical.fit(table, x="params", y="loss", where="params<1B").rows == 3
+
+
+@pytest.mark.parametrize("where", [None, "epoch>=5"])
+def test_epochs_from_zero_are_counted_from_one(where):
+    epochs = np.arange(30)
+    fit = empirical.fit({"epoch": epochs, "loss": floored(epochs + 1)}, x="epoch", y="loss", where=where)
+    assert (fit.exponent, fit.x) == (pytest.approx(0.7), "epoch + 1")
+
+
+@pytest.mark.parametrize("steps", [[0, 100, 200, 300, 400, 500], [0, 1, 2, 4, 8, 16]])
+def test_an_evaluation_before_the_first_step_is_left_out(steps):
+    fit = empirical.fit({"step": steps, "loss": [9, *floored(np.array(steps[1:]))]}, x="step", y="loss")
+    assert (fit.exponent, fit.rows) == (pytest.approx(0.7), 5)
+
+
+def test_a_column_named_reached_marks_lower_limits_by_default():
+    table = runs(np.square, seeds=3, noise=0.1).eval("reached = loss < 50000")
+    table["loss"] = table.loss.clip(upper=50000)
+    assert empirical.fit(table, x="n", y="loss", form="power").exponent == pytest.approx(-2, abs=0.05)
+    assert empirical.fit(table, x="n", y="loss", form="power", reached=False).lower_limits == 0
+
+
 def changed(column, value):
     table = TABLE.astype({column: object})
     table.loc[4, column] = value
@@ -79,7 +115,9 @@ def changed(column, value):
         (TABLE, {"form": "powr"}, "did you mean 'power'"),
         (TABLE, {"form": "pod"}, "give error as mse, rmse or mae"),
         (TABLE, {"huber": 0}, "huber must be a positive number"),
-        (TABLE, {"floor": np.nan}, "floor must be a number"),
+        (TABLE, {"floor": np.nan}, "floor must be a finite number"),
+        (TABLE, {"floor": (1, 0)}, "or a range"),
+        (TABLE.assign(part=["train", "Val"] * 12), {}, "--where part=NAME"),
         (TABLE, {"target_rank": 8}, "belongs to the pod form"),
         (TABLE, {"reached": "seed"}, "must hold true or false"),
         (TABLE, {"where": "seed=7"}, "no row has 'seed' = '7'"),

@@ -77,6 +77,13 @@ def test_rows_of_different_settings_are_not_taken_for_repeats():
     assert all(one.reliable for one in fit(table, by="depth").values())
 
 
+def test_a_second_result_is_not_taken_for_a_setting():
+    table = runs(floored, seeds=40, noise=0.05)
+    off = table.loss / floored(table.n)
+    table = table.assign(rounded=table.loss.round(2), good=off < 1, best_epoch=(10 * off).round())
+    assert fit(table).reliable
+
+
 def test_mostly_lower_limits():
     table = runs(np.square, seeds=3, noise=0.1)
     table = table.assign(ok=table.loss < 500, loss=table.loss.clip(upper=500))
@@ -109,3 +116,16 @@ def test_a_log_factor_in_a_bound_is_not_mistaken_for_a_slower_fall():
     result = fit(runs(lambda n: n**-0.85, seeds=3, noise=0.02))
     assert result.against(bound).verdict == "consistent"
     assert result.against(1).verdict == "slower"
+
+
+@pytest.mark.parametrize("noise", [0, 0.001, 0.003])
+def test_a_logarithm_above_a_floor_contradicts_neither_its_own_shape_nor_a_bound_of_its_rate(noise):
+    n = bounds.symbols.n
+    with_log, without = (
+        bounds.Bound("claim", shape / n, quantity="excess risk", side="upper", constants="order-only")
+        for shape in (sympy.log(n), 1)
+    )
+    result = fit(runs(lambda n: 0.25 + 20 * np.log(n) / n, sizes=1000 * 2 ** np.arange(7), noise=noise))
+    assert result.against(with_log).verdict == "consistent"
+    assert result.against(bounds.risk.offset_rank, keyword="n").verdict == "consistent"
+    assert result.against(without).contradicts

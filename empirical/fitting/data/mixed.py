@@ -1,0 +1,106 @@
+"""Check that rows of equal size are repeats of one experiment, and not several curves in one table."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from bounds.core.errors import InputError
+from empirical.fitting.data.columns import labels
+from empirical.fitting.data.rows import Roles, Rows
+from empirical.store.readers.histories import run_numbers
+from empirical.store.readers.names import simplified
+from empirical.store.readers.trackers import SPLITS, metric_column, run_column
+
+_MOST_ROWS_SEARCHED = 20_000
+_MOST_COLUMNS_SEARCHED = 100
+_LEAST_SHARE_BALANCED = 0.75
+
+
+def require_one_curve(table: pd.DataFrame, roles: Roles, rows: Rows) -> None:
+    """Refuse rows of several metrics or splits, or of several labels within one run."""
+    run = run_column(table)
+    metric = metric_column(table) if simplified(roles.y) == "value" else None
+    used = (*roles.x, roles.y, roles.seed, roles.reached, run)
+    for name in [name for name, kind in table.dtypes.items() if kind.kind == "O" and name not in used]:
+        column = labels(table[name].iloc[rows.positions])
+        values = column.dropna().unique()
+        if len(values) < 2:
+            continue
+        mixed = name == metric or sum(value.lower() in SPLITS for value in values) > 1
+        # An ID or a time belongs to one row, while a label recurs.
+        if not mixed and run is not None and 2 * len(values) <= len(column):
+            runs = run_numbers(table)[rows.positions]
+            mixed = column.groupby([runs, *rows.x.T]).nunique().median() > 1
+        if mixed:
+            raise InputError(
+                f"{roles.y!r} holds several metrics or curves, as {name!r} is {values[0]!r} in some rows and "
+                f"{values[1]!r} in others: choose one with --where {name}=NAME, or use --by {name}"
+            )
+
+
+def hidden_setting(
+    table: pd.DataFrame, roles: Roles, rows: Rows, cell: np.ndarray, values: np.ndarray
+) -> str | None:
+    """Why rows of equal size are not repeats, if a setting in another column explains how they differ.
+
+    A setting is text, or numbers that fill a grid with the sizes. Any other column may be a second result,
+    which would explain the scatter just as well.
+    """
+    if len(cell) < 2 * (cell.max() + 1):
+        return None
+    # Seeds that recur, once at each size, account for every row. A seed per run accounts for nothing.
+    if rows.seeds is not None and 2 * rows.seeds.max() < len(cell):
+        pairs = np.unique(rows.seeds * (cell.max() + 1) + cell)
+        if len(pairs) == len(cell):
+            return None
+    chosen = np.arange(len(cell))
+    if len(chosen) > _MOST_ROWS_SEARCHED:
+        chosen = np.random.default_rng(0).choice(chosen, _MOST_ROWS_SEARCHED, replace=False)
+    cell = np.unique(cell[chosen], return_inverse=True)[1]
+    scatter = _minus_group_means(values[chosen], cell)
+    if not scatter @ scatter > 1e-20 * len(scatter):
+        return None
+    others = [name for name in table if name not in (*roles.x, roles.y, roles.seed, roles.reached)]
+    shares = {}
+    for name in others[:_MOST_COLUMNS_SEARCHED]:
+        column = table[name].iloc[rows.positions[chosen]]
+        if isinstance(column, pd.Series):
+            levels = pd.factorize(labels(column), use_na_sentinel=False)[0]
+            if column.dtype.kind == "O" or _fills_a_grid(cell, levels):
+                shares[name] = _explained_share(scatter, cell, levels)
+    found = sorted((name for name in shares if shares[name] > 0), key=shares.__getitem__, reverse=True)[:3]
+    if not found:
+        return None
+    named = ", ".join(f"{name!r} ({shares[name]:.0%})" for name in found)
+    return (
+        f"rows of equal size are not repeats: their scatter is explained by {named}; "
+        "fix that column with --where or split on it with --by; if it only counts repeats, call it 'seed'"
+    )
+
+
+def _fills_a_grid(cell: np.ndarray, levels: np.ndarray) -> bool:
+    """Whether at least half of the pairs of a size and a level were run, and most of those equally often."""
+    counts = np.unique(cell * len(cell) + levels, return_counts=True)[1]
+    is_filled = 2 * len(counts) >= (cell.max() + 1) * (levels.max() + 1)
+    return bool(is_filled and np.bincount(counts).max() >= _LEAST_SHARE_BALANCED * len(counts))
+
+
+def _explained_share(scatter: np.ndarray, cell: np.ndarray, levels: np.ndarray) -> float:
+    """The share of the scatter within sizes that a column explains, or zero if chance could."""
+    groups = np.unique(cell * len(cell) + levels, return_inverse=True)[1]
+    if len(cell) < 2 * (groups.max() + 1):
+        # Too few rows share both size and level, so only an effect that all sizes share can be seen.
+        groups, added = levels, int(levels.max())
+    else:
+        added = int(groups.max() - cell.max())
+    degrees = len(cell) - int(cell.max()) - 1 - added
+    if added < 1 or degrees < added:
+        return 0.0
+    left = _minus_group_means(scatter, groups)
+    share = float(1 - (left @ left) / (scatter @ scatter))
+    beyond_chance = fdtrc(added, degrees, share / added / max((1 - share) / degrees, 1e-300)) < 1e-4
+    return share if beyond_chance and share > 0.2 else 0.0
+
+
+def _minus_group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return values - (np.bincount(groups, values) / np.bincount(groups))[groups]

@@ -1,0 +1,72 @@
+"""The rows that meet conditions such as ``model=rnn`` or ``n>=64``."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from operator import eq, ge, gt, le, lt, ne
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bounds.core.errors import InputError
+from empirical.store.readers.names import folded, require_column
+from empirical.store.readers.numbers import AMBIGUOUS, expand_suffix, sizes_in
+
+Where = Mapping[str, Any] | Sequence[str] | str
+
+_OPERATORS = {"!=": ne, "<=": le, ">=": ge, "==": eq, "=": eq, "<": lt, ">": gt}
+
+
+def matching_rows(table: pd.DataFrame, where: Where, *, except_on: Hashable | None = None) -> np.ndarray:
+    """The rows that meet every condition. Several values for one column mean any of them."""
+    if isinstance(where, Mapping):
+        conditions = [
+            (name, "=", value) for name, values in where.items() for value in np.ravel(values).tolist()
+        ]
+    else:
+        conditions = [_parse(text, table) for text in ([where] if isinstance(where, str) else where)]
+    keep = np.ones(len(table), dtype=bool)
+    allowed: dict[Hashable, np.ndarray] = {}
+    for name, operator, value in conditions:
+        column = require_column(table, name)
+        if column == except_on:
+            continue
+        meets = _meets(table, column, operator, value)
+        if _OPERATORS[operator] is not eq:
+            keep &= meets
+        elif not meets.any():
+            seen = ", ".join(repr(text[:30]) for text in table[column].dropna().astype(str).unique()[:8])
+            raise InputError(f"no row has {column!r} = {value!r}; its values include {seen}")
+        else:
+            allowed[column] = allowed.get(column, meets) | meets
+    keep = np.logical_and.reduce([keep, *allowed.values()])
+    if not keep.any():
+        raise InputError("no row meets all the conditions of `where`")
+    return keep
+
+
+def _parse(text: str, table: pd.DataFrame) -> tuple[str, str, str]:
+    # A column's own name may hold < or =, so the longest name that the text starts with is skipped first.
+    known = [len(name) for name in map(str, table) if text.startswith(name)]
+    for skip in (max(known, default=1), 1):
+        if found := re.compile("|".join(_OPERATORS)).search(text, skip):
+            return text[: found.start()].strip(), found[0], text[found.end() :].strip()
+    raise InputError(f"a condition must read COLUMN=VALUE, or use one of != < <= > >=, but got {text!r}")
+
+
+def _meets(table: pd.DataFrame, name: Hashable, operator: str, value: Any) -> np.ndarray:
+    compare = _OPERATORS[operator]
+    if (
+        compare in (eq, ne)
+        and table[name].dtype.kind not in "iuf"
+        and name not in table.attrs.get(AMBIGUOUS, {})
+    ):
+        texts = table[name].map(str)
+        same = texts.isin([text for text in texts.unique() if folded(text) == folded(str(value))]).to_numpy()
+        return same if compare is eq else ~same
+    try:
+        return compare(sizes_in(table, name), float(expand_suffix(value)))
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError(f"column {name!r} is compared as numbers, and {value!r} is not one") from None
