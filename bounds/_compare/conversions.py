@@ -1,4 +1,4 @@
-"""How bounds on different quantities meet. Proofs: docs/theory/risk.md."""
+"""Convert a bound to another quantity, so that bounds can be compared. Proofs: docs/theory/risk.md."""
 
 from collections.abc import Callable
 from functools import partial

@@ -98,7 +98,7 @@ def _contents(
 
     cells: list[tuple[str, ...]] = [
         (
-            heading(row.name, row.bound.quantity, _source(row.original or row.bound, markup), _worth(row)),
+            heading(row.name, row.bound.quantity, _source(row.original or row.bound, markup), _caveats(row)),
             "; ".join(item for item in own if item not in shared) or ("as below" if shared else "none"),
             _order(row, markup),
             _value(row, markup),
@@ -136,8 +136,8 @@ def _source(bound: Bound, markup: _Markup) -> str:
     return {"derived": "derived, after {}", "restated": "{}, restated"}.get(bound.origin, "{}").format(cited)
 
 
-def _worth(row: Row) -> str:
-    """The labels that limit what a row's number means."""
+def _caveats(row: Row) -> str:
+    """The caveats of a row, such as being another paper's claim."""
     bound = row.bound if row.result is None else row.result.bound
     marks = {
         "from their claim" if row.conversion else "their claim": bound.claim,

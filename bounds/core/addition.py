@@ -1,17 +1,21 @@
-"""The sum of two bounds: which labels it has, and how the two formulas are kept apart."""
+"""The sum of two bounds: which labels it has, and how their symbols are kept from clashing."""
 
 import copy
 import itertools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import sympy
 
 from bounds.core import symbols
+from bounds.core.composition import inherit
 from bounds.core.errors import InputError
 from bounds.core.notation import KEYWORDS, domain_of
 from bounds.core.parts import Free, Note
-from bounds.core.statement import Setting, Statement
+from bounds.core.statement import Setting, Statement, joined
 from bounds.core.verbatim import substituted
+
+_Bound = TypeVar("_Bound", bound=Statement)
 
 MEAN_SQUARE = "output mean square"
 _BY_CHANCE = "with probability 1 − δ"
@@ -19,7 +23,19 @@ _BY_CHANCE = "with probability 1 − δ"
 _TOTALS = {("excess risk", "approximation error"): "excess risk", ("excess risk", "risk"): "risk"}
 
 
-def labels(a: Statement, b: Statement) -> dict[str, Any]:
+def add(a: Statement, b: Statement, make: Callable[..., _Bound]) -> _Bound:
+    """The sum a + b, as a bound built by ``make``."""
+    first, second = _kept_apart(a, b)
+    name = f"{a.name} + {b.name}"
+    total = make(name, first.terms | second.terms, **_labels(a, b))
+    total.trivial = _trivial(total, first, second)
+    inherit(total, first)
+    inherit(total, second)
+    total.indication = joined(total.indication, _doubt(a, b))
+    return total.given()  # checks the shared values against both parts' assumptions
+
+
+def _labels(a: Statement, b: Statement) -> dict[str, Any]:
     """The keywords of Bound that describe a + b. A sum that would mean nothing is refused."""
 
     def refusal(reason: str) -> InputError:
@@ -48,14 +64,14 @@ def labels(a: Statement, b: Statement) -> dict[str, Any]:
     }
 
 
-def trivial(total: Statement, *parts: Statement) -> sympy.Expr | None:
+def _trivial(total: Statement, *parts: Statement) -> sympy.Expr | None:
     """The level at which the sum is vacuous: the strictest of those of its parts."""
     levels = {part.trivial for part in parts if part.quantity == total.quantity} - {None}
     strictest = sympy.Max if total.side == "lower" else sympy.Min
     return strictest(*levels, evaluate=False) if len(levels) > 1 else next(iter(levels), None)
 
 
-def doubt(a: Statement, b: Statement) -> str | None:
+def _doubt(a: Statement, b: Statement) -> str | None:
     """Why a + b is no guarantee although both are, if there is such a reason."""
     for risk, error in ((a, b), (b, a)):
         if "train_excess" in risk.accepted and error.quantity == "approximation error":
@@ -63,8 +79,8 @@ def doubt(a: Statement, b: Statement) -> str | None:
     return None
 
 
-def kept_apart(a: Statement, b: Statement) -> tuple[Statement, Statement]:
-    """The two with their keywords shared, and their own definitions, free parameters and terms distinct."""
+def _kept_apart(a: Statement, b: Statement) -> tuple[Statement, Statement]:
+    """Rename the definitions, free parameters and terms that clash. Keywords stay shared."""
     b = _renamed(b, a)
     a = _renamed(a, b)
     if a.holds == b.holds == _BY_CHANCE:
@@ -109,7 +125,7 @@ def _replaced(part: Statement, by_name: dict[str, sympy.Expr]) -> Statement:
 
 
 def _with_its_limit(free: Free) -> Free:
-    """A keyword's range goes with its name, so a renamed one needs it spelled out."""
+    """Write out a free parameter's range, which it would lose with its name."""
     domain = domain_of(free.symbol)
     low = domain.low if free.low is None and domain.low > 0 else free.low
     return Free(free.symbol, low, domain.high if free.high is None and domain.high == 1 else free.high)

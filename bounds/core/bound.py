@@ -15,15 +15,15 @@ from bounds.core.analyse import asymptotics, expansion, minimising, orders, solv
 from bounds.core.analyse.orders import Order
 from bounds.core.analyse.rates import Rate
 from bounds.core.analyse.solving import Solution
-from bounds.core.errors import InputError, KeywordError
+from bounds.core.errors import InputError
 from bounds.core.evaluate import evaluation
 from bounds.core.evaluate.arguments import as_wide
 from bounds.core.labels import checked
 from bounds.core.parts import Assumption, Definition, Free, Note, as_expression
 from bounds.core.render import display
-from bounds.core.result import Result, listed, with_sizes
+from bounds.core.result import Result, listed
 from bounds.core.sources import Source
-from bounds.core.statement import Statement, is_symbolic, joined
+from bounds.core.statement import Statement
 
 Expression: TypeAlias = sympy.Expr | float
 
@@ -144,16 +144,7 @@ class Bound(Statement):
             >>> (bias + variance)(d=10, n=200).terms
             {'bias': 0.1, 'variance': 0.05}
         """
-        if not isinstance(other, Bound):
-            return NotImplemented
-        first, second = addition.kept_apart(self, other)
-        name = f"{self.name} + {other.name}"
-        total = Bound(name, first.terms | second.terms, **addition.labels(self, other))
-        total.trivial = addition.trivial(total, first, second)
-        composition.inherit(total, first)
-        composition.inherit(total, second)
-        total.indication = joined(total.indication, addition.doubt(self, other))
-        return total.given()  # checks the shared values against both parts' assumptions
+        return addition.add(self, other, Bound) if isinstance(other, Bound) else NotImplemented
 
     def __radd__(self, other: int) -> Bound:
         return self if isinstance(other, int) and other == 0 else NotImplemented  # what sum() starts from
@@ -212,19 +203,7 @@ class Bound(Statement):
             >>> best.chosen, best.value
             ({'m_h': 10, 'm_FF': 40}, 0.2)
         """
-        names, budget = minimising.as_names(over), minimising.as_budget(subject_to)
-        if fixed := [name for name in names if name in values]:
-            raise KeywordError(f"{fixed[0]} is a size to choose, so it takes no value")
-        limited = self._at(self.setting.without(*names))
-        limited.assumptions += budget
-        limited.__dict__.pop("formula", None)
-        limited = Bound.given(limited, **values)
-        sizes, notes = minimising.best_sizes(limited, names, budget)
-        own = self.given(
-            **{name: x for name, x in values.items() if is_symbolic(x) and name in self.accepted}
-        )
-        setting = {name: x for name, x in (values | sizes).items() if name in own.accepted}
-        return with_sizes(own(**setting), sizes, notes)
+        return minimising.minimise(self, over, subject_to, values)
 
     def rate(self, name: str, /, *, toward: float | None = None, **values: Any) -> Rate:
         """Find the power of one keyword, and of its logarithm, at which the bound grows or falls.

@@ -46,7 +46,7 @@ _TYPED = {
 
 
 def checked(label: str, value: str) -> str:
-    """A label's value in its one spelling."""
+    """Check a label's value, and return its standard spelling."""
     value = _TYPED.get(value, value)
     if value not in LABELS[label]:
         raise InputError(unknown(label, value, LABELS[label]))

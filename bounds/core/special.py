@@ -49,7 +49,7 @@ class Special(sympy.Function):
 
 
 def from_implementations(numeric: Callable[..., Array], in_logs: Callable[..., Array] | None) -> Operation:
-    """The operation of a special function. Where neither implementation applies, it gives NaN."""
+    """Combine a function's float and logarithmic implementations. Where neither applies, it gives NaN."""
 
     def in_floats(*values: Array) -> Array:
         watched = np.geterr()["over"] == "raise"

@@ -103,7 +103,7 @@ class Statement:
 
     @property
     def status(self) -> str:
-        """What a value of this bound is worth, in a few words."""
+        """What a value of this bound guarantees, in a few words."""
         kind = {"exact": "exact value", "approximate": "prediction, not a bound"}.get(self.side)
         words = kind or f"{self.side} bound" + ("" if self.holds == "always" else f", {self.holds}")
         if self.constants == "order-only":

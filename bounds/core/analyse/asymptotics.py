@@ -1,4 +1,4 @@
-"""Finding a bound's rate, by visiting the limit.
+"""Estimate a bound's asymptotic rate from its values at very large sizes.
 
 Evaluation works on logarithms, so the keyword can be made so large that every lower-order term is below
 rounding error. The exponents are read off there, with the free parameters at their best, so no formula has to
@@ -13,7 +13,7 @@ from functools import partial
 import mpmath
 import numpy as np
 
-from bounds.core.analyse.exponents import Exponents, read_off, read_off_precisely
+from bounds.core.analyse.exponents import Exponents, fit_exponents, fit_exponents_precisely
 from bounds.core.analyse.rates import Rate
 from bounds.core.errors import InputError, KeywordError
 from bounds.core.evaluate import high_precision
@@ -23,11 +23,11 @@ from bounds.core.evaluate.refinement import Accuracy
 from bounds.core.evaluate.wide import Array, Wide
 from bounds.core.statement import Statement
 
-# In floats, which every formula can use. Nearer points serve where the far ones fail: where the keyword is
+# The values of t for floats. The nearer ones serve where the far ones fail: where the keyword is
 # an exponent, as L is in ln(1 + λ^L), and where a difference needs as many digits as the keyword has.
 _FAR = 1e8 * 4.0 ** np.arange(4)
 _NEARER = 80 * 2.0 ** np.arange(4)
-# In high precision, which goes past any constant that a float can hold. Each comes with the bits to start at.
+# The values of t for mpmath, with the precision to start at. The farthest outgrow any constant in a float.
 _FARTHEST = [10 ** (320 + 20 * i) for i in range(5)], 1560
 _NEARER_PRECISELY = [125 * 2**i for i in range(5)], 3500
 _MOST_PRECISE_STEPS = 500  # a deep network has thousands, which would take seconds
@@ -63,7 +63,7 @@ def rate(bound: Statement, name: str, toward_zero: bool) -> Rate:
 
 
 class _Limit:
-    """One keyword on its way to a limit, at trial values of the keywords that have none."""
+    """A bound as one keyword tends to its limit, with trial values for the keywords that have none."""
 
     def __init__(self, bound: Statement, name: str, toward_zero: bool) -> None:
         self.bound, self.formula, self.name = bound, bound.formula, name
@@ -77,7 +77,8 @@ class _Limit:
         far = np.isfinite(logs).all(axis=0)
         nearer = logs if far.all() else self._logs(objective, _NEARER, Accuracy(most_bits=4096))[0]
         found, *others = (
-            read_off(_FAR, logs[:, i]) if far[i] else read_off(_NEARER, nearer[:, i]) for i in range(len(far))
+            fit_exponents(_FAR, logs[:, i]) if far[i] else fit_exponents(_NEARER, nearer[:, i])
+            for i in range(len(far))
         )
         if found is None:
             return None
@@ -126,10 +127,10 @@ class _Limit:
             with mpmath.workprec(bits):
                 logs.append(mpmath.log(found[0]))
         with mpmath.workprec(bits):
-            return read_off_precisely(points, logs)
+            return fit_exponents_precisely(points, logs)
 
     def _will_be_overtaken(self, objective: Slot, values: Mapping[str, Wide]) -> bool:
-        """Whether the smaller of two numbers is steadily gaining, as ln n is in 10^15 + ln n."""
+        """Whether a term that is still small will dominate further out, as ln n does in 10^15 + ln n."""
         program, shape = self.formula.program, (len(_FAR), len(self.changed))
         state = State(program, (len(_FAR),), {key: x.broadcast_to(shape)[:, 0] for key, x in values.items()})
         for step in (program.steps[slot] for slot in program.plan(objective)):

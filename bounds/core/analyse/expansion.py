@@ -111,7 +111,7 @@ class Expander:
         return base.evalf(40) ** exponent
 
     def _integral(self, integrand: sympy.Expr, variable: sympy.Symbol, *ends: sympy.Expr) -> sympy.Expr:
-        """A definition takes the variable from the integral, even if the same name has a value outside."""
+        """Expand an integral. Inside it, its variable hides any keyword of the same name."""
         inner = sympy.Dummy(variable.name, positive=True)
         outside = {name: symbol for name, symbol in self._named.items() if name not in self._meanings}
         within = Expander(self._owner, {})
@@ -127,7 +127,8 @@ class Expander:
         """A branch that cannot be taken is never built, since it may divide by zero."""
         branches = []
         for value, condition in expr.args:
-            if (when := self(condition)) != sympy.false:
+            when = self(condition)
+            if when != sympy.false:
                 branches.append((self(value), when))
             if when == sympy.true:
                 break

@@ -1,6 +1,6 @@
-"""From a bound's logarithm at a few large t to p and k in ln value ≈ p·t + k·ln t + c.
+"""Fit p and k in ln value ≈ p·t + k·ln t + c to a bound's logarithm at a few large t.
 
-Each three neighbouring points give one estimate. The rate is exact if the estimates have stopped moving.
+Each three neighbouring points give one estimate. The rate is exact if the estimates have converged.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from bounds.core.evaluate.wide import Array
 
 
 class Exponents(NamedTuple):
-    """The power, the power of the logarithm, and whether nothing slower is left over."""
+    """The power, the power of the logarithm, and whether they describe the rate exactly."""
 
     power: float
     log_power: float
@@ -30,8 +30,8 @@ class Exponents(NamedTuple):
         return same_power and math.isclose(self.log_power, other.log_power, abs_tol=slack)
 
 
-def read_off(t: Array, logs: Array) -> Exponents | None:
-    """From four floats, whose last digits are noise. None if there is no value to read."""
+def fit_exponents(t: Array, logs: Array) -> Exponents | None:
+    """Fit the exponents to four floats. None if the bound has no value there."""
     if np.isnan(logs).any():
         return None
     if abs(logs[-1]) > 1e6 * t[-1]:
@@ -41,23 +41,23 @@ def read_off(t: Array, logs: Array) -> Exponents | None:
     with mpmath.workprec(100):
         estimates = _estimates(t.tolist(), logs.tolist())
     (_, earlier_k), (p, k) = np.array(estimates, dtype=float)
-    log_power, drift = _simple(k, 1e-3, 24), abs(k - earlier_k) / max(1, abs(p))
-    # A slowly moving k can look still. It then lies near a simple fraction, but not on it.
+    log_power, drift = _snapped(k, 1e-3, 24), abs(k - earlier_k) / max(1, abs(p))
+    # A k that converges slowly can seem converged, so one that is no simple fraction must drift less.
     if drift < (5e-4 if abs(Fraction(k).limit_denominator(24) - k) < 1e-3 else 2e-5):
-        return Exponents(_simple(p, max(1e-9, 1e-5 / t[0]), 1000), log_power, True)
-    return _approximately(t.tolist(), estimates)
+        return Exponents(_snapped(p, max(1e-9, 1e-5 / t[0]), 1000), log_power, True)
+    return _extrapolated(t.tolist(), estimates)
 
 
-def read_off_precisely(t: Sequence[int], logs: Sequence[Any]) -> Exponents:
-    """From five of mpmath's numbers, each right to 40 decimals."""
+def fit_exponents_precisely(t: Sequence[int], logs: Sequence[Any]) -> Exponents:
+    """Fit the exponents to five mpmath numbers, each right to 40 decimals."""
     if abs(logs[-1]) > 1e6 * mpmath.mpf(t[-1]) and abs(logs[-1] / t[-1]) > 1.5 * abs(logs[-2] / t[-2]):
         return Exponents(math.copysign(math.inf, mpmath.sign(logs[-1])), 0, True)
     estimates = _estimates(t, logs)
     (_, first_k), (_, second_k), (p, k) = estimates
     # What a lower-order term adds dies away fast. What a factor such as ln ln n adds does not.
     if abs(k - second_k) < max(1e-35, min(1e-12, abs(second_k - first_k) / 10)):
-        return Exponents(_simple(float(p), 1e-12, 1000), _simple(float(k), 1e-9, 1000), True)
-    return _approximately(t, estimates)
+        return Exponents(_snapped(float(p), 1e-12, 1000), _snapped(float(k), 1e-9, 1000), True)
+    return _extrapolated(t, estimates)
 
 
 def _estimates(t: Sequence[Any], logs: Sequence[Any]) -> list[tuple[Any, Any]]:
@@ -76,20 +76,20 @@ def _estimates(t: Sequence[Any], logs: Sequence[Any]) -> list[tuple[Any, Any]]:
     ]
 
 
-def _approximately(t: Sequence[Any], estimates: list[tuple[Any, Any]]) -> Exponents:
-    """Where estimates that still move are heading: an offset like that of ln ln n falls as 1/ln t."""
+def _extrapolated(t: Sequence[Any], estimates: list[tuple[Any, Any]]) -> Exponents:
+    """Extrapolate estimates that have not converged, supposing an error like that of ln ln n, 1/ln t."""
     (earlier_p, earlier_k), (p, k) = estimates[-2:]
     ahead = mpmath.log(t[-3]) / mpmath.log(mpmath.mpf(t[-2]) / t[-3])
     if abs(p) - abs(earlier_p) > max(0.01, abs(p) / ahead / 4):
         return Exponents(math.copysign(math.inf, mpmath.sign(p)), 0, True)
     slack = 1e-9 + float((0.01 + 4 * abs(k - earlier_k)) / t[-3])  # what moves k moves p a little too
-    power = _heading(float(p), float((p - earlier_p) * ahead), slack, 12)
+    power = _simplest_limit(float(p), float((p - earlier_p) * ahead), slack, 12)
     if abs(k) > 3 and abs(k) - abs(earlier_k) > abs(k) / ahead / 2:  # as in e^√(ln n)
         return Exponents(power, math.copysign(math.inf, mpmath.sign(k)), False)
-    return Exponents(power, _heading(float(k), float((k - earlier_k) * ahead), 0.02, 6), False)
+    return Exponents(power, _simplest_limit(float(k), float((k - earlier_k) * ahead), 0.02, 6), False)
 
 
-def _heading(x: float, to_go: float, slack: float, largest_denominator: int) -> float:
+def _simplest_limit(x: float, to_go: float, slack: float, largest_denominator: int) -> float:
     """The simplest fraction on the way from x to a little past x + to_go, or x to the digits that hold."""
     low, high = sorted((x, x + 1.5 * to_go))
     for denominator in range(1, largest_denominator + 1):
@@ -99,7 +99,7 @@ def _heading(x: float, to_go: float, slack: float, largest_denominator: int) -> 
     return round(x + to_go, -math.floor(math.log10(slack + abs(to_go))))
 
 
-def _simple(x: float, tolerance: float, denominator: int) -> float:
+def _snapped(x: float, tolerance: float, denominator: int) -> float:
     """The simple fraction within the tolerance of x, or else x to the digits that are known."""
     fraction = Fraction(x).limit_denominator(denominator)
     if abs(fraction - x) > tolerance:

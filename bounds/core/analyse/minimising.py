@@ -1,4 +1,4 @@
-"""The whole-number sizes at which a bound is least, within a budget.
+"""Minimise a bound over whole-number sizes within a budget, by branch and bound.
 
 The sizes start as one box. Boxes are halved, and those that break a condition, by interval arithmetic, are
 dropped. If few points are left, all are tried. Otherwise only the most promising boxes are halved further.
@@ -21,7 +21,8 @@ from bounds.core.evaluate.program import State
 from bounds.core.evaluate.wide import Array, Wide
 from bounds.core.notation import KEYWORDS
 from bounds.core.parts import Assumption, as_condition
-from bounds.core.statement import Statement
+from bounds.core.result import Result, with_sizes
+from bounds.core.statement import Statement, is_symbolic
 
 MOST_SIZES = 8
 MOST_SETTINGS = 1000
@@ -33,6 +34,22 @@ _SEARCHED = "the sizes are the best that a search found, since there are too man
 
 Boxes = tuple[Array, Array]
 """Lowest and highest corners, each of shape (boxes, sizes)."""
+
+
+def minimise(bound: Any, over: Any, subject_to: Any, values: dict[str, Any]) -> Result:
+    """Evaluate a Bound at its best sizes."""
+    names, budget = as_names(over), as_budget(subject_to)
+    fixed = [name for name in names if name in values]
+    if fixed:
+        raise KeywordError(f"{fixed[0]} is a size to choose, so it takes no value")
+    limited = bound._at(bound.setting.without(*names))
+    limited.assumptions += budget
+    limited.__dict__.pop("formula", None)
+    limited = Statement.given(limited, **values)
+    sizes, notes = _best_sizes(limited, names, budget)
+    own = bound.given(**{name: x for name, x in values.items() if is_symbolic(x) and name in bound.accepted})
+    setting = {name: x for name, x in (values | sizes).items() if name in own.accepted}
+    return with_sizes(own(**setting), sizes, notes)
 
 
 def as_names(over: Any) -> list[str]:
@@ -59,7 +76,7 @@ def as_budget(subject_to: Any) -> tuple[Assumption, ...]:
     )
 
 
-def best_sizes(
+def _best_sizes(
     bound: Statement, names: list[str], budget: tuple[Assumption, ...]
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """The best sizes for each setting, and notes on them. The ``budget`` is among the bound's assumptions."""
@@ -89,7 +106,7 @@ def best_sizes(
 
 
 class _Problem:
-    """One setting of the other keywords. A point is a row of sizes."""
+    """The minimisation at one setting of the other keywords. A point is a row of sizes."""
 
     def __init__(self, bound: Statement, names: list[str], values: Mapping[str, Wide]) -> None:
         self.name, self.formula, self.names, self.values = bound.name, bound.formula, names, values
@@ -159,7 +176,7 @@ class _Problem:
         return boxes
 
     def _search(self) -> Array:
-        """The best allowed point of each round of halving."""
+        """Halve the most promising boxes repeatedly, and return the best allowed point of each round."""
         kept = int(np.clip(self.most_tried // 200, 32, _MOST_BOXES))
         boxes, winners = self._whole_range(), [np.empty((0, len(self.names)))]
         while len(boxes[0]):
@@ -187,7 +204,7 @@ class _Problem:
         return np.concatenate([points[first, each], points[last, each]])
 
     def _refuse_runaway(self, best: Array) -> None:
-        """A bound that falls for ever has no best size, although floats make it look flat in the end."""
+        """Refuse a bound that keeps falling as a size grows, which rounding would make look flat."""
         for i, name in enumerate(self.names):
             points = np.tile(best, (3, 1))
             points[:, i] = best[i], best[i] - 1, LARGEST_SIZE

@@ -1,4 +1,4 @@
-"""Searching one keyword for the edges of the range over which a bound meets a target.
+"""The search behind `solve`: find the ends of the interval on which a bound meets a target.
 
 A scan finds a point inside the range. The search then walks outward to the nearest miss. Interval arithmetic
 tells it which gaps between scanned points may hide one, as where a formula has steps.
@@ -28,7 +28,7 @@ _STEPS = ("floor", "ceiling", "choose")
 
 
 class EdgeSearch:
-    """One setting of the other keywords. A point is a hit, a miss, or outside the assumptions."""
+    """A search over one keyword, with the others fixed. A hit meets the target, and a miss does not."""
 
     def __init__(self, bound: Statement, name: str, setting: Mapping[str, Wide], target: Wide) -> None:
         self.bound, self.formula, self.name = bound.name, bound.formula, name
@@ -119,7 +119,7 @@ class EdgeSearch:
         return points[inside]
 
     def _filled(self, points: Wide, hits: Array, misses: Array) -> tuple[Wide, Array, Array]:
-        """The same row with points added wherever a gap may hold a miss, up to the first miss."""
+        """Subdivide the gaps between points that may hide a miss, and stop at the first miss."""
         edge = points.log[np.flatnonzero(hits)[-1]]
         with np.errstate(invalid="ignore"):
             doubtful = np.abs(points.log[1:] - edge) < _CHECKED_SPAN
@@ -129,7 +129,8 @@ class EdgeSearch:
             gaps = np.flatnonzero(doubtful)
             if gaps.size:
                 doubtful[gaps] = ~wide.at_most(self._highest(points[gaps], points[gaps + 1]), self.target)
-            if not (count := int(doubtful.sum())) or (count > _MOST_GAPS and not self.has_steps):
+            count = int(doubtful.sum())
+            if not count or (count > _MOST_GAPS and not self.has_steps):
                 return points, hits, misses
             # A step that is missed is most likely just inside the edge, so the outermost gaps go first.
             divided = doubtful & (np.cumsum(doubtful[::-1])[::-1] <= _MOST_GAPS)
@@ -149,7 +150,7 @@ class EdgeSearch:
         return points, hits, misses
 
     def _highest(self, a: Wide, b: Wide) -> Wide:
-        """A level that the bound stays below from a to b. Any value of a free parameter gives one."""
+        """An upper limit on the bound between a and b, with its free parameters fixed at their best for b."""
         shape = np.shape(a.value)
         free = self.formula.choices({**self.setting, self.name: b}, shape, as_if_alone=True)
         state = State(self.formula.program, shape, {**self.setting, **free})
@@ -178,7 +179,8 @@ class EdgeSearch:
             lower = np.flatnonzero(wide.less(points, points[index]) & (points.sign > 0))
             higher = np.flatnonzero(wide.less(points[index], points))
             ends = points[lower[-1] if lower.size else index], points[higher[0] if higher.size else index]
-            if (around := _between(*ends, self.domain)) is None:
+            around = _between(*ends, self.domain)
+            if around is None:
                 break
             values, allowed = self._probe(around)
             if not (allowed & (values.log < np.inf)).any():
@@ -213,7 +215,7 @@ def _rounded(points: Wide, domain: Domain) -> Wide:
 
 
 def _is_divisible(a: Wide, b: Wide, domain: Domain) -> Array:
-    """Whether another answer could lie between a and b."""
+    """Whether the keyword has a value strictly between a and b."""
     with np.errstate(invalid="ignore"):
         width = np.abs(a.log - b.log)
         neighbours = domain.counts & (np.maximum(a.log, b.log) < 40) & (np.abs(a.value - b.value) <= 1)

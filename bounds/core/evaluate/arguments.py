@@ -1,4 +1,4 @@
-"""From what a caller passes to checked numbers."""
+"""Check the values that a caller passes, and convert them to Wide numbers."""
 
 import math
 from collections.abc import Mapping
@@ -24,7 +24,9 @@ def as_wide(name: str, value: Any) -> Wide:
     if isinstance(value, Result):
         return extended(value)
     if isinstance(value, sympy.Expr) and value.is_number and value.is_finite:
-        return _keeping(np.asarray(value, dtype=object), number(value if value.is_Atom else value.evalf(20)))
+        return _with_original(
+            np.asarray(value, dtype=object), number(value if value.is_Atom else value.evalf(20))
+        )
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError):
@@ -42,7 +44,7 @@ def as_wide(name: str, value: Any) -> Wide:
     if unusable.any():
         raise InputError(f"{name} must be finite, not {np.asarray(result.value)[unusable].flat[0]}")
     is_rounded = array.dtype.kind == "O" or (array.dtype.kind in "iu" and (abs(result.value) >= 2**53).any())
-    return _keeping(array.astype(object), result) if is_rounded else result
+    return _with_original(array.astype(object), result) if is_rounded else result
 
 
 def common_shape(values: Mapping[str, Wide]) -> tuple[int, ...]:
@@ -59,7 +61,7 @@ def common_shape(values: Mapping[str, Wide]) -> tuple[int, ...]:
     return shape
 
 
-def _keeping(original: np.ndarray, rounded: Wide) -> Wide:
+def _with_original(original: np.ndarray, rounded: Wide) -> Wide:
     rounded.exact = original
     return rounded
 

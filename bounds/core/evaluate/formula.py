@@ -1,4 +1,4 @@
-"""A bound's mathematics, compiled once and evaluated on many settings."""
+"""Compile a bound's formula and conditions once, and evaluate them on many settings."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _WHILE_SEARCHING = Accuracy(most_bits=4096)  # a search visits far points that i
 
 @dataclass(frozen=True)
 class Requirement:
-    """Something that must hold of a setting, and the names to quote when it does not."""
+    """A condition that a setting must meet, and the keywords to name in the error if it does not."""
 
     statement: str
     names: tuple[str, ...]
@@ -100,10 +100,11 @@ class Formula:
         return allowed
 
     def check(self, bound: str, values: Mapping[str, Wide], shape: tuple[int, ...]) -> None:
-        """Raise for the first requirement that these values, perhaps only some of all, already break."""
+        """Raise AssumptionError if the values given so far break a requirement."""
         state = State(self.program, shape, values)
         for requirement in self.requirements:
-            if requirement.needs <= values.keys() and not np.all(holds := requirement.holds(state)):
+            holds = requirement.holds(state) if requirement.needs <= values.keys() else True
+            if not np.all(holds):
                 first = np.unravel_index(np.argmin(np.broadcast_to(holds, shape)), shape)
                 found = ", ".join(
                     f"{name} = {wide.show(state[self.program.named(name)].broadcast_to(shape)[first], 12)}"
@@ -224,7 +225,8 @@ class Formula:
         for link in filter(None, (names.intersection(self.free) for names in links)):
             merged = link.union(*(group for group in groups if group & link))
             groups = [*(group for group in groups if not group & link), merged]
-        if (most := max(map(len, groups), default=0)) > MOST_FREE:
+        most = max(map(len, groups), default=0)
+        if most > MOST_FREE:
             raise InputError(f"a bound may have {MOST_FREE} free parameters, not {most}")
         return [
             (
@@ -235,7 +237,7 @@ class Formula:
         ]
 
     def _points(self, size: int, searches: int) -> int:
-        """Small arrays cost the same whatever their size, so fill them: that saves rounds."""
+        """Candidates to try on each side in a round: more for few settings, where they cost nothing extra."""
         return next((k for k in (8, 3) if size * self._nodes * (2 * k) ** searches <= 2048), 1)
 
     def _range(self, parameter: Free) -> Range:
@@ -277,7 +279,7 @@ class Formula:
 
 
 def _rounded_up(total: Wide, terms: Sequence[Wide]) -> Wide:
-    """One float higher where a term was too small to register: floor + 1e-30 has not reached the floor."""
+    """Round up by one float where a term was absorbed, so that 0.1 + 1e-30 still counts as above 0.1."""
     lost = np.any([(term.sign > 0) & (term.log < total.log - 36) for term in terms], axis=0)
     return wide.where(lost & total.fits, Wide(np.nextafter(total.value, np.inf)), total)
 
@@ -288,5 +290,5 @@ def _addends(program: Program, expr: sympy.Expr) -> dict[str, Slot]:
 
 
 def _reading_order(name: str) -> tuple[int, str]:
-    """As in the notation table, with users' own symbols last."""
+    """Sort keywords as the notation table does, with users' own symbols last."""
     return (list(KEYWORDS).index(name) if name in KEYWORDS else len(KEYWORDS), name)

@@ -181,12 +181,7 @@ def _over_corners(kind: str, operands: list[Any], may_tie: bool) -> Interval:
     result = min(values), max(values)
     if kind in ("add", "log") and ties(0, *result, abs(low)):
         return mpf(0), mpf(0)
-    is_exact = kind in ("add", "multiply") and len(values) == 1 and _are_small_integers(*ends[0], *ends[1])
-    return result if is_exact or kind in _EXACT else _widened(*result)
-
-
-def _are_small_integers(*numbers: Any) -> bool:
-    return all(mpmath.isint(x) and abs(x) < 2**53 for x in numbers)
+    return result if kind in _EXACT else _widened(*result)
 
 
 def _power(base: Any, exponent: Any) -> Any:

@@ -55,7 +55,7 @@ def _over_corners(step: Step, operands: list[Interval]) -> Interval:
 
 
 def _may_turn(kind: str, operands: list[Interval]) -> Array:
-    """Where the corners may miss an extreme."""
+    """Where the step may not be monotone, so that its extremes need not lie at the corners."""
 
     def varies(x: Interval) -> Array:
         return wide.less(*x)

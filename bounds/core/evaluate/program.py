@@ -69,7 +69,7 @@ class Step:
 
 
 class Program:
-    """The steps of all the expressions added so far. ``searched`` names the inputs that change most."""
+    """The steps of all the expressions added so far. ``searched`` names the free parameters."""
 
     def __init__(self, definitions: Mapping[str, sympy.Expr], searched: Iterable[str] = ()) -> None:
         self.steps: list[Step] = []
@@ -113,7 +113,7 @@ class Program:
         return self._fold("add", slots)
 
     def plan(self, target: Slot) -> list[Slot]:
-        """The steps that ``target`` rests on, in order."""
+        """The steps that ``target`` depends on, in the order of computation."""
         if target not in self._plans:
             needed = {target}
             for slot in range(target, -1, -1):
@@ -196,7 +196,7 @@ class Program:
         return self.total([*slots, *map(self.add, terms)])
 
     def _product(self, factors: Iterable[sympy.Expr]) -> Slot:
-        """One true division, since x·(1/x) is not always 1 in floats."""
+        """Compile a product with one division, since x·(1/x) is not always 1 in floats."""
         above, below = [], []
         for factor in factors:
             if factor.is_Rational and factor.q != 1:

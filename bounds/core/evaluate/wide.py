@@ -41,7 +41,9 @@ class Wide:
     @classmethod
     def from_parts(cls, value: Array, sign: Array, log: Array) -> Wide:
         fits = np.abs(log) < LOG_RANGE
-        if fits.all() or (fits := fits | ~np.isfinite(log)).all():
+        if not fits.all():
+            fits = fits | ~np.isfinite(log)
+        if fits.all():
             return cls(value)
         return cls(value, (np.where(log == -np.inf, 0.0, sign), log), fits)
 
@@ -85,7 +87,7 @@ NAN = Wide(np.float64("nan"))
 
 
 def watching_range() -> AbstractContextManager[Any]:
-    """The context in which operations run: it is how they notice that floats no longer suffice."""
+    """Make overflow and underflow raise, which tells an operation to switch to logarithms."""
     return np.errstate(over="raise", under="raise", divide="ignore", invalid="ignore")
 
 

@@ -92,7 +92,7 @@ def _best_over(bound: Statement) -> str:
 
 
 def text(bound: Statement) -> str:
-    """All that there is to know about a bound, for a terminal."""
+    """Describe a bound for a terminal: its formula, values, status, assumptions and source."""
     right = " + ".join(str(term) for term in bound.terms.values())
     if free := _still_free(bound):
         names = ", ".join(parameter.symbol.name for parameter in free)

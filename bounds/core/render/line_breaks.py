@@ -177,7 +177,10 @@ class _Ruler:
     def group(self, scale: float) -> float:
         """The width up to the end of the group. Rows and columns are set as a table."""
         rows, scripts = [[0.0]], 0.0
-        while self._tokens and (token := self._tokens.pop()) != "}" and not token.startswith(r"\end"):
+        while self._tokens:
+            token = self._tokens.pop()
+            if token == "}" or token.startswith(r"\end"):
+                break
             if token == "&":
                 rows[-1].append(0.0)
             elif token == r"\\":

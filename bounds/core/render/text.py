@@ -1,4 +1,4 @@
-"""Tables, and keeping text as text inside LaTeX, Markdown and HTML."""
+"""Text and HTML tables, and the escaping of users' text for LaTeX and Markdown."""
 
 import html
 import re

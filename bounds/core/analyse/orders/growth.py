@@ -32,19 +32,20 @@ _MOST_CASES = 400
 
 
 def exponent(value: Exponent | int) -> Exponent:
-    """An exponent in its one spelling, so that equal monomials compare equal."""
-    return Fraction(value) if isinstance(value, Fraction | int) else _spelt(value)
+    """An exponent in canonical form, so that equal monomials compare equal."""
+    return Fraction(value) if isinstance(value, Fraction | int) else _canonical(value)
 
 
 @lru_cache(maxsize=4096)
-def _spelt(value: sympy.Expr) -> Exponent:
+def _canonical(value: sympy.Expr) -> Exponent:
     decimals = {x: sympy.nsimplify(x, rational=True, tolerance=1e-14) for x in value.atoms(sympy.Float)}
     value = sympy.cancel(value.xreplace(decimals))
     return Fraction(int(value.p), int(value.q)) if value.is_Rational else value
 
 
 def monomial(powers: Mapping[Atom, Exponent | int]) -> Monomial:
-    return frozenset((atom, power) for atom, raw in powers.items() if (power := exponent(raw)) != 0)
+    normalised = ((atom, exponent(power)) for atom, power in powers.items())
+    return frozenset((atom, power) for atom, power in normalised if power != 0)
 
 
 def times(first: Monomial, second: Monomial, power: Exponent | int = 1) -> Monomial:
@@ -104,12 +105,12 @@ class Region:
         self._answers.clear()
 
     def mark_vacuous(self, atom: Atom, direction: int) -> None:
-        """A free parameter that goes this way makes the bound vacuous, so minima need not be exact there."""
+        """Record that the bound is vacuous as a free parameter goes this way, so minima may ignore it."""
         self._vacuous.append({atom: Fraction(direction)})
         self._answers.clear()
 
     def below(self, small: Monomial, large: Monomial, *, if_useful: bool = False) -> bool:
-        """Whether small ≲ large is proved, everywhere or only where the bound is of use."""
+        """Whether small ≲ large is proved, everywhere or only where the bound is not vacuous."""
         key = (small, large, if_useful)
         if key not in self._answers:
             ratio = times(large, small, -1)
@@ -202,7 +203,7 @@ class Region:
         return self.inverse(self.minimise(self.inverse(growth), atom, low, high))
 
     def _minimise_sum(self, terms: Sum, atom: Atom, low: Growth | None, high: Growth | None) -> Growth:
-        """Each falling term meets each rising one, and each meets the end that it would rather pass."""
+        """Balance each falling term against each rising one, and add their values at the ends."""
         by_sign: dict[int, list[tuple[Monomial, Exponent]]] = {-1: [], 0: [], 1: []}
         for term in terms:
             power = dict(term).get(atom, Fraction(0))
@@ -232,7 +233,7 @@ class Region:
         )
 
     def _check_vanishing(self, vanishing: list[Monomial], terms: Sum) -> None:
-        """Terms vanish at the price of a logarithm, which is no small price if the gap is exponential."""
+        """Making terms vanish costs a logarithm. Refuse where it would be the logarithm of an exponential."""
         for sign, among in ((1, vanishing), (-1, terms)) if vanishing else ():
             for atom, power in (factor for term in among for factor in term):
                 if atom in self.exponents and self.signs.proved(sign * power) != -1:

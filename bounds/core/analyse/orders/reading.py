@@ -1,4 +1,4 @@
-"""From a formula to its sign and growth, one operation at a time. What does not fit is refused."""
+"""Work out a formula's sign and growth, one operation at a time, and refuse what has no rule."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Sweep:
 
 
 class Reader:
-    """Reads expressions in the atoms of a region.
+    """Converts sympy expressions to growths in the variables of a region.
 
     ``safe`` says that a smaller value of the expression only makes the bound worse. Only then may a free
     parameter be in a difference such as 1 − t, since the search would otherwise drive that to zero.
@@ -126,7 +126,7 @@ class Reader:
         return 1, self._function(expr, safe)
 
     def _function(self, expr: sympy.Expr, safe: bool) -> Growth:
-        region, last = self.region, expr.args[-1]
+        region, first, last = self.region, expr.args[0], expr.args[-1]
         if getattr(expr, "same_order", None):
             return self.positive(expr.same_order(*expr.args), safe)
         if isinstance(expr, sympy.Abs):
@@ -135,10 +135,10 @@ class Reader:
             return region.least(ONE, self.positive(last, safe))
         if isinstance(expr, sympy.ceiling):
             return region.add(ONE, self.positive(last, safe))
-        if isinstance(expr, sympy.floor) and region.at_most(ONE, growth := self.positive(last, safe)):
-            return growth
-        if isinstance(expr, sympy.zeta) and len(expr.args) == 2 and not self.moves(s := expr.args[0]):
-            return self.positive(last ** (1 - s) + last**-s, safe)
+        if isinstance(expr, sympy.floor) and region.at_most(ONE, self.positive(last, safe)):
+            return self.positive(last, safe)
+        if isinstance(expr, sympy.zeta) and len(expr.args) == 2 and not self.moves(first):
+            return self.positive(last ** (1 - first) + last**-first, safe)
         raise NoOrder(f"{brief(expr)} is not a sum of powers")
 
     def _product(self, expr: sympy.Expr, safe: bool) -> SignedGrowth:
@@ -272,7 +272,7 @@ class Reader:
         return 1, self.region.multiply(*factors)
 
     def _atom(self, base: sympy.Expr, power: sympy.Expr) -> Growth:
-        """base^power, with every constant inside it kept."""
+        """Make base^power a new variable, which keeps the constants inside it."""
         region = self.region
         rising, logarithm = self.signed(sympy.log(base, evaluate=False))
         sign, size = self.signed(power)
@@ -309,7 +309,7 @@ class Reader:
         return single(monomial({atom: 1}))
 
     def _searched_tail(self, base: sympy.Expr, power: sympy.Expr, safe: bool) -> SignedGrowth:
-        """A tail such as e^(−t²), for t ≥ 1, is gone once t is a power of a logarithm."""
+        """Drop a tail such as e^(−t²) in a free parameter t ≥ 1, which costs only a power of a logarithm."""
         region = self.region
         atoms = self.searched & power.free_symbols
         if base is sympy.E and len(atoms) == 1 and not region.exponents:

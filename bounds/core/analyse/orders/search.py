@@ -123,7 +123,7 @@ def vacuous_level(reader: Reader, trivial: sympy.Expr) -> Monomial | None:
 
 
 def _mark_vacuous_ends(reader: Reader, total: sympy.Expr, trivial: Monomial) -> None:
-    """A term such as D·ε is vacuous by itself once ε is large."""
+    """Find the free parameters that make one term vacuous by itself, as a large ε does to D·ε."""
     for atom in [atom for atom in reader.searched if reader.region.directions[atom] == 0]:
         for term in sympy.Add.make_args(total):
             factor, moving = term.as_independent(*reader.searched, as_Add=False)
@@ -142,7 +142,7 @@ def _without_cap(region: Region, growth: Growth, trivial: Monomial | None) -> Gr
 
 
 def simplified(region: Region, growth: Growth, trivial: Monomial | None) -> Growth:
-    """Drop each case that another beats, and each term that the rest outweigh, where the bound is of use."""
+    """Drop each case that another beats, and each term that the rest outweigh, where it is not vacuous."""
     growth = _without_cap(region, growth, trivial)
     if trivial is not None and region.at_most(single(trivial), growth):
         trivial = None  # vacuous or not by its constants alone, so all of it matters

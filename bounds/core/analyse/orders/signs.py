@@ -20,7 +20,7 @@ class NoOrder(Exception):
 
 
 class Signs:
-    """Each open keyword lies strictly inside its range, so a norm without a value is not zero."""
+    """Decides signs, taking each open keyword to lie strictly inside its range: a norm is not zero."""
 
     def __init__(self, assumptions: Iterable[sympy.Basic], example: Mapping[str, float]) -> None:
         self.conditions: list[sympy.Basic] = []
@@ -45,7 +45,7 @@ class Signs:
         return self._proved[value]
 
     def of(self, value: sympy.Expr | Fraction) -> int:
-        """A constant's sign. Where it depends on open keywords it is that of the example, as a condition."""
+        """A constant's sign. If it cannot be proved, take the example's and record a condition."""
         if isinstance(value, Fraction):
             return (value > 0) - (value < 0)
         sign, unknowns = self._factored(value)
@@ -71,9 +71,10 @@ class Signs:
 
     def _factored(self, value: sympy.Expr) -> Signed:
         if value.is_number:
-            if (sign := self.proved(value)) is None:
+            known = self.proved(value)
+            if known is None:
                 raise NoOrder(f"{value} is not a finite real number")
-            return sign, _NONE
+            return known, _NONE
         if value.is_Mul:
             sign, unknowns = 1, _NONE
             for factor_sign, factor_unknowns in map(self._factored, value.args):
@@ -128,10 +129,11 @@ class Signs:
 
 
 def _without_common_power(product: sympy.Expr) -> sympy.Expr:
-    """λ^(2/3) > 1 and λ > 1 are one condition, and should be printed once."""
+    """Reduce λ^(2/3) to λ, so that λ^(2/3) > 1 and λ > 1 print as one condition."""
     factors = [factor.as_base_exp() for factor in sympy.Mul.make_args(product)]
     powers = {power for base, power in factors if not base.is_number}
-    if len(powers) == 1 and (power := powers.pop()).is_Rational and power > 0 and power.q > 1:
+    power = powers.pop() if len(powers) == 1 else sympy.S.One
+    if power.is_Rational and power > 0 and power.q > 1:
         return sympy.Mul(*(base ** (own / power) for base, own in factors))
     return product
 
@@ -140,7 +142,8 @@ def exponential_minus_one(value: sympy.Expr) -> tuple[int, sympy.Expr] | None:
     """(s, x) if the value is s·(e^x − 1)."""
     if value.is_Add and len(value.args) == 2:
         for sign in (1, -1):
-            if isinstance(rest := sign * value + 1, sympy.exp):
+            rest = sign * value + 1
+            if isinstance(rest, sympy.exp):
                 return sign, rest.exp
     return None
 
@@ -157,7 +160,7 @@ def usual_branch(cases: sympy.Piecewise) -> sympy.Expr:
 
 
 def usual_condition(condition: sympy.Basic) -> sympy.Basic:
-    """The same for a condition on such a value, which sympy rewrites as an if-then-else."""
+    """A condition outside cases such as λ = 1, which sympy writes as an if-then-else."""
     while isinstance(condition, sympy.ITE) and _is_coincidence(condition.args[0]):
         condition = condition.args[2]
     return condition

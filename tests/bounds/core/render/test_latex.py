@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 import sympy
+from matplotlib.font_manager import FontProperties
+from matplotlib.mathtext import MathTextParser
 
 import bounds
-from bounds.core.render.line_breaks import measure
 from bounds.core.render.text import _IN_MATHS, escape_latex
 from bounds.core.render.typesetting import typeset
 from bounds.symbols import d, n
@@ -16,6 +17,32 @@ from tests.bounds.core.formulas import upper
 
 needs_tex = pytest.mark.skipif(shutil.which("pdflatex") is None, reason="pdflatex is not installed")
 TUTORIAL = Path(__file__).parents[4] / "docs/tutorials/one_page_paper.py"
+
+
+def typeset_inches(latex):
+    """The widest line of a broken formula, as matplotlib sets it in 10-point Computer Modern."""
+    font, widths = FontProperties(size=10, math_fontfamily="cm"), []
+    for line in latex.splitlines()[1:-1]:
+        line = line.removeprefix("& ").removesuffix(r" \\")
+        line = re.sub(r"\\Big[lr]", r"\\,", line)  # mathtext lacks these, which are a thin space wider
+        line = re.sub(r"\\([lg]e)\b", r"\\\1q", line).replace(r"\limits", "")
+        line = re.sub(r"\\(begin|end)\{cases\}|&|\\\\", " ", line)
+        widths.append(
+            MathTextParser("path").parse(f"${in_display_style(line)}$", dpi=720, prop=font).width / 720
+        )
+    return max(widths)
+
+
+def in_display_style(line):
+    """Mathtext sets every fraction small, and TeX only those inside another fraction or a script."""
+    parts, small = [], [False]
+    for token in re.findall(r"\\[a-zA-Z]+|\\.|.", line):
+        if token == "{":
+            small.append(small[-1] or parts[-1] in (r"\dfrac", "^", "_", "}"))
+        elif token == "}":
+            small.pop()
+        parts.append(r"\dfrac" if token == r"\frac" and not small[-1] else token)
+    return "".join(parts)
 
 
 def test_names_are_upright_and_letters_are_not():
@@ -40,7 +67,15 @@ def test_a_broken_formula_keeps_every_term_and_sign():
     assert {int(k) for k in re.findall(r"- x_\{(\d+)\}", broken)} == set(range(1, 60, 2))
     assert len(re.findall(r"x_\{\d+\}", broken)) == 60
     assert r"\Bigr)^{1/2}" in broken and r"\frac{1}{d + n}" in broken
-    assert max(map(measure, broken.splitlines()[1:-1])) <= 3 * 72.27
+    assert 0.8 * 3 < typeset_inches(broken) <= 3
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["risk.offset_rank", "risk.gap_rank", "covering.multi_layer_norm", "published.trauger_tewari_entropy"],
+)
+def test_catalogue_formulas_fit_a_column_when_they_are_typeset(name):
+    assert typeset_inches(bounds.get(name).latex(width=3.25)) <= 3.25
 
 
 @pytest.mark.parametrize("width", [0, -3, 397, "wide", "5 miles", float("nan"), [5]])
