@@ -23,8 +23,8 @@ print(kernel_error(alpha=1, m_h=[8, 16, 32]))
 
 # %%
 # A keyword may be given as a formula, so bounds chain. Here the kernel error becomes the **output error**:
-# the mean square error of the attention output, for sequences of 8 tokens with values ±1. The error at a token
-# and itself is taken to be half the kernel error, as it is in the ``pod-rate`` experiment.
+# the mean square error of the attention output, for sequences of 8 tokens with values ±1. The error at a
+# token and itself is taken to be half the kernel error, as it is in the ``pod-rate`` experiment.
 output_error = bounds.approximation.pod_mean_square.given(
     K_F=1, R_f=2, N=8, tail=kernel_error.expr, diagonal=kernel_error.expr / 2
 ).given(C=0.5)

@@ -51,7 +51,9 @@ def enclose(
                 # Rounding hides nothing this far down, so numbers that still agree are equal.
                 may_tie = bits >= 8 * depth + 512
                 found[slot] = result = known[slot]() if slot in known else _apply(step, operands, may_tie)
-                depths[slot] = max(depth, _magnitude(result[1])) if log_width(result) < inf else depth
+                depths[slot] = (
+                    max(depth, _magnitude(result[1])) if result and log_width(result) < inf else depth
+                )
         if log_width(found[target]) <= width or bits >= most_bits:
             return found[target]
         bits = min(4 * bits, most_bits)

@@ -290,6 +290,6 @@ class State:
         def log_scale() -> Array:
             constants = (x for x in self.program.plan(slot) if x in self._values)
             logs = [self[x].log for x in constants if variable not in self.program.needs(x)]
-            return reduce(np.maximum, [np.where(np.isfinite(log), np.abs(log), 0) for log in logs], 0.0)
+            return reduce(np.maximum, [np.where(np.isfinite(log), np.abs(log), 0) for log in [0.0, *logs]])
 
         return quadrature.Integrand(lambda points: self.with_input(variable, points)[slot], log_scale)

@@ -46,7 +46,7 @@ def error_of(kind: str, operands: list[Wide], errors: list[Array], result: Wide)
         in_logs = ~reduce(np.logical_and, [x.fits for x in (result, *operands)])
         errors = [e + in_logs * log_rounding(x) for x, e in zip(operands, errors, strict=True)]
         own = own + in_logs * log_rounding(result)
-    error = sum(errors)
+    error: Array = sum(errors)
     if kind == "multiply":
         return error + own
     if kind == "divide":  # a denominator may be infinite only because it overflowed

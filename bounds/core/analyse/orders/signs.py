@@ -101,8 +101,8 @@ class Signs:
             parts = set(map(self._factored, value.args))
             if parts == {(1, _NONE)} or (isinstance(value, sympy.Max) and (1, _NONE) in parts):
                 return 1, _NONE
-        sign = self.proved(value)
-        return (1, frozenset([value])) if sign is None else (sign, _NONE)
+        known = self.proved(value)
+        return (1, frozenset([value])) if known is None else (known, _NONE)
 
     def _against_one(self, value: sympy.Expr) -> Signed:
         if isinstance(value, sympy.Max) and 1 in value.args and len(value.args) == 2:
