@@ -235,7 +235,7 @@ def compare(
         over=over,
         setting=values,
         claimed_rates={name: item for name, item in entries if isinstance(item, ClaimedRate)},
-        shows_orders=wants_orders or (not values and any(row.missing for row in rows)),
+        shows_orders=wants_orders or any(row.is_order_alone for row in rows),
     )
 
 

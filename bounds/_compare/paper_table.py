@@ -110,7 +110,7 @@ def _contents(
         label = heading(name, rate.quantity, source, "their claim; rate only")
         cells.append((label, markup.text(rate.setting), markup.maths(rate.latex), "none"))
 
-    has_values = any(row.result is not None or row.missing == ["constant"] for row in rows)
+    has_values = not rows or any(not row.is_order_alone for row in rows)
     cells = [line if has_values else line[:-1] for line in (_HEADER, *cells)]
 
     notes = [f"Bounds on the {next(iter(quantities))}."] if len(quantities) == 1 else []

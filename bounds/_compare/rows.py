@@ -35,11 +35,15 @@ class Row:
     variables: tuple[str, ...] = field(default=(), repr=False)
     over: str = field(default="n", repr=False)
     logs: bool = field(default=False, repr=False)
+    is_order_alone: bool = field(default=False, repr=False)
+    """Whether it lacks values, and is in the table for its order."""
 
     # These three take searches, and a figure seldom needs them.
     @cached_property
     def rate(self) -> Rate | None:
         """Its rate in that keyword. None if it has none."""
+        if self.is_order_alone:
+            return None
         with suppress(InputError):  # it lacks the keyword, or its assumptions rule out large values
             return self.bound.rate(self.over)
         return None
@@ -89,7 +93,7 @@ class Row:
             mark = " (vacuous)" if vacuous.all() else " (partly vacuous)" if vacuous.any() else ""
             return listed(as_wide("value", self.result)) + mark
         if column == "value":
-            return f"needs {', '.join(self.missing)}" if {*self.missing} - {"constant"} else "-"
+            return f"needs {', '.join(self.missing)}" if self.is_order_alone and self.missing else "-"
         if column == "useful_from":
             return str(
                 self.useful_from or ("never" if _has_vacuous_range(self.bound) and not self.missing else "-")
@@ -124,13 +128,23 @@ def row_of(
     if needs_values and missing - can_wait:
         bound(**swept)  # raises, and names what is missing
     result = None if missing else bound(**swept)
-    return Row(name, bound, result, conversion, original, variables, over, logs)
+    return Row(
+        name,
+        bound,
+        result,
+        conversion,
+        original,
+        variables,
+        over,
+        logs,
+        is_order_alone=bool(missing - can_wait),
+    )
 
 
 def row_of_order(name: str, order: Order) -> Row:
     """The row of an order that was already worked out."""
     assert isinstance(order._bound, Bound)
-    row = Row(name, order._bound, None, variables=order.variables, logs=order.logs)
+    row = Row(name, order._bound, None, variables=order.variables, logs=order.logs, is_order_alone=True)
     vars(row)["order"] = order
     return row
 

@@ -1,7 +1,7 @@
 """Excess risk, predicted from a Fisher spectrum. Derivation: docs/theory/prediction.md."""
 
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import sympy
@@ -227,7 +227,7 @@ def fisher_prediction(
     )
     prediction.spectrum = np.sort(eigenvalues)[::-1]
     prediction._doubts, prediction._estimation = reasons, estimation
-    return cast(RiskPrediction, prediction.given(**values))
+    return prediction.given(**values)
 
 
 def _checked_spectrum(spectrum: ArrayLike) -> Array:

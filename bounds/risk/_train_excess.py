@@ -1,7 +1,7 @@
 """An approximation error as ``train_excess``, which makes an excess risk a total error."""
 
 import copy
-from typing import Any
+from typing import Any, Self
 
 from bounds.core import Bound, InputError, Result, composition
 from bounds.core.addition import MEAN_SQUARE
@@ -18,7 +18,7 @@ class ExcessRiskBound(Bound):
 
     loss: str = "Lipschitz"
 
-    def given(self, /, **values: Any) -> Bound:
+    def given(self, /, **values: Any) -> Self:
         error = values.get(train_excess.name)
         if isinstance(error, Result) and error.bound.measure is not None:
             self._require_mean_square(error.bound)

@@ -1,6 +1,6 @@
 """A floor under the mean excess risk of every estimator. Proof: docs/theory/prediction.md."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import sympy
@@ -102,13 +102,13 @@ def van_trees(fisher: ArrayLike, gram: ArrayLike, /, *, prior_scale: float, **va
     if F.ndim == 2:
         if np.linalg.eigvalsh(F - G)[0] < -1e-6 * np.abs(F).max():
             raise InputError("F − G is a covariance, but it has a negative eigenvalue: are F and G swapped?")
-        return cast(VanTreesBound, _floor(F, G, float(scale)).given(**values))
+        return _floor(F, G, float(scale)).given(**values)
     bound = _floor(F.mean(0), G.mean(0), float(scale))
     bound._without_each = tuple(
         _floor(np.delete(F, index, 0).mean(0), np.delete(G, index, 0).mean(0), float(scale))
         for index in range(len(F))
     )
-    return cast(VanTreesBound, bound.as_indication("F and G are Monte Carlo means").given(**values))
+    return bound.as_indication("F and G are Monte Carlo means").given(**values)
 
 
 def _floor(F: Array, G: Array, prior_scale: float) -> VanTreesBound:
