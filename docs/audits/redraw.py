@@ -24,7 +24,7 @@ PER_HEAD += ["least_m", "least_m_by_bound", "closest_to_bound", "closest_to_iid_
 
 
 def keep(folder):
-    """Each head's numbers, each layer's median curves, and the bounds."""
+    """Each head's numbers, each layer's median curves, and the entropy and gap that the docs quote."""
     found = json.loads((folder / "audit.json").read_text())
     heads, kept = pd.DataFrame(found["heads"]), HERE / found["model"].split("/")[-1]
     heads["pod_spectrum"] = [np.divide(values, values[0]) for values in heads["pod_spectrum"]]
@@ -39,6 +39,7 @@ def keep(folder):
     write_atomically(kept / "heads.csv", heads[PER_HEAD].to_csv(index=False, float_format="%.4g"))
     if kept.name in DRAWN:
         write_atomically(kept / "curves.csv", curves.to_csv(index=False, float_format="%.3g"))
+    found["bounds"] = [row for row in found["bounds"] if row["quantity"] != "excess risk"]
     write_json(
         kept / "summary.json", {key: found[key] for key in ("model", "setting", "check", "sample", "bounds")}
     )

@@ -45,7 +45,7 @@ model = Classifier()
 train(model, model.parameters(), x[:2000], y[:2000], steps=600)
 
 # %%
-# ``audit`` traces the module, rebuilds its forward pass from the matrices that it found, and checks that
+# ``audit`` records the module, rebuilds its forward pass from the matrices that it found, and checks that
 # against the real one. ``data`` gives the margin bound, and on ``inputs`` the head is cut to each dimension.
 found = empirical.audit(model, data=(x[:2000], y[:2000]), inputs=x[:200])
 print(found)

@@ -4,34 +4,35 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from rich.console import Console
 from rich.progress import track
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch import nn
 
 from bounds.core import InputError
 from empirical.audits import risk, rows
 from empirical.audits.assumptions import assumption_rows
-from empirical.audits.margins import Labelled, best_margin, margins
+from empirical.audits.margins import best_margin, small_margins
 from empirical.audits.model_class import ModelClass
 from empirical.audits.network import samples
 from empirical.audits.network.changes import Changes, changes
 from empirical.audits.network.doubts import doubts
-from empirical.audits.network.forward_check import check_forward, probes_for
+from empirical.audits.network.forward_check import check_forward
 from empirical.audits.network.measure import measure
 from empirical.audits.network.opening import Model, open_model
-from empirical.audits.network.steps import Embedding, Patches, Step
+from empirical.audits.network.steps import Embedding, Step
+from empirical.audits.network.token_steps import Cut
 from empirical.audits.network.truncation import truncations
 from empirical.audits.report import write_folder
 from empirical.audits.result import Audit
 from empirical.audits.saved.network import Network
 from empirical.audits.text import token_sequences
-from empirical.inputs.reading import read_inputs
+from empirical.inputs import independence, numbers
+from empirical.inputs.examples import Examples
+from empirical.inputs.reading import read_examples
 
 _USUAL_SEQUENCES = 10**9
 _TOKENS_PER_DIMENSION = 10
@@ -43,6 +44,7 @@ def audit(
     inputs: Any = None,
     text: str | os.PathLike[str] | None = None,
     data: Any = None,
+    independent: bool = False,
     start: Any = None,
     tolerance: float = 0.1,
     n: float | None = None,
@@ -62,11 +64,13 @@ def audit(
         model: A live module, which is left as it was found; a Hugging Face ``name`` or ``name@revision``; a
             folder of weights or of a LoRA adapter; a weights file; or a state dict. No code from a file is
             run.
-        inputs: Sample token ids, images or vectors: a batch, a list, a .npy file, or what a tokenizer or
-            image processor returns. With them each head's truncation error is measured.
+        inputs: Sample inputs, on which each head's truncation error is measured. They come as for any other
+            call, or as a list of sequences, or a .npy file.
         text: A text file to use as sample inputs, through the model's own tokenizer.
-        data: A classifier's training set, as ``(inputs, labels)`` or a Dataset of such pairs. It adds the
-            margin bound on the error rate.
+        data: The training set, with a class for each example or each position. It adds the margin bound on
+            the error rate.
+        independent: Vouch that every row of ``data`` is an independent draw. Otherwise copies count once,
+            and overlapping windows are refused.
         start: The pretrained model, in any form that ``model`` takes. The bounds then charge only for the
             change from it. It must not have seen the training data.
         tolerance: The relative change in a head's output that its least dimension must keep within.
@@ -92,61 +96,63 @@ def audit(
     >>> list(done.matrices["role"]), done.check["error"] < 1e-4, done.sample["beat"]
     (['q', 'k', 'v', 'o', 'up', 'down'], True, 0)
     """
-    _require_ranges(tolerance=tolerance, n=n, N=N, B_x=B_x, delta=delta)
+    numbers.POSITIVE.check_if_given(tolerance=tolerance, n=n, N=N, B_x=B_x)
+    numbers.PROBABILITY.check(delta=delta)
+    numbers.COUNT.check(**{name: int(x) if x == int(x) else x for name, x in [("n", n), ("N", N)] if x})
     if inputs is not None and text is not None:
         raise InputError("give sample inputs either as text or as inputs, not both")
     if out is not None and os.path.exists(out) and not os.path.isdir(out):
         raise InputError(f"out must be a folder, but {os.fspath(out)} is a file")
     N = None if N is None else int(N)
-    if isinstance(inputs, Dataset | DataLoader):
-        sample_inputs = read_inputs(inputs, model if isinstance(model, nn.Module) else nn.Identity())
-        inputs = sample_inputs.named_inputs or sample_inputs.inputs[0]
-    labelled = None if data is None else Labelled.read(data)
+    module = model if isinstance(model, nn.Module) else nn.Identity()
+    shown = [] if inputs is None else samples.read_samples(inputs, module)
+    labelled = [] if data is None else [read_examples(data, module)]
+    if labelled and not independent:
+        independence.check_is_fixed(data)
+    draws = independence.draws(labelled[0], independent=independent) if labelled else None
+    settings = {**(settings or {}), **({} if H is None else {"H": H})}
     opening = partial(
-        open_model,
-        layout=layout,
-        settings={**(settings or {}), **({} if H is None else {"H": H})},
-        member=member,
-        inputs=inputs if labelled is None else labelled.inputs,
-        N=N,
+        open_model, batches=labelled or shown, layout=layout, settings=settings, member=member, N=N
     )
     opened = opening(model)
     network = opened.network
     if not network.attentions:
         raise InputError(f"{opened.checkpoint.name} has no attention, so it is no Transformer to audit")
-    notes: list[str] = []
+    notes = list(draws.notes) if draws else []
     if text is not None:
-        inputs, notes = token_sequences(text, opened)
-    sequences = [] if inputs is None else samples.as_sequences(inputs, network)
-    examples = [] if labelled is None else labelled.sequences(opened)
-    seen = sequences + examples
+        ids, more = token_sequences(text, opened)
+        shown, notes = samples.read_samples(ids, module), notes + more
+    shown, labelled = samples.fitted(shown, network), samples.fitted(labelled, network)
+    tokens, seen = samples.count_tokens(shown, network) if shown else 0, shown + labelled
     B_x, radius_doubts = _input_radius(network, seen, B_x)
     wanted = bool(seen or opened.module is not None) if check is None else check
-    checked = _check(opened, probes_for(opened, seen, N), wanted=wanted, insisted=bool(check))
+    checked = _check(opened, seen, N, wanted=wanted, insisted=bool(check))
     N = N or samples.covered_length(network, seen)
     model_doubts = doubts(opened, checked=not checked["skipped"], N=N)
     all_doubts = radius_doubts + model_doubts
-    found_margins = None if labelled is None else margins(network, examples, labelled.labels)
+    shares = small_margins(opened, labelled, checked=not checked["skipped"]) if labelled else None
 
     started = None if start is None else opening(start)
     moved = Changes() if started is None else changes(opened, started)
     held = ModelClass(network, measure(network.steps, partial(_progress, "Norms")), moved)
-    cuts = truncations(network, sequences, partial(_progress, "Sample")) if sequences else {}
+    cuts = truncations(network, shown, partial(_progress, "Sample")) if shown else {}
     heads = pd.DataFrame(rows.head_rows(held.measured, cuts, tolerance))
-    tokens = sum(samples.length(sequence, network) for sequence in sequences)
     sample = None
-    if sequences:
+    if shown:
         beat = int((heads["closest_to_bound"] > 1 + 1e-6).sum())
-        sample = {"sequences": len(sequences), "tokens": tokens, "tolerance": tolerance, "beat": beat}
+        sample = {"sequences": sum(map(len, shown)), "tokens": tokens, "tolerance": tolerance, "beat": beat}
 
-    n = int(n or len(examples) or _USUAL_SEQUENCES)
+    n = int(n or (draws.n if draws else _USUAL_SEQUENCES))
+    # One output is a regression's, unless the data show it to be a logit.
+    several = bool(network.head) and network.output_width > 1
+    classes = max(network.output_width, 2) if several or labelled else None
     net = held.as_measured(B_x, all_doubts)
-    bound_rows = risk.bound_rows(held, net, n=n, N=N, delta=delta, doubts=all_doubts)
-    if found_margins is not None:
-        guarantee = best_margin(held, examples, found_margins, delta, model_doubts)
+    bound_rows = risk.bound_rows(held, net, classes=classes, n=n, N=N, delta=delta, doubts=all_doubts)
+    if draws and shares is not None:
+        guarantee = best_margin(held, labelled, shares, draws, delta, model_doubts)
         bound_rows.append(risk.margin_row(guarantee, model_doubts))
     start_name = None if started is None else started.checkpoint.name
-    assumptions = assumption_rows(network, B_x, labelled=labelled is not None, start=start_name)
+    assumptions = assumption_rows(network, B_x, classes=classes, labelled=bool(labelled), start=start_name)
     matrices = pd.DataFrame(rows.matrix_rows(held.measured, None if started is None else moved))
     done = Audit(
         model=opened.checkpoint.name,
@@ -168,46 +174,37 @@ def audit(
     return done if out is None else write_folder(done, Path(out))
 
 
-def _require_ranges(**values: float | None) -> None:
-    for name, value in values.items():
-        if value is None and name in ("n", "N", "B_x"):
-            continue
-        high = 1 if name == "delta" else 1e300
-        if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < high:
-            raise InputError(f"{name} must be a number above 0 and below {high:g}, not {value!r:.80}")
-        if name in ("n", "N") and value != int(value):
-            raise InputError(f"{name} must be a whole number, not {value}")
-
-
-def _check(model: Model, probes: list[Tensor], *, wanted: bool, insisted: bool) -> dict[str, Any]:
+def _check(
+    model: Model, batches: list[Examples], N: int | None, *, wanted: bool, insisted: bool
+) -> dict[str, Any]:
     if isinstance(model.real, str) and not insisted:
         return {"error": None, "skipped": model.real}
     if not wanted:
         return {"error": None, "skipped": "it loads the whole model; --check, or check=True, runs it"}
-    return {"error": check_forward(model, probes), "skipped": None}
+    return {"error": check_forward(model, batches, N), "skipped": None}
 
 
-def _input_radius(network: Network, sequences: list[Tensor], given: float | None) -> tuple[float, list[str]]:
+def _input_radius(network: Network, batches: list[Examples], given: float | None) -> tuple[float, list[str]]:
     """B_x, and why it is doubtful."""
     first = network.body[0]
     if isinstance(first, Embedding):
         if given is not None:
             raise InputError("B_x is for vectors and images: token ids are one-hot, so their norm is 1")
         return 1.0, []
-    seen = samples.largest_norm(sequences, network)
+    seen = samples.largest_norm(batches, network)
     if given is not None:
         if seen > given * (1 + 1e-6):
             raise InputError(f"B_x = {given:g}, but a sample input has norm {seen:.6g}")
         return float(given), []
     if seen:
         return seen, ["B_x was not given, and was read from the sample"]
-    width = math.prod(first.patch) if isinstance(first, Patches) else network.input_width or 1
+    width = first.places.shape[1] if isinstance(first, Cut) else network.shape[1] or 1
     return math.sqrt(width), [f"B_x was not given, and √{width} assumes input entries of size at most 1"]
 
 
 def _notes(network: Network, tokens: int, m_h: int) -> list[str]:
     notes = []
-    if any(attention.frequencies is not None for attention in network.attentions):
+    if any(attention.turns for attention in network.attentions):
         notes.append(
             "Rotary positions give a head a different bilinear form at each distance. Q_h is the one at "
             "distance 0. The POD under a sample is that of the rotated queries and keys, so of tokens with "

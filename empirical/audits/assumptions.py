@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from empirical.audits.network.steps import Embedding, Linear, Patches, Projection, walk
+from empirical.audits.network.steps import Embedding, Projection, walk
 from empirical.audits.network.token_steps import Cut
 from empirical.audits.saved.network import Network
 
@@ -11,13 +11,13 @@ _GAP, _EXCESS = "train-test gap", "excess risk"
 Row = dict[str, Any]
 
 
-def assumption_rows(network: Network, B_x: float, *, labelled: bool, start: str | None) -> list[Row]:
+def assumption_rows(
+    network: Network, B_x: float, *, classes: int | None, labelled: bool, start: str | None
+) -> list[Row]:
     """``in_use`` starts with "Broken", "Met" or "Unknown", and ``breaks`` lists the bounds that then fail."""
-    outputs = [step.weight.shape[0] for step in walk(network.steps) if isinstance(step, Linear)]
-    scalar = outputs[-1:] == [1]
     rows = [
-        _output(network, scalar),
-        _loss(several=bool(network.head) and not scalar),
+        _output(network, classes),
+        _loss(classes),
         _sampling(network, labelled),
         _inputs(network, B_x),
         _row(
@@ -33,42 +33,41 @@ def assumption_rows(network: Network, B_x: float, *, labelled: bool, start: str 
     return rows
 
 
-def _output(network: Network, scalar: bool) -> Row:
+def _output(network: Network, classes: int | None) -> Row:
+    if classes:
+        assumed = f"The excess risk is for logits over {classes:,} classes, as large as the norms allow."
+        return _row("output", assumed, "Met if the outputs are logits.")
     assumed = "The excess risk is for one output number, clipped to [−1, 1], with labels in [−1, 1]."
     *_, last = walk(network.steps)
-    if scalar and isinstance(last, Projection):
-        return _row("output", assumed, f"Met if its clip, {last.radius:g}, and the labels are at most 1.")
-    if scalar:
-        return _row("output", assumed, "Unknown: the model gives one number, but does not clip it.")
-    if network.head:
-        in_use = f"Broken for the excess risk: the model gives {network.output_width:,} unclipped numbers."
-        return _row("output", assumed, in_use, _EXCESS)
     in_use = (
-        "Unknown: the audit ends at the last hidden states. A readout that is trained with them "
-        "is not counted in any bound."
+        "Unknown: the audit ends at the last hidden states, and counts no readout that is trained with them."
     )
+    if network.output_width == 1 and isinstance(last, Projection):
+        in_use = f"Met if its clip, {last.radius:g}, and the labels are at most 1."
+    elif network.output_width == 1:
+        in_use = "Unknown: the model gives one number, but does not clip it."
     return _row("output", assumed, in_use)
 
 
-def _loss(*, several: bool) -> Row:
+def _loss(classes: int | None) -> Row:
     assumed = (
-        "The excess risk is for squared loss. The gap is for a loss in [0, 1] that is 1-Lipschitz in "
-        "the output at each position, averaged over positions."
+        f"The excess risk is for {'cross-entropy' if classes else 'squared loss'}. The gap is for a loss in "
+        "[0, 1] that is 1-Lipschitz in the output at each position, averaged over positions."
     )
-    if not several:
+    if not classes:
         return _row("loss", assumed, "Unknown: the weights do not show the loss.")
     in_use = (
-        "Broken for these two by cross-entropy, which is unbounded. The gap holds for it once it is capped "
+        "Broken for the gap by cross-entropy, which is unbounded. The gap holds for it once it is capped "
         "at any c ≥ √2 and divided by c."
     )
-    return _row("loss", assumed, in_use, _GAP, _EXCESS)
+    return _row("loss", assumed, in_use, _GAP)
 
 
 def _sampling(network: Network, labelled: bool) -> Row:
     assumed = "The n training sequences are independent draws from the test distribution."
     first = network.body[0]
     gives_tokens = (
-        isinstance(first, Embedding) and network.head and network.output_width == first.tokens.shape[1]
+        isinstance(first, Embedding) and network.head and network.output_width == first.weight.shape[1]
     )
     if labelled or not gives_tokens:
         return _row("sampling", assumed, "Unknown: it depends on how the training data were collected.")
@@ -81,11 +80,12 @@ def _sampling(network: Network, labelled: bool) -> Row:
 
 def _inputs(network: Network, B_x: float) -> Row:
     first = network.body[0]
-    assumed = (
-        f"Every {'patch' if isinstance(first, Patches | Cut) else 'input token'} has norm at most {B_x:.4g}."
-    )
-    if network.traced_shape:
-        assumed += f" The module does to every input what it did to one of shape {network.traced_shape}."
+    assumed = f"Every {'patch' if isinstance(first, Cut) else 'input token'} has norm at most {B_x:.4g}."
+    if network.example:
+        assumed += (
+            f" The module treats every example as it did one of shape {network.shape}. Its Python numbers, "
+            "masks and rotary angles were fixed before the data, and a mask that is passed in holds 0 and 1."
+        )
     if isinstance(first, Embedding):
         return _row("inputs", assumed, "Met: token ids are one-hot vectors.")
     return _row("inputs", assumed, "Unknown: it must hold for the whole population.")

@@ -3,21 +3,21 @@
 import math
 from typing import NamedTuple
 
-from torch import Tensor, nn
+from torch import nn
 
 from bounds import Bound, train_test_gap
 from bounds.core import InputError, unknown
-from bounds.covering import Chain
-from empirical.audits.margins import Labelled, margin_guarantee
+from empirical.audits.margins import best_margin, small_margins
 from empirical.audits.model_class import ModelClass
 from empirical.audits.network import samples
 from empirical.audits.network.changes import Changes
 from empirical.audits.network.doubts import doubts
-from empirical.audits.network.forward_check import check_forward, probes_for
+from empirical.audits.network.forward_check import check_forward, compared
 from empirical.audits.network.measure import measure
-from empirical.audits.network.opening import open_model
+from empirical.audits.network.opening import Model, open_model
 from empirical.audits.network.steps import Embedding
 from empirical.inputs.examples import Examples
+from empirical.inputs.independence import draws
 
 
 class ClassSize(NamedTuple):
@@ -36,13 +36,17 @@ def class_bound(
     """A Bound in n, which pays for reading the norms after training on ``examples``.
 
     For ``"zero-one"`` it bounds the error rate. For ``"clipped-squared"`` it bounds the train-test gap of
-    the squared error cut at ``b``. Its ``indication`` is None for a guarantee.
+    the squared error cut at ``b``. Its ``indication`` is None for a guarantee. Each row counts as one draw.
     """
-    if loss == "zero-one":
-        return margin_guarantee(module, examples, delta).bound
-    if loss != "clipped-squared" or b is None:
+    if loss != "zero-one" and (loss != "clipped-squared" or b is None):
         raise InputError(unknown("loss", loss, ["zero-one", "clipped-squared, with b"]))
-    held, radius, reasons = _opened(module, examples)
+    model, batches, held = _opened(module, examples)
+    radius, reasons = samples.largest_norm(batches, held.network), doubts(model, checked=True)
+    if loss == "zero-one" or b is None:
+        shares = small_margins(model, batches, checked=True)
+        return best_margin(held, batches, shares, draws(examples, independent=True), delta, reasons).bound
+    for batch in batches:
+        compared(model, batch)
     # A test input outside the training data's ball is charged b, so no B_x has to be assumed.
     reads_ids = isinstance(held.network.body[0], Embedding)
     net, rounded = held.on_a_grid(radius, reasons, B_x_from_data=not reads_ids)
@@ -53,23 +57,16 @@ def class_bound(
 
 def class_size(module: nn.Module, examples: Examples) -> ClassSize:
     """Of the networks whose norms are at most the module's, on inputs no larger than ``examples``."""
-    held, radius, reasons = _opened(module, examples)
-    net = held.as_measured(radius, reasons)
-    B_f = float(Chain(net.blocks).on(radius=radius).radius)
-    return ClassSize(net.entropy("rank"), B_f, held.network.output_width)
-
-
-def _opened(module: nn.Module, examples: Examples) -> tuple[ModelClass, float, list[str]]:
-    labelled = Labelled(examples.named_inputs or examples.inputs[0], examples.targets)
-    if len(examples.inputs) > 1:
-        raise InputError("it needs a model with one input")
-    model = open_model(module, None, {}, None, labelled.inputs)
-    sequences: list[Tensor] = labelled.sequences(model)
-    check_forward(model, probes_for(model, sequences))
-    reads_ids = isinstance(model.network.body[0], Embedding)
-    radius = 1.0 if reads_ids else samples.largest_norm(sequences, model.network)
-    return (
-        ModelClass(model.network, measure(model.network.steps), Changes()),
-        radius,
-        doubts(model, checked=True),
+    model, batches, held = _opened(module, examples)
+    radius = samples.largest_norm(batches, held.network)
+    entropy = held.as_measured(radius, doubts(model, checked=True)).entropy("rank")
+    return ClassSize(
+        entropy, math.nextafter(float(held.output_radius(radius)), math.inf), held.network.output_width
     )
+
+
+def _opened(module: nn.Module, examples: Examples) -> tuple[Model, list[Examples], ModelClass]:
+    model = open_model(module, [examples])
+    batches = samples.fitted([examples], model.network)
+    check_forward(model, batches)
+    return model, batches, ModelClass(model.network, measure(model.network.steps), Changes())

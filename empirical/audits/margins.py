@@ -1,64 +1,27 @@
 """The margin bound on a classifier's error rate, from its labelled training data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from bounds import Bound, margin_bound
 from bounds.core import InputError
 from empirical.audits.model_class import ModelClass
 from empirical.audits.network import samples
-from empirical.audits.network.changes import Changes
-from empirical.audits.network.doubts import doubts
-from empirical.audits.network.forward_check import check_forward, probes_for
-from empirical.audits.network.measure import measure
-from empirical.audits.network.opening import Model, open_model
-from empirical.audits.network.steps import Embedding, run
-from empirical.audits.network.token_steps import Select
-from empirical.audits.saved.network import Network
-from empirical.inputs.reading import read_examples
+from empirical.audits.network.forward_check import compared, rebuilt_outputs
+from empirical.audits.network.opening import Model
+from empirical.audits.network.steps import Embedding
+from empirical.inputs.examples import Examples, example_means
+from empirical.inputs.independence import Draws
+from empirical.inputs.losses import at_label, scores_and_labels
 
 MAX_EXAMPLES = 1_000_000
 MARGINS = 2.0 ** np.arange(-20, 12)
 """Fixed in advance. Each gets an equal share of δ, so the best may be taken."""
-_EXAMPLES_AT_ONCE = 256
 _LARGER_SAMPLES = 10.0 ** np.arange(0, 20, 0.5)
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """Training data. ``inputs`` is a batch, or what a tokenizer returns."""
-
-    inputs: Any
-    labels: Tensor
-
-    @classmethod
-    def read(cls, data: Any) -> "Labelled":
-        examples = read_examples(data)
-        if len(examples.inputs) + bool(examples.named_inputs) != 1:
-            raise InputError(
-                "data must be (inputs, labels), with one tensor of inputs or a tokenizer's output"
-            )
-        if len(examples) > MAX_EXAMPLES or examples.targets.numel() != len(examples):
-            raise InputError(f"data must have one label for each of at most {MAX_EXAMPLES:,} examples")
-        return cls(examples.named_inputs or examples.inputs[0], examples.targets.flatten().cpu().double())
-
-    def sequences(self, model: Model) -> list[Tensor]:
-        sequences = list(samples.each_sequence(self.inputs, model.network))
-        if len(sequences) != len(self.labels):
-            raise InputError(f"the inputs read as {len(sequences)} examples, for {len(self.labels)} labels")
-        mask = self.inputs.get("attention_mask") if isinstance(self.inputs, Mapping) else None
-        if mask is not None and (mask.long().diff() > 0).any():
-            raise InputError("padding must follow each example's tokens, so that their positions stay")
-        padding = model.checkpoint.config.get("pad_token_id")
-        skips_padding = padding is not None and Select(-1, None) in model.network.head
-        if skips_padding and any(ids[-1] == padding for ids in sequences):
-            raise InputError("this classifier skips padding, and an example ends in it: give attention_mask")
-        return sequences
 
 
 @dataclass(frozen=True)
@@ -74,57 +37,58 @@ class MarginGuarantee:
     """The error rate of guessing."""
 
 
-def margin_guarantee(module: nn.Module, data: Any, delta: float) -> MarginGuarantee:
-    """The margin bound of `audit` alone, for a live classifier and its training data."""
-    labelled = Labelled.read(data)
-    model = open_model(module, None, {}, None, labelled.inputs)
-    sequences = labelled.sequences(model)
-    check_forward(model, probes_for(model, sequences))
-    held = ModelClass(model.network, measure(model.network.steps), Changes())
-    found = margins(model.network, sequences, labelled.labels)
-    return best_margin(held, sequences, found, delta, doubts(model, checked=True))
+def small_margins(model: Model, batches: Sequence[Examples], *, checked: bool) -> Tensor:
+    """(examples, margins): each example's share of labels with a margin of at most 0, and each of `MARGINS`.
+
+    They are the real model's, and the rebuilt one must agree on every example. Where rounding leaves the
+    two on either side of a margin, the worse counts.
+    """
+    if sum(map(len, batches)) > MAX_EXAMPLES:
+        raise InputError(f"data are limited to {MAX_EXAMPLES:,} examples")
+    signs = model.network.output_width == 1 and all(batch.targets.abs().eq(1).all() for batch in batches)
+    shares = []
+    for batch in batches:
+        targets = batch.targets.cpu().clamp(min=0) if signs else batch.targets.cpu()
+        versions = compared(model, batch)[:2] if checked else (rebuilt_outputs(model, batch),)
+        shares.append(torch.stack([_shares(logits, targets) for logits in versions]).amax(0))
+    return torch.cat(shares)
 
 
-def margins(network: Network, sequences: Sequence[Tensor], labels: Tensor) -> Tensor:
-    """Each example's true logit less the largest other. One output is the logit of class 1 against 0."""
-    classes = max(network.output_width, 2)
-    if network.output_width == 1 and labels.abs().eq(1).all():
-        labels = labels.clamp(min=0)
-    if len(wrong := labels[(labels != labels.round()) | (labels < 0) | (labels >= classes)]):
-        raise InputError(f"labels must be the classes 0 to {classes - 1}, but one is {float(wrong[0]):g}")
-    outputs: list[Tensor] = []
-    for first in range(0, len(sequences), _EXAMPLES_AT_ONCE):
-        outputs += run(network.steps, list(sequences[first : first + _EXAMPLES_AT_ONCE]))
-        if len(outputs[-1]) != 1:
-            raise InputError("data= is for a classifier, and this model gives an output at every position")
-    logits = torch.cat(outputs)
-    if network.output_width == 1:
-        logits = torch.column_stack([torch.zeros_like(logits), logits])
-    if not logits.isfinite().all():
+def _shares(logits: Tensor, targets: Tensor) -> Tensor:
+    if logits.shape[1] == 1:
+        logits, targets = logits[:, 0], targets.flatten() if targets.numel() == len(targets) else targets
+    elif targets.ndim == 1:
+        raise InputError("this model gives an output at every position, so it needs a label at each")
+    scores, labels = scores_and_labels(logits, targets)
+    if scores.isnan().any():
         raise InputError("the model's logits on the data are not finite")
-    own = labels.long()[:, None]
-    return logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).amax(1)
+    top = scores.topk(2)
+    chosen, lead = top.indices[..., 0], top.values[..., 0] - top.values[..., 1]
+    # Only the top class has a positive margin, which is its lead over the next.
+    right = at_label(labels, chosen) if labels.ndim == scores.ndim else (chosen == labels).double()
+    return torch.column_stack([example_means(1 - right * (lead > gamma), targets) for gamma in (0, *MARGINS)])
 
 
 def best_margin(
-    held: ModelClass, sequences: Sequence[Tensor], found: Tensor, delta: float, doubts: Sequence[str]
+    held: ModelClass,
+    batches: Sequence[Examples],
+    shares: Tensor,
+    draws: Draws,
+    delta: float,
+    doubts: Sequence[str],
 ) -> MarginGuarantee:
     """Where every margin's bound is vacuous, the best is the one that would first stop being so."""
-    reads_ids = isinstance(held.network.body[0], Embedding)
     # A test input outside the training data's ball is counted as an error, so no B_x has to be assumed.
-    radius = 1.0 if reads_ids else samples.largest_norm(sequences, held.network)
+    radius, reads_ids = (
+        samples.largest_norm(batches, held.network),
+        isinstance(held.network.body[0], Embedding),
+    )
     net, rounded = held.on_a_grid(radius, doubts, B_x_from_data=not reads_ids)
     bound = margin_bound(net.entropy("rank"), delta=rounded.delta(delta / len(MARGINS)))
-    n, trivial = len(found), 1 - 1 / max(held.network.output_width, 2)
-    errors = np.searchsorted(np.sort(found.numpy()), MARGINS, side="right") / n
-    values = bound(n=np.ceil(n * _LARGER_SAMPLES)[:, None], margin=MARGINS, margin_error=errors).value
+    trivial = 1 - 1 / max(held.network.output_width, 2)
+    errors = np.array([draws.mean(column) for column in shares.T[1:]]).clip(0, 1)
+    values = bound(n=np.ceil(draws.n * _LARGER_SAMPLES)[:, None], margin=MARGINS, margin_error=errors).value
     best = values[(values.min(1) < trivial).argmax()].argmin()
     margin, margin_error = float(MARGINS[best]), float(errors[best])
-    return MarginGuarantee(
-        bound.given(margin=margin, margin_error=margin_error),
-        n,
-        margin,
-        margin_error,
-        float((found <= 0).double().mean()),
-        trivial,
-    )
+    bound = bound.given(margin=margin, margin_error=margin_error)
+    return MarginGuarantee(bound, draws.n, margin, margin_error, float(shares[:, 0].mean()), trivial)

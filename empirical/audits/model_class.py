@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bounds import Architecture
+from bounds.covering import Chain
 from bounds.risk import RoundedNorms, round_up_norms
 from empirical.audits.network.blocks import Blocks
 from empirical.audits.network.changes import Changes
@@ -24,6 +26,10 @@ class ModelClass:
         """All networks of this shape whose norms are at most the measured ones."""
         blocks = Blocks(self.measured, self.changes).of(self.network.steps)
         return Architecture(blocks, B_x=B_x, readout="all", indication=doubts)
+
+    def output_radius(self, B_x: float) -> Any:
+        """A sympy number, since it may lie past the range of floats."""
+        return Chain(Blocks(self.measured, self.changes).of(self.network.steps)).on(radius=B_x).radius
 
     def on_a_grid(
         self, B_x: float, doubts: Sequence[str], *, B_x_from_data: bool = False

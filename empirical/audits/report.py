@@ -23,9 +23,10 @@ def write_folder(audit: Audit, folder: Path) -> Audit:
         )
     curves = [name for name in audit.heads if "spectrum" in name or name.startswith("change")]
     blocks: list[Block] = [
+        *summary.lead_section(audit),
         *summary.overview(audit),
         Section("Heads", [*summary.heads_section(audit), Picture(spectra, caption), Picture(maps)]),
-        Section("Bounds", summary.bounds_section(audit)),
+        Section("Every bound", summary.every_bound(audit)),
         Section("Assumptions", summary.assumptions_section(audit)),
         Section("Every matrix, as (out, in)", [Table.of(audit.matrices.to_dict("records"))], folded=True),
         Section("Every head", [Table.of(audit.heads.drop(columns=curves).to_dict("records"))], folded=True),

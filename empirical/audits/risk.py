@@ -1,5 +1,6 @@
 """The entropy and risk bounds of an audited architecture, and what each number is worth."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,7 +24,14 @@ Row = dict[str, Any]
 
 
 def bound_rows(
-    held: ModelClass, net: Architecture, *, n: int, N: int, delta: float, doubts: Sequence[str]
+    held: ModelClass,
+    net: Architecture,
+    *,
+    classes: int | None,
+    n: int,
+    N: int,
+    delta: float,
+    doubts: Sequence[str],
 ) -> list[Row]:
     """``doubts`` are reasons why even the bounds that could be guarantees are indications here."""
     fixed_in_advance, rounded = held.on_a_grid(net.B_x, doubts)
@@ -38,10 +46,18 @@ def bound_rows(
         rows.append(_row(entropy, cover, setting, doubts) | {"contributors": contributors})
         gap = train_test_gap(fixed_in_advance.entropy(cover), delta=rounded.delta(delta), **_UNIT_LOSS)
         rows.append(_risk_row(gap.given(N=N), _UNIT_LOSS["b"], cover, n, doubts))
-        excess = excess_risk(entropy, **_UNIT_REGRESSION)
-        rows.append(
-            _risk_row(excess.given(N=N), _UNIT_REGRESSION["D"] ** 2, cover, n, [_IN_EXPECTATION, *doubts])
-        )
+        if classes:
+            # This rate needs a cover that is not built on the sample, which of the norm covers is one.
+            fixed = net.entropy("entrywise" if cover == "norm" else cover)
+            logits = {"classes": classes, "B_f": held.output_radius(net.B_x)}
+            excess, trivial = (
+                excess_risk(fixed, loss="cross-entropy", train_excess=0, **logits),
+                math.log(classes),
+            )
+        else:
+            excess, trivial = excess_risk(entropy, **_UNIT_REGRESSION), _UNIT_REGRESSION["D"] ** 2
+        row = _risk_row(excess.given(N=N), trivial, cover, n, [_IN_EXPECTATION, *doubts])
+        rows.append(row | {"loss": "cross-entropy" if classes else "squared"})
     return rows
 
 

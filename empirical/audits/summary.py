@@ -20,7 +20,7 @@ def overview(audit: Findings) -> list[Block]:
     reasons = Counter(row["reason"] for row in audit.unused)
     unused = "".join(f"; {count} unused ({reason})" for reason, count in reasons.items())
     return [
-        f"Layout {audit.family}: layers {setting['L']}, heads in all {len(audit.heads)}. {checked}",
+        f"Read as {audit.family}: layers {setting['L']}, heads in all {len(audit.heads)}. {checked}",
         f"Tensors: {len(audit.used)} used{unused}.",
         *map(Caution, audit.notes),
     ]
@@ -64,30 +64,60 @@ def _decay(alpha: pd.Series, reliable: pd.Series, flags: pd.Series, source: str)
     )
 
 
-def bounds_section(audit: Findings) -> list[Block]:
-    setting = audit.setting
-    risks = [row for row in audit.bounds if row["vacuous"] is not None]
-    vacuous = sum(row["vacuous"] for row in risks)
-    verdict = (
-        "every risk bound is vacuous: it says no more than the range of the loss"
-        if vacuous == len(risks)
-        else f"{vacuous} of the {len(risks)} risk bounds are vacuous"
-    )
-    header = ["quantity", "cover", "log10", "vacuous", "log10 n: not vacuous", "log10 n: a tenth", "status"]
-    names = ["quantity", "cover", "log10", "vacuous", "log10_n_not_vacuous", "log10_n_for_a_tenth", "status"]
-    caption = (
-        f"Entropy in nats at eps = {setting['eps']:g}; N = {setting['N']:,}; δ = {setting['delta']:g}. "
-        "The gap stops near its trivial value of 1; the excess risk's is 4. "
-        "The n columns are where a bound falls below its trivial value, and below a tenth of it"
-    )
+def lead_section(audit: Findings) -> list[Block]:
+    """Each risk at the user's n, the n that it would need, and the matrices that cost most."""
     return [
-        f"At n = {setting['n']:.3g} training sequences, {verdict}.",
-        *([f"They charge only for the change from {setting['start']}."] if "start" in setting else []),
-        Table(header, [[row.get(name) for name in names] for row in audit.bounds], caption),
+        _verdict(audit),
+        *(
+            [f"They charge only for the change from {audit.setting['start']}."]
+            if "start" in audit.setting
+            else []
+        ),
+        _lead_table(audit),
         *(_margin(row) for row in audit.bounds if "margin" in row),
+        _contributors(audit.bounds[0]),
         *_indications(audit),
-        *(_contributors(row) for row in audit.bounds if "contributors" in row),
     ]
+
+
+def _verdict(audit: Findings) -> str:
+    vacuous = [row["vacuous"] for row in _leading(audit)]
+    verdict = f"{sum(vacuous)} of the {len(vacuous)} risk bounds are vacuous"
+    if all(vacuous):
+        verdict = "every risk bound is vacuous: it says no more than the range of the loss"
+    return f"At n = {audit.setting['n']:.3g} training sequences, {verdict}."
+
+
+def _leading(audit: Findings) -> list[dict[str, Any]]:
+    """Each risk under the cover that needs the fewer examples, the error rate first."""
+    best: dict[str, dict[str, Any]] = {}
+    for row in sorted(audit.bounds, key=lambda row: row.get("log10_n_not_vacuous") or 0):
+        best.setdefault(row["quantity"], row)
+    return [best[name] for name in ("error rate", "train-test gap", "excess risk") if name in best]
+
+
+def _lead_table(audit: Findings) -> Table:
+    def cells(row: dict[str, Any]) -> list[str]:
+        value = f"10^{row['log10']:.0f}" if row["value"] is None else f"{row['value']:.3g}"
+        needed = [row[name] for name in ("log10_n_not_vacuous", "log10_n_for_a_tenth")]
+        return [
+            row["quantity"] + (f" ({row['loss']})" if "loss" in row else ""),
+            value + (" (vacuous)" if row["vacuous"] else ""),
+            f"{row['trivial']:.3g}",
+            *("none" if size is None else f"10^{size:.1f}" for size in needed),
+            row["status"],
+        ]
+
+    header = ["quantity", "bound", "trivial", "n to beat that", "n for a tenth of it", "status"]
+    caption = f"N = {audit.setting['N']:,}, δ = {audit.setting['delta']:g}. The report has every cover"
+    return Table(header, list(map(cells, _leading(audit))), caption)
+
+
+def every_bound(audit: Findings) -> list[Block]:
+    names = ["quantity", "cover", "log10", "vacuous", "log10_n_not_vacuous", "log10_n_for_a_tenth", "status"]
+    caption = f"Entropy in nats at eps = {audit.setting['eps']:g}"
+    table = Table(names, [[row.get(name) for name in names] for row in audit.bounds], caption)
+    return [table, *(_contributors(row) for row in audit.bounds if "contributors" in row)]
 
 
 def _margin(row: dict[str, Any]) -> str:
@@ -113,7 +143,7 @@ def _indications(audit: Findings) -> Iterator[str]:
 
 def _contributors(row: dict[str, Any]) -> str:
     parts = ", ".join(f"{part['name']} {part['share']:.1%}" for part in row["contributors"])
-    return f"Largest parts of the {row['cover']} cover's entropy: {parts}."
+    return f"The matrices that cost most, as shares of the {row['cover']} cover's entropy: {parts}."
 
 
 def assumptions_section(audit: Findings) -> list[Block]:
@@ -124,32 +154,16 @@ def assumptions_section(audit: Findings) -> list[Block]:
 
 
 def as_html(audit: Findings) -> str:
-    """The bounds alone, each with what it is worth."""
-
-    def cells(row: dict[str, Any]) -> list[str]:
-        value = f"10^{row['log10']:.0f}" if row["value"] is None else f"{row['value']:.3g}"
-        needed = row.get("log10_n_not_vacuous")
-        return [
-            row["quantity"],
-            row["cover"],
-            value + (" (vacuous)" if row["vacuous"] else ""),
-            "" if needed is None else f"10^{needed:.1f}",
-            ": ".join([row["status"], *row["reasons"][:1]]),
-        ]
-
-    caption = (
-        f"Audit of {audit.model}, at n = {audit.setting['n']:.3g}: layers {audit.setting['L']}, heads in all "
-        f"{len(audit.heads)}. {_checked(audit.check)} Print it for the heads and the assumptions."
-    )
-    header = ["quantity", "cover", "bound", "n to be not vacuous", "status"]
-    return html_table(map(cells, audit.bounds), header, caption)
+    """The leading bounds alone, each with what it is worth."""
+    table, parts = _lead_table(audit), [_verdict(audit), *_indications(audit), _checked(audit.check)]
+    caption = f"Audit of {audit.model}. {' '.join(parts)} Print it for the heads and the assumptions."
+    return html_table(table.rows, table.header, caption)
 
 
 def as_text(audit: Findings) -> str:
     sections = [
-        Section(f"Audit of {audit.model}", overview(audit)),
+        Section(f"Audit of {audit.model}", [*lead_section(audit), *overview(audit)]),
         Section("Heads", heads_section(audit)),
-        Section("Bounds", bounds_section(audit)),
         Section("Assumptions", assumptions_section(audit)),
     ]
     parts = [

@@ -48,7 +48,7 @@ def load_tokenizer(model: Model) -> Any:
 def token_sequences(path: str | os.PathLike[str], model: Model) -> tuple[list[list[int]], list[str]]:
     """Each paragraph is a sequence, or several if it is longer than the window. Also gives notes."""
     text, tokenizer = read_sample(path), load_tokenizer(model)
-    tokenizer.enable_truncation(min(WINDOW, model.network.longest or WINDOW))
+    tokenizer.enable_truncation(min(WINDOW, model.network.shape[0] or WINDOW))
     shortened = [f"Only the start of the text was used: at most {MAX_TOKENS:,} tokens."]
     sequences: list[list[int]] = []
     tokens = 0

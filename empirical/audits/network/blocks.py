@@ -37,12 +37,7 @@ class Blocks:
                 return [covering.Multiply(self._weight(step.weight)), *self._shifts(step.bias)]
             case steps.Embedding():
                 # Token ids are one-hot vectors, for an architecture whose B_x is 1.
-                return [
-                    covering.Multiply(self._weight(step.tokens)),
-                    *self._shifts(step.positions, step.types),
-                ]
-            case steps.Patches():
-                return [*self._of_step(step.projection), *self._shifts(step.class_token, step.positions)]
+                return [covering.Multiply(self._weight(step.weight))]
             case steps.Norm():
                 kind = covering.LayerNorm if step.centred else covering.RMSNorm
                 normalise = kind(step.width, epsilon=step.epsilon)
@@ -59,18 +54,15 @@ class Blocks:
             case steps.Attention():
                 enlarge = [covering.AppendOne(step.q.weight.shape[1])] if step.biased else []
                 return [*enlarge, covering.Sum(*self._heads(step)), *self._shifts(step.o.bias)]
-        return self._of_token_step(step)
-
-    def _of_token_step(self, step: Step) -> list[Block]:
-        match step:
-            case token_steps.Cut():
+            case token_steps.Cut() | token_steps.Centre():
+                # Centring is an orthogonal projection, so it enlarges neither a radius nor an error.
                 return []
             case token_steps.Shift():
                 return self._shifts(step.weight)
             case token_steps.Insert():
                 # A class token is a shift of a new token that is zero.
                 (shift,) = self._shifts(step.weight)
-                shift.added_tokens = step.weight.shape[1]
+                shift.added_tokens = step.count
                 return [shift]
             case token_steps.Gain():
                 return self._gains(step.weight)
@@ -94,7 +86,7 @@ class Blocks:
             whole = self._matrix(norms, len(norms.spectrum), f"{where}head {head} {role}")
             return self._held_near_start(whole, changes[head][role] if changes else None)
 
-        if attention.frequencies is None:
+        if not attention.turns:
             return [covering.Head(Q=matrix(head, "Q"), V=matrix(head, "V")) for head in range(attention.H)]
         size = attention.H // attention.key_heads
         return [

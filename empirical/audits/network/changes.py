@@ -121,7 +121,7 @@ def _heads(attention: Attention, start: Attention, found: Changes) -> Iterator[d
         old = dict(zip("qkvo", (whole[head] for whole in vars(before).values()), strict=True))
         step = {role: new[role] - old[role] for role in new}
         most = {role: min(ranks[role], *step[role].shape) * bool(step[role].any()) for role in new}
-        if attention.frequencies is not None:
+        if attention.turns:
             yield {role: Change(most[role], matrix_norms(step[role]) if most[role] else None) for role in new}
             continue
         # A·B − A₀·B₀ = (A − A₀)·B + A₀·(B − B₀), which can have twice the rank of A·B.

@@ -15,9 +15,9 @@ from empirical.audits.saved.task_heads import TASK_HEADS, named_class
 
 def doubts(model: Model, *, checked: bool, N: int = 0) -> list[str]:
     """``checked`` says whether the forward check was passed, and ``N`` is the length that bounds claim."""
-    found = [*_left_out(model), *([] if checked else _unconfirmed(model))]
-    if model.network.traced_shape and (traced := covered_length(model.network, [])) < N:
-        found.append(f"the module was traced on {traced:,} tokens, fewer than N = {N:,}")
+    found = [*model.doubts, *_left_out(model), *([] if checked else _unconfirmed(model))]
+    if model.network.example and (recorded := covered_length(model.network, [])) < N:
+        found.append(f"the module was recorded on {recorded:,} tokens, fewer than N = {N:,}")
     return found
 
 
@@ -29,11 +29,11 @@ def _left_out(model: Model) -> Iterator[str]:
     if model.module is not None:
         if network.owner:
             yield f"only the submodule {network.owner!r} was read, and not what the model does around it"
+        elif not (network.example or model.stock):
+            yield "the module has code of its own, which a layout does not follow"
     elif config.get("model_type"):
         known, (family, task) = model_type(config), named_class(config)
-        if config.get("auto_map"):
-            yield "the configuration names code of its own (auto_map), which was not read"
-        elif not task or (known and family != known.class_prefix):
+        if not task or (known and family != known.class_prefix):
             yield f"the configuration's architectures, {config.get('architectures')!r:.80}, is no known class"
         elif task != "Model" and not network.head:
             yield f"the task head of {family}{task} was not found or is not known"
@@ -44,8 +44,8 @@ def _unconfirmed(model: Model) -> Iterator[str]:
     network, config, settings = model.network, model.checkpoint.config, model.network.settings
     known, (family, task) = model_type(config), named_class(config)
     own_layout = network.layout in LAYOUTS and config.get("model_type") in network.layout["model_types"]
-    if network.traced_shape:
-        yield "no forward check confirms that the trace computes what the module does"
+    if network.example:
+        yield "no forward check confirms that the recording computes what the module does"
     elif not (known and own_layout):
         yield f"no forward check confirms that the model computes what the layout {network.family} describes"
     elif model.module is not None:
@@ -66,6 +66,6 @@ def _tied_but_different(model: Model) -> bool:
     first, last = model.network.steps[0], model.network.steps[-1]
     if not (model.network.tied and isinstance(first, Embedding)):
         return False
-    if not isinstance(last, Linear) or last.weight.tensor == first.tokens.tensor:
+    if not isinstance(last, Linear) or last.weight.tensor == first.weight.tensor:
         return False
-    return not torch.equal(last.weight.read().float(), first.tokens.read().T.float())
+    return not torch.equal(last.weight.read().float(), first.weight.read().T.float())

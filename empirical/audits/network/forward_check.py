@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from bounds.core import InputError
 from empirical.audits.network import samples
 from empirical.audits.network.opening import Model
-from empirical.audits.network.real_model import Forward
-from empirical.audits.network.steps import run
+from empirical.audits.network.steps import Context, Embedding, alone, main_input, run
+from empirical.audits.network.token_steps import Cut
 from empirical.audits.saved.files import first_line
-from empirical.audits.saved.network import Network
+from empirical.inputs.examples import Examples
 from empirical.inputs.models import running
 
 CHECK_TOLERANCE = 1e-4
@@ -19,48 +20,51 @@ _EXACT_ANGLES = 256
 """Real models compute rotary angles in float32, so past this many tokens the tolerance grows with N."""
 
 
-def check_forward(model: Model, probes: Sequence[Tensor] = ()) -> float:
-    """The largest relative error on these inputs, or a random one. A check that fails raises an error."""
-    if isinstance(model.real, str):
-        raise InputError(f"the forward check cannot be run: {model.real}")
-    network, errors = model.network, []
-    rotary = any(attention.frequencies is not None for attention in network.attentions)
-    for probe in probes or probes_for(model):
-        tokens = samples.length(probe, network)
-        allowed = CHECK_TOLERANCE * max(1, rotary * tokens / _EXACT_ANGLES)
-        errors.append(forward_error(network, model.real, probe))
-        if not errors[-1] <= allowed:
-            advice = "Is the layout or a setting wrong?"
-            if network.traced_shape:
-                advice = "Does it change a tensor in place, or does its arithmetic depend on the length?"
-            raise InputError(
-                f"the forward check failed: as {network.family}, on {tokens} tokens, the rebuilt model "
-                f"differs from the real one by {errors[-1]:.2g}, where {allowed:.2g} is allowed. {advice}"
-            )
-    return max(errors)
+def check_forward(model: Model, batches: Sequence[Examples] = (), N: int | None = None) -> float:
+    """The largest relative error on a random input, and on the user's longest and shortest."""
+    by_length = {samples.length(batch, model.network): batch[:2] for batch in batches}
+    ends = [by_length[size] for size in by_length if size in (min(by_length), max(by_length))]
+    return max(compared(model, batch)[2] for batch in [_probe(model, batches, N), *ends])
 
 
-def probes_for(model: Model, sequences: Sequence[Tensor] = (), N: int | None = None) -> list[Tensor]:
-    """A random input that is long enough to show what length changes, and the user's longest and shortest.
+def _probe(model: Model, batches: Sequence[Examples], N: int | None) -> Examples:
+    """The same every time, and long enough to show what length changes.
 
     It has the ``N`` tokens that were asked for. Otherwise a library's model gets a few more than its window,
     and a user's own code as many as the bounds will cover.
     """
-    network = model.network
-    windows = [a.window + _SHORT for a in network.attentions if a.window and a.window < samples.MAX_PROBE]
-    usual = max([_SHORT, *windows]) if model.stock else samples.covered_length(network, sequences)
-    own = {len(x): x for x in sequences}
-    random = samples.probe(network, model.checkpoint.config, min(N or usual, samples.MAX_PROBE))
-    return [random, *(own[size] for size in {min(own, default=0), max(own, default=0)} & own.keys())]
+    network, generator = model.network, torch.Generator().manual_seed(0)
+    first, (longest, *rest), window = (
+        network.body[0],
+        network.shape,
+        network.settings.get("sliding_window") or 0,
+    )
+    usual = _SHORT + window * (window < samples.MAX_PROBE)
+    tokens = min(N or (usual if model.stock else samples.covered_length(network, batches)), samples.MAX_PROBE)
+    tokens = (
+        int(longest or 0) if network.example or isinstance(first, Cut) else min(tokens, longest or tokens)
+    )
+    if isinstance(first, Embedding):
+        drawn = torch.randint(first.weight.shape[1], (1, tokens), generator=generator)
+    else:
+        drawn = torch.randn(1, tokens, *rest, generator=generator, dtype=torch.float64)
+    example = network.example or alone(drawn[0])
+    return example.map(lambda tensor: drawn if tensor is main_input(example) else tensor)
 
 
-def forward_error(network: Network, real: Forward, sequence: Tensor) -> float:
-    """The largest difference between the real and rebuilt outputs, relative to the largest output."""
-    (rebuilt,) = run(network.steps, [sequence])
+def rebuilt_outputs(model: Model, batch: Examples) -> Tensor:
+    """As (examples, tokens, width)."""
+    return torch.stack(run(model.network.steps, samples.sequences([batch]), Context([batch])))
+
+
+def compared(model: Model, batch: Examples) -> tuple[Tensor, Tensor, float]:
+    """The real and the rebuilt logits, and their difference over the largest. Too much of it is an error."""
+    if isinstance(model.real, str):
+        raise InputError(f"the forward check cannot be run: {model.real}")
+    network, rebuilt = model.network, rebuilt_outputs(model, batch)
     try:
         with running():
-            output = real(sequence[None].clone())
-            expected = (output if isinstance(output, Tensor) else output[0])[0]
+            real = model.real(batch).double()
     except InputError:
         raise
     except Exception as error:
@@ -68,14 +72,30 @@ def forward_error(network: Network, real: Forward, sequence: Tensor) -> float:
             f"the real model could not be run for the forward check ({type(error).__name__}: "
             f"{first_line(error)}): --no-check, or check=False, skips it"
         ) from error
-    if network.link:
-        rebuilt = network.link(rebuilt)
-    if expected.ndim == 1:
+    if real.ndim == 2:
         # A layout need not say that its classifier reads the first position.
-        rebuilt = rebuilt[0]
-    elif len(expected) == 1:
+        real, rebuilt = real[:, None], rebuilt[:, :1]
+    elif real.shape[1] == 1:
         # nanoGPT gives the last position alone.
-        rebuilt = rebuilt[-1:]
-    if expected.shape != rebuilt.shape:
-        return float("inf")
-    return float((rebuilt - expected).abs_().max() / expected.abs().max().double().clamp(min=1e-300))
+        rebuilt = rebuilt[:, -1:]
+    link, unlink = network.link or (torch.clone, torch.clone)
+    difference = (link(rebuilt) - real).abs_() if real.shape == rebuilt.shape else torch.tensor(torch.inf)
+    if (mask := batch.named_inputs.get("attention_mask")) is not None and mask.shape == difference.shape[:2]:
+        # Libraries differ on the output of a padding token that sees no key.
+        difference = difference[mask.cpu() != 0]
+    found, tokens = (
+        float(difference.max() / real.abs().max().clamp(min=1e-300)),
+        samples.length(batch, network),
+    )
+    allowed = CHECK_TOLERANCE * max(
+        1, any(step.turns for step in network.attentions) * tokens / _EXACT_ANGLES
+    )
+    if not found <= allowed:
+        advice = "Is the layout or a setting wrong?"
+        if network.example:
+            advice = "Does it mix the examples of a batch, keep a state, or depend on their length?"
+        raise InputError(
+            f"the forward check failed: as {network.family}, on {tokens} tokens, the rebuilt model "
+            f"differs from the real one by {found:.2g}, where {allowed:.2g} is allowed. {advice}"
+        )
+    return unlink(real), rebuilt, found

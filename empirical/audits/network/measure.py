@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from empirical.audits.network.norms import Norms, matrix_norms, product_norms
-from empirical.audits.network.steps import Attention, Embedding, Linear, Norm, Patches, Step, Weight, walk
-from empirical.audits.network.token_steps import Gain, Insert, Shift
+from empirical.audits.network.steps import Attention, Embedding, Linear, Step, Weight, walk
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def measure(steps: Sequence[Step], track: Callable[[list[Step]], Iterable[Step]]
             else:
                 measured.matrices[weight] = matrix_norms(stored)
         if isinstance(step, Embedding):
-            embeddings[step.tokens.tensor] = step.tokens
+            embeddings[step.weight.tensor] = step.weight
         if isinstance(step, Attention):
             precisions = [measured.precisions[weight] for weight in weights_of(step)]
             measured.heads[step] = _heads(step, max(precisions, key=lambda dtype: torch.finfo(dtype).eps))
@@ -56,23 +55,10 @@ def _is_transpose(matrix: Tensor, table: Weight | None) -> bool:
 
 
 def weights_of(step: Step) -> Iterator[Weight]:
-    parts: tuple[Weight | Linear | None, ...] = ()
-    if isinstance(step, Linear):
-        parts = step.weight, step.bias
-    elif isinstance(step, Norm):
-        parts = step.gain, step.bias
-    elif isinstance(step, Embedding):
-        parts = step.tokens, step.positions, step.types
-    elif isinstance(step, Patches):
-        parts = step.projection, step.class_token, step.positions
-    elif isinstance(step, Shift | Insert | Gain):
-        parts = (step.weight,)
-    elif isinstance(step, Attention):
-        parts = step.q, step.k, step.v, step.o
-    for part in parts:
+    for part in vars(step).values():
         if isinstance(part, Linear):
             yield from weights_of(part)
-        elif part is not None and part.tensor is not None:
+        elif isinstance(part, Weight) and part.tensor is not None:
             yield part
 
 
@@ -89,7 +75,7 @@ def _heads(attention: Attention, precision: torch.dtype) -> list[HeadNorms]:
     heads = []
     for q, k, v, o in zip(weights.query, weights.key, weights.value, weights.output, strict=True):
         plain = forms(q[:, :width], k[:, :width], v[:, :width], o)
-        if attention.frequencies is not None:
+        if attention.turns:
             covered = {role: matrix_norms(matrix) for role, matrix in zip("qkvo", (q, k, v, o), strict=True)}
         else:
             covered = forms(q, k, v, o) if attention.biased else plain

@@ -1,108 +1,152 @@
-"""Whatever a user calls a model, opened as a network beside the real thing."""
+"""Load a module, file or hub name. Return its steps, and the real model to check them against."""
 
 import os
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
+import torch
 from torch import nn
 
 from bounds.core import InputError
-from empirical.audits.network.real_model import (
-    Forward,
-    from_module,
-    live_config,
-    live_forward,
-    saved_forward,
-)
-from empirical.audits.recorded.examples import examples
-from empirical.audits.recorded.reading import read_module, takes_one_input
-from empirical.audits.saved.adapters import from_files_with_adapter, without_peft_wrapper
+from empirical.audits.network import real_model
+from empirical.audits.network.samples import suits_a_layout
+from empirical.audits.recorded.reading import read_module
+from empirical.audits.saved.adapters import Adapter, without_peft_wrapper
+from empirical.audits.saved.configuration import model_type
+from empirical.audits.saved.files import first_line
 from empirical.audits.saved.layout import chosen_layouts
-from empirical.audits.saved.network import Network, UnknownFamily, assemble
-from empirical.audits.saved.self_described import described
-from empirical.audits.saved.tensors import WRAPPERS, Checkpoint, from_state_dict
+from empirical.audits.saved.network import Network, assemble
+from empirical.audits.saved.tensors import WRAPPERS, Checkpoint, from_files, from_state_dict, in_memory
+from empirical.inputs.examples import Examples
+from empirical.inputs.models import evaluation_copy, running
 
-_LIBRARIES = ("torch.", "transformers.", "peft.", "empirical.")
+_LIBRARIES = ("torch", "transformers", "peft", "empirical")
+_USUAL_PARTS = """
+    Linear NonDynamicallyQuantizableLinear Embedding Conv2d LayerNorm RMSNorm MultiheadAttention Dropout
+    Identity ReLU GELU SiLU Tanh TransformerEncoder TransformerEncoderLayer Sequential ModuleList
+    ModuleDict ParameterList ParameterDict PixelShuffle CrossEntropyLoss
+""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
 class Model:
     checkpoint: Checkpoint
     network: Network
-    real: Forward | str
+    real: real_model.Forward | str
     """The real model's forward pass, or why there is none."""
     module: nn.Module | None = None
     """The live module, if it is one."""
+    doubts: tuple[str, ...] = ()
 
     @property
     def stock(self) -> bool:
-        """Whether all of its code is a library's, with no hook or method of the user's."""
-        parts = [] if self.module is None else self.module.modules()
-        return all(
-            type(part).__module__.startswith(_LIBRARIES)
-            and not (part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part))
-            for part in parts
-        )
+        return self.module is None or _is_stock(self.module)
+
+
+def _is_stock(module: nn.Module) -> bool:
+    """Whether it is as its library builds it: with no class, hook, method or unusual layer of the user's."""
+    for part in module.modules():
+        held = [getattr(value, "func", value) for value in vars(part).values() if callable(value)]
+        homes = [str(getattr(code, "__module__", "") or "torch") for code in (type(part), *held)]
+        unusual = homes[0].startswith("torch.") and type(part).__name__ not in _USUAL_PARTS
+        changed = part._forward_hooks or part._forward_pre_hooks or getattr(part, "max_norm", None)
+        if unusual or changed or any(home.partition(".")[0] not in _LIBRARIES for home in homes):
+            return False
+    return True
 
 
 def open_model(
     model: Any,
-    layout: Any,
-    settings: Mapping[str, Any],
-    member: int | None,
-    inputs: Any = None,
+    batches: Sequence[Examples] = (),
+    *,
+    layout: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    member: int | None = None,
     N: int | None = None,
 ) -> Model:
-    """No weights are read from files yet. ``inputs`` and ``N`` say what a module is traced on."""
-    if isinstance(model, nn.Module) and layout is None and (own := described(model, member)):
-        return Model(own.checkpoint, assemble(own.checkpoint, [own.layout], settings), own.forward, model)
+    """``batches`` and ``N`` say what a module is recorded on."""
+    layouts, given = None if layout is None else chosen_layouts(layout), settings or {}
+    if hasattr(model, "audit_layout") and layout is None:
+        return _member_of_a_stack(model, member, given)
     if member is not None:
         raise InputError("member= chooses from a stack of this package's own models, which this is not")
     if isinstance(model, nn.Module):
-        return _live(
-            without_wrappers(without_peft_wrapper(without_wrappers(model))), layout, settings, inputs, N
-        )
-    if isinstance(model, Mapping):
-        checkpoint = from_state_dict(model)
-    elif isinstance(model, str | os.PathLike):
-        checkpoint = from_files_with_adapter(model)
-    else:
+        return _live(model, batches, layouts, given, N)
+    if not isinstance(model, Mapping | str | os.PathLike):
         raise InputError(
             f"a model is a name, a path, a torch module or a state dict, not {type(model).__name__}"
         )
-    network = assemble(checkpoint, None if layout is None else chosen_layouts(layout), settings)
-    return Model(checkpoint, network, saved_forward(checkpoint, network))
-
-
-def _live(module: nn.Module, layout: Any, settings: Mapping[str, Any], inputs: Any, N: int | None) -> Model:
-    if layout is None and _is_users_own(module) and not settings.keys() - {"H"}:
-        if not any(isinstance(part, nn.MultiheadAttention) for part in module.modules()):
-            # Attention that is written by hand is known only by its tensors' names, as in nanoGPT.
-            with suppress(UnknownFamily):
-                return _by_layout(module, None, settings)
-        return Model(*read_module(module, examples(module, inputs, N)), module)
-    return _by_layout(module, layout, settings)
-
-
-def _is_users_own(module: nn.Module) -> bool:
-    library = isinstance(module, nn.TransformerEncoder) or live_config(module).get("model_type")
-    return not library and takes_one_input(module)
-
-
-def _by_layout(module: nn.Module, layout: Any, settings: Mapping[str, Any]) -> Model:
-    checkpoint = from_module(module)
-    network = assemble(checkpoint, None if layout is None else chosen_layouts(layout), settings)
-    return Model(checkpoint, network, live_forward(module, network), module)
-
-
-def without_wrappers(module: nn.Module) -> nn.Module:
-    """The module inside torch's own wrappers, such as DataParallel and torch.compile."""
-    children = dict(module.named_children())
-    inner = next((children[name] for name in WRAPPERS if name in children), None)
-    return (
-        module
-        if inner is None or not type(module).__module__.startswith("torch.")
-        else without_wrappers(inner)
+    checkpoint = from_state_dict(model) if isinstance(model, Mapping) else from_files(model)
+    adapter = None if isinstance(model, Mapping) else Adapter.beside(model, checkpoint)
+    checkpoint = adapter.base if adapter else checkpoint
+    config = checkpoint.config
+    doubts = ("the configuration names code of its own (auto_map), which was not read",) * (
+        "auto_map" in config
     )
+    has_a_layout = not config.get("model_type") or (model_type(config) and all(map(suits_a_layout, batches)))
+    if not adapter and (layouts or has_a_layout):
+        network = assemble(checkpoint, layouts, given)
+        return Model(checkpoint, network, real_model.saved_forward(checkpoint, network), doubts=doubts)
+    live = _live(_loaded(checkpoint, adapter), batches, layouts, given, N)
+    named = replace(live.checkpoint, name=checkpoint.name, fetch=checkpoint.fetch)
+    return replace(live, checkpoint=named, doubts=doubts)
+
+
+def _loaded(checkpoint: Checkpoint, adapter: Adapter | None) -> nn.Module:
+    kind = f"{checkpoint.name}, of type {checkpoint.config.get('model_type')!r:.80},"
+    if not all(map(find_spec, ["transformers", *["peft"] * bool(adapter)])):
+        raise InputError(f"{kind} must be loaded to be read: pip install 'transformer-bounds[hf]'")
+    try:
+        with running():
+            module, missing = real_model.loaded(checkpoint)
+            module = adapter.applied_to(module) if adapter else module
+    except Exception as error:
+        raise InputError(f"{kind} cannot be loaded: {first_line(error)}") from error
+    if missing := [name for name in missing if not (adapter and name in adapter.shapes)]:
+        raise InputError(f"{kind} has no tensor {missing[0]!r}, which would be drawn at random")
+    return module
+
+
+def _live(
+    given: nn.Module, batches: Sequence[Examples], layouts: Any, settings: Mapping[str, Any], N: int | None
+) -> Model:
+    """A layout serves where the user asks for one, and for a library's own code. Any other is recorded."""
+    module = _without_wrappers(without_peft_wrapper(_without_wrappers(given)))
+
+    known = model_type(real_model.live_config(module)) and _is_stock(module)
+    library = (known or isinstance(module, nn.TransformerEncoder)) and all(map(suits_a_layout, batches))
+    if layouts or settings.keys() - {"H"} or library or type(module).forward is nn.Module.forward:
+        checkpoint = real_model.from_module(module)
+        network = assemble(checkpoint, layouts, settings)
+        return Model(checkpoint, network, real_model.live_forward(module, network), module)
+    # nanoGPT and its kin are read with all their positions, as their files are.
+    block_size = real_model.live_config(module).get("block_size")
+    return Model(*read_module(module, batches, N or block_size), module)
+
+
+def _without_wrappers(module: nn.Module) -> nn.Module:
+    """The module inside torch's own wrappers, such as DataParallel and torch.compile."""
+    inner = [child for name, child in module.named_children() if name in WRAPPERS]
+    return _without_wrappers(inner[0]) if inner and type(module).__module__.startswith("torch.") else module
+
+
+def _member_of_a_stack(module: Any, member: int | None, given: Mapping[str, Any]) -> Model:
+    """This package's models multiply their weights out, and stack many models, so they describe themselves.
+
+    ``audit_layout(member)`` returns the ``tensors`` by name, the ``layer`` and ``final`` steps of a layout,
+    and any settings. ``audit_forward(batch, member)`` is the pass that the rebuilt one is checked against.
+    """
+    members, name = getattr(module, "members", 1), type(module).__name__
+    member = 0 if member is None and members == 1 else member
+    if not isinstance(member, int) or not 0 <= member < members:
+        raise InputError(f"this is a stack of {members} models: choose one with member=0 to {members - 1}")
+    settings = evaluation_copy(module, torch.float64, "cpu").audit_layout(member)
+    layout = {"name": name, "layer_name": "layers.{layer}"} | {
+        key: settings.pop(key) for key in ("layer", "final")
+    }
+    checkpoint = Checkpoint(name, settings, partial(in_memory, settings.pop("tensors")))
+    real = real_model.on_a_copy(module, lambda copy, batch: copy.audit_forward(batch.inputs[0], member))
+    return Model(checkpoint, assemble(checkpoint, [layout], given), real, module)

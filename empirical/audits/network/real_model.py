@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial, reduce
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,17 +11,55 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.audits.network.measure import weights_of
-from empirical.audits.network.steps import walk
+from empirical.audits.network.steps import main_input
 from empirical.audits.saved.adapters import live_tensors
 from empirical.audits.saved.configuration import model_type
 from empirical.audits.saved.network import Network
 from empirical.audits.saved.settings import ACTIVATIONS
 from empirical.audits.saved.tensors import Checkpoint, unwrapped
-from empirical.inputs.models import evaluation_copy
+from empirical.inputs.examples import Examples
+from empirical.inputs.models import evaluation_copy, predictions_in
 
-Forward = Callable[[Tensor], Any]
-"""The real model on a batch of one sequence."""
+Forward = Callable[[Examples], Tensor]
+"""The real model's output, with the examples along the first axis."""
+
+
+def on_a_copy(module: nn.Module, call: Callable[[Any, Examples], Tensor]) -> Forward:
+    """In float64, unless the module casts to float32 itself."""
+    real = cache(lambda precision: evaluation_copy(module, precision, "cpu"))
+
+    def forward(batch: Examples) -> Tensor:
+        with suppress(RuntimeError):
+            output = call(real(torch.float64), in_precision(batch, torch.float64))
+            if not output.isnan().any():
+                return output
+        return call(real(torch.float32), in_precision(batch, torch.float32))
+
+    return forward
+
+
+def in_precision(batch: Examples, precision: torch.dtype) -> Examples:
+    """A copy on the CPU. Whole numbers of a type too short for ids become long ones."""
+
+    def converted(tensor: Tensor) -> Tensor:
+        short = torch.long if tensor.dtype in (torch.int8, torch.int16, torch.uint16) else None
+        return tensor.to("cpu", precision if tensor.is_floating_point() else short, copy=True).contiguous()
+
+    return batch.map(converted)
+
+
+def main_output(outputs: Any) -> Tensor:
+    """The logits, or else the first of several outputs, such as a bare model's hidden states."""
+    if isinstance(outputs, Mapping) and "logits" not in outputs:
+        outputs = list(outputs.values())
+    return predictions_in(tuple(outputs) if isinstance(outputs, list) else outputs)
+
+
+def sequences_first(batch: Examples) -> Examples:
+    """Masks stay as they are, since torch takes them with the examples first whatever its ``batch_first``."""
+    return batch.map(
+        lambda tensor: tensor.transpose(0, 1).contiguous() if tensor is main_input(batch) else tensor
+    )
 
 
 def from_module(module: nn.Module) -> Checkpoint:
@@ -48,8 +86,8 @@ def live_config(module: nn.Module) -> dict[str, Any]:
     own: Any = next(
         (part.config for part in module.modules() if getattr(part, "config", None) is not None), {}
     )
-    config = own.to_dict() if hasattr(own, "to_dict") else _attributes(own)
-    return config | {"architectures": _library_class(module)}
+    config = own.to_dict() if hasattr(own, "to_dict") else getattr(own, "__dict__", None) or own
+    return (dict(config) if isinstance(config, Mapping) else {}) | {"architectures": _library_class(module)}
 
 
 def _library_class(module: nn.Module) -> list[str]:
@@ -60,13 +98,9 @@ def _library_class(module: nn.Module) -> list[str]:
     return [name for name in names[:1] if not name.endswith("PreTrainedModel")]
 
 
-def _attributes(config: Any) -> dict[str, Any]:
-    return dict(config) if isinstance(config, Mapping) else dict(getattr(config, "__dict__", {}))
-
-
 def _encoder_config(layer: nn.TransformerEncoderLayer) -> dict[str, Any]:
     # The activation may be a function or a module, so it is known by what it computes.
-    probe = torch.linspace(-4, 4, 33, dtype=torch.float64)
+    probe = torch.linspace(-12, 12, 97, dtype=torch.float64).sinh()
     has_weights = isinstance(layer.activation, nn.Module) and any(True for _ in layer.activation.parameters())
     same = (
         name
@@ -82,22 +116,21 @@ def _encoder_config(layer: nn.TransformerEncoderLayer) -> dict[str, Any]:
 
 def live_forward(module: nn.Module, network: Network) -> Forward:
     """The part of the module that the network describes."""
-    owner = [part for name, part in module.named_modules() if unwrapped(name) == network.owner][-1]
 
-    def forward(batch: Tensor) -> Any:
-        real = evaluation_copy(owner, torch.float64, "cpu")
+    def call(real: nn.Module, batch: Examples) -> Tensor:
+        output = partial(_task_output, real)
         if isinstance(real, nn.TransformerEncoder):
-            call = partial(real, mask=network.attentions[0].hidden(batch.shape[1]))
-        else:
-            call = partial(_task_output, real, "".join(_library_class(real)))
-        if _takes_sequences_first(real, call, batch):
-            return _first(call(batch.transpose(0, 1))).transpose(0, -2)
-        return call(batch)
+            output = partial(_task_output, partial(real, mask=network.attentions[0].offsets(batch)[0, 0] < 0))
+        if _takes_sequences_first(real, output, batch):
+            return output(sequences_first(batch)).transpose(0, -2)
+        return output(batch)
 
-    return forward
+    return on_a_copy(
+        [part for name, part in module.named_modules() if unwrapped(name) == network.owner][-1], call
+    )
 
 
-def _takes_sequences_first(real: nn.Module, call: Forward, batch: Tensor) -> bool:
+def _takes_sequences_first(real: nn.Module, output: Forward, batch: Examples) -> bool:
     """A module with sequence-first layers may transpose its input for them, or leave that to its caller."""
     layers = [part for part in real.modules() if isinstance(part, nn.MultiheadAttention)]
     if not layers or layers[0].batch_first:
@@ -105,74 +138,65 @@ def _takes_sequences_first(real: nn.Module, call: Forward, batch: Tensor) -> boo
     batch_sizes = []
     noting = layers[0].register_forward_pre_hook(lambda _, inputs: batch_sizes.append(inputs[0].shape[1]))
     with noting, suppress(Exception):
-        call(batch)
+        output(batch[:1])
     return batch_sizes[:1] != [1]
 
 
-def _first(output: Any) -> Tensor:
-    return output if isinstance(output, Tensor) else output[0]
-
-
-def _task_output(real: Any, class_name: str, batch: Tensor) -> Tensor:
+def _task_output(real: Any, batch: Examples) -> Tensor:
     """The output of a task head, laid out as the rebuilt head gives it: a row for each token that is kept."""
+    class_name = "".join(_library_class(real))
     if class_name.endswith("ForMultipleChoice"):
-        return real(batch[:, None])[0]
-    output = real(batch)
+        return main_output(batch.map(lambda tensor: tensor[:, None]).call(real))
+    outputs = batch.call(real)
     if class_name.endswith("ForQuestionAnswering"):
-        return torch.stack([output[0], output[1]], dim=2)
+        return torch.stack([outputs[0], outputs[1]], dim=2)
     if class_name.endswith("ForMaskedImageModeling"):
-        return torch.pixel_unshuffle(output[0], real.config.encoder_stride).flatten(2).mT
-    return _first(output)
+        return torch.pixel_unshuffle(outputs[0], real.config.encoder_stride).flatten(2).mT
+    return main_output(outputs)
 
 
 def saved_forward(checkpoint: Checkpoint, network: Network) -> Forward | str:
-    """The saved model as `transformers` builds it from its own classes, or why that cannot be done."""
-    if not checkpoint.config.get("model_type"):
+    """The saved model as `transformers` builds it, or why that cannot be done."""
+    if not checkpoint.config.get("model_type") or (
+        network.head and not checkpoint.config.get("architectures")
+    ):
         return (
-            "the file has no Hugging Face configuration to build the real model from; audit the live module"
+            "no Hugging Face configuration names a class to build the real model from; audit the live module"
         )
-    if network.head and not checkpoint.config.get("architectures"):
-        return "the configuration has no architectures to build the real model from; audit the live module"
     if find_spec("transformers") is None:
         return "it needs transformers: pip install 'transformer-bounds[hf]'"
-
-    def forward(batch: Tensor) -> Any:
-        import transformers
-
-        # Only plain values reach transformers, and no path: it cannot be sent to fetch or import anything.
-        # Nor does a dtype, to which it would round the weights.
-        plain = {
-            name: copy.deepcopy(value)
-            for name, value in checkpoint.config.items()
-            if not name.startswith("_") and not name.endswith(("_implementation", "auto_map", "dtype"))
-        }
-        with _quiet(transformers.logging):
-            config = transformers.AutoConfig.for_model(**plain)
-            built = transformers.MODEL_MAPPING[type(config)]
-            if network.head or not model_type(plain):
-                built = getattr(transformers, config.architectures[0])
-                if not (isinstance(built, type) and issubclass(built, transformers.PreTrainedModel)):
-                    raise TypeError(f"{config.architectures[0]!r} is not a model of transformers")
-            state = {name: _single_precision(stored.load()) for name, stored in checkpoint.tensors.items()}
-            if network.head:
-                state = _under_prefix(state, network, built.base_model_prefix)
-            real = built.from_pretrained(None, config=config, state_dict=state, attn_implementation="eager")
-            return _task_output(real.float().eval(), built.__name__, _single_precision(batch))
-
-    return forward
+    bare = not network.head and model_type(checkpoint.config) is not None
+    real = cache(lambda: loaded(checkpoint, bare=bare)[0].float())
+    return lambda batch: _task_output(real(), in_precision(batch, torch.float32))
 
 
-def _under_prefix(state: dict[str, Tensor], network: Network, prefix: str) -> dict[str, Tensor]:
-    """An adapter may add a task head to a bare model's tensors, a mixture that transformers 4 refuses."""
-    body = {
-        str(weight.tensor).partition(".")[0] for step in walk(network.body) for weight in weights_of(step)
+def loaded(checkpoint: Checkpoint, *, bare: bool = False) -> tuple[Any, list[str]]:
+    """The model in one of `transformers`' own classes, and the names of the weights that its files lack."""
+    import transformers
+
+    # Only plain values reach transformers, and no path: it cannot be sent to fetch or import anything.
+    # Nor does the configuration's dtype, to which it would round the weights.
+    plain = {
+        name: copy.deepcopy(value)
+        for name, value in checkpoint.config.items()
+        if not name.startswith("_") and not name.endswith(("_implementation", "auto_map", "dtype"))
     }
-    bare = set() if prefix in body else body | {"pooler"}
-    return {f"{prefix}.{name}" if name.partition(".")[0] in bare else name: state[name] for name in state}
-
-
-def _single_precision(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.is_floating_point() else tensor
+    with _quiet(transformers.logging):
+        config = transformers.AutoConfig.for_model(**plain)
+        # An adapter names a task, and so one of the library's tables from configurations to classes.
+        name = "MODEL_MAPPING" if bare or not config.architectures else config.architectures[0]
+        built = (
+            getattr(transformers, name)[type(config)]
+            if name.endswith("_MAPPING")
+            else getattr(transformers, name)
+        )
+        if not (isinstance(built, type) and issubclass(built, transformers.PreTrainedModel)):
+            raise TypeError(f"{name!r} is not a model of transformers")
+        state = {name: stored.load() for name, stored in checkpoint.tensors.items()}
+        precision = reduce(torch.promote_types, {x.dtype for x in state.values() if x.is_floating_point()})
+        options = {"attn_implementation": "eager", "torch_dtype": precision, "output_loading_info": True}
+        real, found = built.from_pretrained(None, config=config, state_dict=state, **options)
+    return real.eval(), sorted(found["missing_keys"])
 
 
 @contextmanager

@@ -4,9 +4,8 @@ A step maps a list of sequences, each of shape (N, width), to another. It reads 
 and keeps none, so only one step's weights are in memory at a time.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
@@ -14,10 +13,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from empirical.audits.saved.settings import ACTIVATIONS
+from empirical.inputs.examples import Examples
 
 Watch = Callable[["Attention", "HeadWeights", list[Tensor]], None]
 """Is shown each attention step, its weights and its input."""
 
+Side = Callable[[Examples], Tensor]
+"""Gives a mask or ids for each example of a batch, from its inputs alone."""
+Turn = Callable[[Tensor], Tensor]
+"""Rotates (H, N, m_h) queries or keys, by fixed angles that depend on the position."""
+
+HIDDEN = -1e4
+"""A term in the logits that is this low hides its key."""
 _ROWS_AT_ONCE = 2048
 
 
@@ -38,13 +45,39 @@ class Weight:
         return self.role if self.layer is None else f"layer {self.layer} {self.role}"
 
 
+@dataclass(frozen=True)
+class Context:
+    """What steps may need beside their sequences."""
+
+    batches: Sequence[Examples]
+    """The inputs from which the sequences came."""
+    watch: Watch | None = None
+
+    def each(self, side: Side) -> Iterator[Tensor]:
+        return (own for batch in self.batches for own in side(batch))
+
+
+def alone(sequence: Tensor) -> Examples:
+    return Examples((sequence[None],), {}, torch.empty(1, 0))
+
+
+def main_input(batch: Examples) -> Tensor:
+    """The ids, vectors or images, as opposed to their masks."""
+    names = sorted(
+        batch.named_inputs, key=lambda name: (name not in ("input_ids", "pixel_values"), "mask" in name)
+    )
+    return batch.inputs[0] if batch.inputs else batch.named_inputs[names[0]]
+
+
 class Step(Protocol):
-    def __call__(self, sequences: list[Tensor], watch: Watch | None) -> list[Tensor]: ...
+    def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]: ...
 
 
-def run(steps: Sequence[Step], sequences: list[Tensor], watch: Watch | None = None) -> list[Tensor]:
+def run(steps: Sequence[Step], sequences: list[Tensor], context: Context | None = None) -> list[Tensor]:
+    """With no context, the sequences are the model's only input."""
+    context = context or Context(list(map(alone, sequences)))
     for step in steps:
-        sequences = step(sequences, watch)
+        sequences = step(sequences, context)
     return sequences
 
 
@@ -63,64 +96,42 @@ class Linear:
     weight: Weight
     bias: Weight | None = None
 
-    def __call__(self, sequences: list[Tensor], watch: Watch | None) -> list[Tensor]:
+    def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
         tokens = torch.cat(sequences)
         output = torch.cat([tokens @ rows.double().T for rows in self.weight.read().split(_ROWS_AT_ONCE)], 1)
         if self.bias:
             output += self.bias.read()
         return list(output.split([len(x) for x in sequences]))
 
+    def rows(self, kept: Tensor) -> "Linear":
+        """The map to these coordinates alone."""
+
+        def of(whole: Weight) -> Weight:
+            return replace(whole, shape=(len(kept), *whole.shape[1:]), read=lambda: whole.read()[kept])
+
+        return Linear(of(self.weight), self.bias and of(self.bias))
+
+    def labelled(self, role: str, layer: int | None) -> "Linear":
+        bias = self.bias and replace(self.bias, role=f"{role} bias", layer=layer)
+        return Linear(replace(self.weight, role=role, layer=layer), bias)
+
+
+def identity(role: str, layer: int | None, width: int) -> Linear:
+    """Stands in for a projection that the model lacks."""
+    return Linear(Weight(role, layer, None, (width, width), lambda: torch.eye(width, dtype=torch.float64)))
+
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """Token ids to vectors. The tables hold one column per token, position and token type."""
+    """Token ids to vectors. The table holds one column per token."""
 
-    tokens: Weight
-    positions: Weight | None = None
-    types: Weight | None = None
-    padding: int | None = None
-    """RoBERTa counts positions from after this id, and does not count the padding token."""
+    weight: Weight
 
-    @property
-    def longest(self) -> int | None:
-        skipped = 0 if self.padding is None else self.padding + 1
-        return self.positions.shape[1] - skipped if self.positions else None
-
-    def __call__(self, sequences: list[Tensor], watch: Watch | None) -> list[Tensor]:
-        output = self.tokens.read().T[torch.cat(sequences)].double()
-        if self.positions:
-            output += self.positions.read().T[torch.cat([self._places(ids) for ids in sequences])]
-        if self.types:
-            output += self.types.read()[:, 0]
-        return list(output.split([len(ids) for ids in sequences]))
-
-    def _places(self, ids: Tensor) -> Tensor:
-        if self.padding is None:
-            return torch.arange(len(ids))
-        counted = ids != self.padding
-        return counted.cumsum(0) * counted + self.padding
+    def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
+        return list(self.weight.read().T[torch.cat(sequences)].double().split([len(x) for x in sequences]))
 
 
-@dataclass(frozen=True, eq=False)
-class Patches:
-    """An image (channels, height, width) to one token per patch, after a class token."""
-
-    projection: Linear
-    patch: tuple[int, ...]
-    """(channels, height, width) of one patch."""
-    class_token: Weight
-    positions: Weight
-
-    def cut(self, image: Tensor) -> Tensor:
-        return functional.unfold(image, self.patch[1:], stride=self.patch[1:]).T
-
-    def __call__(self, sequences: list[Tensor], watch: Watch | None) -> list[Tensor]:
-        first, positions = self.class_token.read().double()[None], self.positions.read().T
-        projected = self.projection([self.cut(image) for image in sequences], watch)
-        return [torch.cat([first, x]) + positions for x in projected]
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Norm:
     """Layer norm if ``centred``, RMS norm otherwise."""
 
@@ -129,27 +140,30 @@ class Norm:
     bias: Weight | None
     centred: bool
     epsilon: float
+    outside_root: bool = False
+    """Whether √epsilon is added after the square root. That only enlarges the divisor."""
 
-    def __call__(self, sequences: list[Tensor], watch: Watch | None) -> list[Tensor]:
+    def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
         gain, bias = self.gain.read() if self.gain else 1, self.bias.read() if self.bias else 0
         if self.centred:
             sequences = [x - x.mean(1, keepdim=True) for x in sequences]
-        return [x / (x.square().mean(1, keepdim=True) + self.epsilon).sqrt() * gain + bias for x in sequences]
+        inside, outside = (0, self.epsilon**0.5) if self.outside_root else (self.epsilon, 0)
+        return [x / ((x.square().mean(1, True) + inside).sqrt() + outside) * gain + bias for x in sequences]
 
 
 @dataclass(frozen=True, eq=False)
 class Activation:
     name: str
 
-    def __call__(self, sequences: list[Tensor], watch: Watch | None) -> list[Tensor]:
+    def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
         return [ACTIVATIONS[self.name](x) for x in sequences]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Projection:
     radius: float
 
-    def __call__(self, sequences: list[Tensor], watch: Watch | None) -> list[Tensor]:
+    def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
         return [x / (x.norm(dim=1, keepdim=True) / self.radius).clamp(min=1) for x in sequences]
 
 
@@ -160,9 +174,9 @@ class Branches:
     branches: tuple[tuple[Step, ...], ...]
     multiplied: bool = False
 
-    def __call__(self, sequences: list[Tensor], watch: Watch | None) -> list[Tensor]:
+    def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
         join = torch.prod if self.multiplied else torch.sum
-        outputs = [run(branch, sequences, watch) for branch in self.branches]
+        outputs = [run(branch, sequences, context) for branch in self.branches]
         return [join(torch.stack(parts), 0) for parts in zip(*outputs, strict=True)]
 
 
@@ -193,11 +207,10 @@ class Attention:
     key_heads: int
     value_heads: int
     logit_scale: float
-    causal: bool
-    window: int | None = None
-    """A query sees no key that is this far behind it, or further."""
-    frequencies: Tensor | None = None
-    """For rotary positions: coordinates j and j + m_h/2 turn together by this angle per position."""
+    offsets: Side
+    """What masks and fixed biases add to the logits, as (H or 1, queries, keys) for each example."""
+    turns: tuple[Turn, Turn] | None = None
+    """For rotary positions: that of the queries, and that of the keys."""
 
     @property
     def layer(self) -> int | None:
@@ -223,30 +236,20 @@ class Attention:
         """Queries, keys and values as (H, N, dimension). A logit is a query times a key, with no factor."""
         if self.biased:
             x = functional.pad(x, (0, 1), value=1)
-        queries, keys = self._rotated(x @ weights.query.mT), self._rotated(x @ weights.key.mT)
+        queries, keys = x @ weights.query.mT, x @ weights.key.mT
+        if self.turns:
+            queries, keys = self.turns[0](queries), self.turns[1](keys)
         return self.logit_scale * queries, keys, x @ weights.value.mT
 
-    def hidden(self, N: int) -> Tensor:
-        """(query, key): whether the mask hides that key from that query."""
-        every = torch.ones(N, N, dtype=torch.bool)
-        return every.triu(1 if self.causal else N) | every.tril(-min(self.window or N, N))
-
-    def __call__(self, sequences: list[Tensor], watch: Watch | None) -> list[Tensor]:
+    def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
         weights = self.weights()
-        if watch:
-            watch(self, weights, sequences)
+        if context.watch:
+            context.watch(self, weights, sequences)
         bias = self.o.bias.read() if self.o.bias else 0
         outputs = []
-        for x in sequences:
-            queries, keys, values = self.project(weights, x)
-            attention = (queries @ keys.mT).masked_fill(self.hidden(len(x)), -math.inf).softmax(2)
+        for x, whole in zip(sequences, context.each(self.offsets), strict=True):
+            (queries, keys, values), offsets = self.project(weights, x), whole[:, : len(x), : len(x)]
+            # A query that sees no key gets no weights, as in torch's own attention.
+            attention = ((queries @ keys.mT) * (offsets > HIDDEN) + offsets).softmax(2).nan_to_num(0)
             outputs.append(torch.einsum("hod,hnd->no", weights.output, attention @ values) + bias)
         return outputs
-
-    def _rotated(self, vectors: Tensor) -> Tensor:
-        if self.frequencies is None:
-            return vectors
-        angles = torch.arange(vectors.shape[1])[:, None] * self.frequencies
-        first, second = vectors.chunk(2, dim=2)
-        cosine, sine = angles.cos(), angles.sin()
-        return torch.cat([first * cosine - second * sine, second * cosine + first * sine], dim=2)

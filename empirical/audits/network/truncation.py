@@ -10,8 +10,10 @@ from torch import Tensor
 
 from bounds.approximation import pod_mean_square, pod_pointwise
 from bounds.approximation.heads import tails, weighted_modes
-from empirical.audits.network.steps import Attention, HeadWeights, Step, run
+from empirical.audits.network import samples
+from empirical.audits.network.steps import HIDDEN, Attention, Context, HeadWeights, Step, run
 from empirical.audits.saved.network import Network
+from empirical.inputs.examples import Examples
 
 _ROUNDING = 1e-9
 """A change below this share of the values' diameter is not held against its bound."""
@@ -36,16 +38,16 @@ class Truncation:
 
 
 def truncations(
-    network: Network, sequences: list[Tensor], track: Callable[[list[Step]], Iterable[Step]] = iter
+    network: Network, batches: list[Examples], track: Callable[[list[Step]], Iterable[Step]] = iter
 ) -> dict[Attention, Truncation]:
     """Each head is cut alone: its input comes from the whole model, uncut."""
-    found = {}
+    found, sequences = {}, samples.sequences(batches)
 
     def watch(attention: Attention, weights: HeadWeights, inputs: list[Tensor]) -> None:
-        found[attention] = _truncation(attention, weights, inputs)
+        found[attention] = _truncation(attention, weights, inputs, Context(batches))
 
     for step in track(list(network.body)):
-        sequences = run([step], sequences, watch)
+        sequences = run([step], sequences, Context(batches, watch))
     return found
 
 
@@ -61,8 +63,17 @@ def pod_modes(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return spectrum, queries @ encoder, keys @ decoder.mT
 
 
-def _truncation(attention: Attention, weights: HeadWeights, inputs: list[Tensor]) -> Truncation:
-    projected = [attention.project(weights, x) for x in inputs]
+def _truncation(
+    attention: Attention, weights: HeadWeights, inputs: list[Tensor], context: Context
+) -> Truncation:
+    projected, masks = [], []
+    for x, whole in zip(inputs, context.each(attention.offsets), strict=True):
+        offsets = whole[:, : len(x), : len(x)]
+        # Padding is left out: a token that no query sees, or that sees none.
+        real = (offsets > HIDDEN).any(1).all(0) & (offsets > HIDDEN).any(2).all(0)
+        if real.any():
+            projected.append([part[:, real] for part in attention.project(weights, x)])
+            masks.append(offsets[:, real][:, :, real])
     queries, keys, values = (torch.cat(parts, 1) for parts in zip(*projected, strict=True))
     # W_O has the lengths of its triangular factor, which keeps the values as narrow as the head.
     values = (values - values.mean(1, keepdim=True)) @ torch.linalg.qr(weights.output, mode="r").R.mT
@@ -71,11 +82,11 @@ def _truncation(attention: Attention, weights: HeadWeights, inputs: list[Tensor]
     outputs, visible_keys = [], 0
     changes, ceilings = np.zeros((2, attention.H, spectrum.shape[1] + 1))
     closest = np.zeros(attention.H)
-    lengths = [len(x) for x in inputs]
+    lengths = [mask.shape[1] for mask in masks]
     per_sequence = (whole.split(lengths, 1) for whole in (queries, keys, values, query_modes, key_modes))
-    for q, k, v, phi, psi in zip(*per_sequence, strict=True):
-        hidden = attention.hidden(q.shape[1])
-        output, change, oscillation = _cut(q @ k.mT, hidden, v, phi, psi)
+    for q, k, v, phi, psi, offsets in zip(*per_sequence, masks, strict=True):
+        hidden = offsets <= HIDDEN
+        output, change, oscillation = _cut(q @ k.mT + offsets, hidden, v, phi, psi)
         diameter = torch.cdist(v, v, compute_mode="donot_use_mm_for_euclid_dist").amax((1, 2))[:, None, None]
         ceiling = pod_pointwise(K_F=1, R_f=diameter.numpy(), oscillation=oscillation).value
         changes += np.square(change).sum(2)
@@ -84,7 +95,7 @@ def _truncation(attention: Attention, weights: HeadWeights, inputs: list[Tensor]
         ratios = np.divide(change, ceiling, out=np.zeros_like(change), where=telling)
         closest = np.maximum(closest, ratios.max((1, 2)))
         outputs.append(output)
-        visible_keys += int((~hidden).sum())
+        visible_keys += int((~hidden[0]).sum())
 
     tokens = sum(lengths)
     iid = pod_mean_square(
@@ -113,7 +124,7 @@ def _cut(
     logits: Tensor, hidden: Tensor, values: Tensor, query_modes: Tensor, key_modes: Tensor
 ) -> tuple[Tensor, np.ndarray, np.ndarray]:
     """The uncut output, and as (H, m, query) the size of its change and the range of the logits dropped."""
-    mask = torch.zeros_like(logits[0]).masked_fill(hidden, -math.inf)
+    mask = torch.zeros_like(logits).masked_fill(hidden, -math.inf)
     logits = logits + mask
     output = logits.softmax(2) @ values
     heads, N, modes = query_modes.shape

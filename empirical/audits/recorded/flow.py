@@ -1,7 +1,7 @@
 """A tensor that depends on the input: the steps that made its tokens, and where each of its entries stands.
 
-Reshaping, transposing and indexing move entries and compute nothing, so they are done to ``places`` alone.
-The next operation that computes then finds out whether it meets whole tokens, and which.
+Reshaping, transposing and indexing move entries and compute nothing, so they change ``places`` alone. The
+next operation that computes then finds out whether it meets whole tokens, and which.
 """
 
 from collections.abc import Callable
@@ -10,13 +10,24 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from empirical.audits.network.steps import Branches, Step, walk
-from empirical.audits.network.token_steps import Flatten, Select
-from empirical.audits.recorded.graph import Unreadable
+from empirical.audits.network.steps import Activation, Branches, Linear, Step, walk
+from empirical.audits.network.token_steps import Flatten, Scale, Select
+from empirical.audits.recorded.tape import Unreadable
 
-BATCH = 3
-"""Examples in a traced batch. With one, an operation that mixes examples would not show."""
 MAX_STEPS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Raw:
+    """The input until an operation shows how it is cut into tokens."""
+
+    places: Tensor
+    """Each entry's index in the flattened example."""
+    waiting: tuple[Callable[[int], Step], ...] = ()
+    """The steps so far, each for tokens of a width that is not known yet."""
+
+    def then(self, *steps: Step) -> "Raw":
+        return replace(self, waiting=(*self.waiting, *(lambda _, step=step: step for step in steps)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,55 +36,71 @@ class Flow:
     tokens: int
     width: int
     places: Tensor
-    """Shaped as the real tensor: each entry's index in the steps' flat (BATCH, tokens, width) output."""
+    """Shaped as the real tensor: each entry's index in the steps' flat (tokens, width) output."""
 
     def then(self, *steps: Step) -> "Flow":
         """After steps that keep every entry in its place."""
         return replace(self, steps=self.steps + steps)
 
-    def then_at_width(self, step: Callable[[int], Step]) -> "Flow":
-        return self.then(step(self.width))
+    def mapped(self, steps: tuple[Step, ...], width: int) -> "Flow":
+        """With other steps, which give each token another width. The tokens must lie along the last axis."""
+        places = self.places[..., :1] // self.width * width + torch.arange(width)
+        return replace(self, steps=steps, width=width, places=places)
 
-    def mapped(self, step: Step, width: int) -> "Flow":
-        """After a step that gives each token another width. The tokens must lie along the last axis."""
-        tokens = self.places[..., :1] // self.width
-        return Flow((*self.steps, step), self.tokens, width, tokens * width + torch.arange(width))
+    def in_order(self) -> bool:
+        return torch.equal(self.places.flatten(), torch.arange(self.tokens * self.width))
 
     def settled(self) -> "Flow":
-        """With a step for the tokens that indexing has dropped, so that each entry stands exactly once."""
-        example, token, coordinate = torch.unravel_index(self.places, (BATCH, self.tokens, self.width))
-        first, count = int(token.min()), int(token.max() - token.min()) + 1
-        if not self.places.numel() == len(self.places.unique()) == BATCH * count * self.width:
-            raise Unreadable("splits its tokens, or picks other than one run of them from every example")
-        if count == self.tokens:
+        """With steps for what indexing has dropped, so that each entry stands exactly once."""
+        if self.in_order():
             return self
-        stop = first + count if first + count < self.tokens else None
-        select = Select(-1 if count == 1 and stop is None else first, stop)
-        places = (example * count + token - first) * self.width + coordinate
-        return Flow((*self.steps, select), count, self.width, places)
+        uses = self.places.flatten().bincount(minlength=self.tokens * self.width).view(self.tokens, -1)
+        tokens, coordinates = uses.any(1).nonzero()[:, 0], uses.any(0).nonzero()[:, 0]
+        first, count, steps = int(tokens[0]), len(tokens), self.steps
+        if (uses[first : first + count, coordinates] != 1).any():
+            raise Unreadable("repeats or splits its tokens, or picks other than one run of them")
+        if len(coordinates) < self.width:
+            # Steps that treat all coordinates alike may follow the map.
+            place = max((p for p, s in enumerate(steps) if not isinstance(s, Activation | Scale)), default=0)
+            if not (steps and isinstance(linear := steps[place], Linear)):
+                raise Unreadable("splits its tokens, other than straight after a linear map")
+            steps = (*steps[:place], linear.rows(coordinates), *steps[place + 1 :])
+        if count < self.tokens:
+            stop = first + count if first + count < self.tokens else None
+            steps += (Select(-1 if count == 1 and stop is None else first, stop),)
+        rank = uses.any(0).cumsum(0) - 1
+        places = (self.places // self.width - first) * len(coordinates) + rank[self.places % self.width]
+        return replace(self, steps=steps, tokens=count, width=len(coordinates), places=places)
 
     def by_token(self) -> "Flow":
         """Settled, with one token along the last axis. Tokens that were flattened there become one."""
         flow = self.settled()
-        length = flow.places.shape[-1]
-        starts = flow.places[..., :1]
-        whole = (flow.places == starts + torch.arange(length)).all() and not (starts % length).any()
-        if whole and length == flow.width:
+        rows = flow.places.reshape(-1, flow.places.shape[-1])
+        if (
+            rows.shape[1] == flow.width
+            and (rows == rows[:, :1] // flow.width * flow.width + flow.order).all()
+        ):
             return flow
-        if whole and length == flow.tokens * flow.width:
-            return Flow((*flow.steps, Flatten(flow.tokens, flow.width)), 1, length, flow.places)
+        if len(rows) == 1:
+            return replace(flow.then(Flatten(flow.tokens, flow.width)), tokens=1, width=rows.shape[1])
         raise Unreadable("acts on an axis other than that of a token's coordinates")
 
-    def in_order(self) -> bool:
-        """Whether the entries run by example, then by token, then by coordinate."""
-        return torch.equal(self.places.flatten(), torch.arange(BATCH * self.tokens * self.width))
+    @property
+    def order(self) -> Tensor:
+        """The coordinates that lie along the last axis."""
+        return self.places.reshape(-1, self.places.shape[-1])[0] % self.width
 
     def spread(self, constant: Tensor) -> Tensor:
-        """A tensor that is broadcast against this settled flow, as (BATCH, tokens, width)."""
-        if torch.broadcast_shapes(constant.shape, self.places.shape) != self.places.shape:
-            raise Unreadable("broadcasts its tokens to a larger shape")
-        entries = constant.expand(self.places.shape).flatten()[self.places.flatten().argsort()]
-        return entries.view(BATCH, self.tokens, self.width)
+        """A tensor that is broadcast against this settled flow, as (tokens, width)."""
+        entries = constant.new_empty(self.tokens * self.width)
+        entries[self.places] = constant.expand(self.places.shape)
+        return entries.view(self.tokens, self.width)
+
+
+def shared_steps(*flows: Flow) -> tuple[Step, ...]:
+    pairs = enumerate(zip(*(flow.steps for flow in flows), strict=False))
+    shortest = min(len(flow.steps) for flow in flows)
+    return flows[0].steps[: next((place for place, steps in pairs if len(set(steps)) > 1), shortest)]
 
 
 def joined(first: Flow, second: Flow, *, multiplied: bool) -> Flow:
@@ -81,10 +108,9 @@ def joined(first: Flow, second: Flow, *, multiplied: bool) -> Flow:
     first, second = first.settled(), second.settled()
     if first.width != second.width or not torch.equal(first.places, second.places):
         raise Unreadable("joins tensors whose tokens do not line up")
-    pairs = enumerate(zip(first.steps, second.steps, strict=False))
-    shared = next((place for place, (a, b) in pairs if a != b), min(len(first.steps), len(second.steps)))
-    branches = Branches((second.steps[shared:], first.steps[shared:]), multiplied)
+    shared = shared_steps(first, second)
+    branches = Branches((second.steps[len(shared) :], first.steps[len(shared) :]), multiplied)
     # A step that two branches both need is counted in each, and nesting such branches doubles the count.
     if any(count == MAX_STEPS for count, _ in enumerate(walk([branches]))):
         raise Unreadable(f"has skip connections that unfold into more than {MAX_STEPS:,} steps")
-    return replace(first, steps=(*first.steps[:shared], branches))
+    return replace(first, steps=(*shared, branches))

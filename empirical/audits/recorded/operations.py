@@ -1,293 +1,407 @@
-"""The operations that a traced module may use, each turned into steps."""
+"""The operations that a module may apply on the way from its input to its output, each turned into steps."""
 
-import inspect
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from empirical.audits.network import steps
-from empirical.audits.network.steps import Step, Weight
-from empirical.audits.network.token_steps import Gain, Insert, Mean, Scale, Shift
-from empirical.audits.recorded.flow import BATCH, Flow, joined
-from empirical.audits.recorded.graph import Unreadable
-from empirical.audits.recorded.inputs import Input, Raw
-from empirical.audits.recorded.weights import Constant, Weights
+from empirical.audits.network.steps import Activation, Attention, Embedding, Linear, Norm, Step
+from empirical.audits.network.token_steps import Centre, Gain, Insert, Mean, Scale, Shift
+from empirical.audits.recorded import attention, pieces
+from empirical.audits.recorded.flow import Flow, Raw, joined
+from empirical.audits.recorded.replay import side_of
+from empirical.audits.recorded.tape import Node, Tape, Unreadable, Value, fixed_number, varies
+from empirical.audits.recorded.weights import Weights
 
 Stream = Flow | Raw
 
 
-@dataclass(frozen=True)
-class Linked:
-    """Logits after a softmax or a sigmoid, which may only be the module's output."""
+class Reader:
+    """Reads a tape from its output back, so an operation that the output does not need is never met."""
 
-    logits: Flow
-    link: Callable[[Tensor], Tensor]
+    def __init__(self, tape: Tape, main_input: Node, weights: Weights) -> None:
+        self.tape, self.main_input, self.weights = tape, main_input, weights
+        self.cut: Tensor | None = None
+        """(tokens, width): how an example of floats became tokens, as `Cut.places`."""
+        self._streams: dict[Node, Stream] = {}
 
+    def stream(self, ids: Tensor) -> Stream:
+        node = self.tape.owner(ids)
+        if node not in self._streams:
+            try:
+                if node.name not in _RULES or node.result or node.given.get("rounding_mode"):
+                    raise Unreadable("uses an operation that is not known")
+                self._streams[node] = _RULES[node.name](self, node)
+            except Unreadable as refusal:
+                raise (
+                    refusal if refusal.located or not node.line else Unreadable(str(refusal), node)
+                ) from None
+        whole = self._streams[node]
+        return replace(whole, places=whole.places.take(ids - node.first_id))
 
-class Operations:
-    """Has one public method for each operation, with the name and the parameters that torch gives it."""
+    def flow(self, ids: Tensor) -> Flow:
+        return self.as_tokens(self.stream(ids))
 
-    def __init__(self, source: Input, weights: Weights) -> None:
-        self._flow, self._source, self._weights = source.flow, source, weights
+    def as_tokens(self, stream: Stream) -> Flow:
+        """The input's tokens are what lies along its last axis when it is first computed with."""
+        if isinstance(stream, Flow):
+            return stream
+        rows = stream.places.reshape(-1, stream.places.shape[-1])
+        cut = self.cut = rows if self.cut is None else self.cut
+        places = torch.arange(cut.numel())
+        if not rows.equal(cut):
+            places = torch.full([self.main_input.size], -1).scatter(0, cut.flatten(), places)[rows]
+        if (places < 0).any():
+            raise Unreadable("reads its input twice, as different tokens")
+        steps = tuple(step(cut.shape[1]) for step in stream.waiting)
+        return Flow(steps, len(cut), cut.shape[1], places.view(stream.places.shape))
 
-    def linear(self, input: Stream, weight: Constant, bias: Constant | None = None) -> Flow:
-        step = self._weights.linear(weight, bias)
-        return self._flow(input).by_token().mapped(step, step.weight.shape[0])
-
-    def conv2d(
-        self, input: Stream, weight: Constant, bias: Any = None, stride: Any = 1, padding: Any = 0, *rest: Any
-    ) -> Flow:
-        """A convolution that cuts the input into patches, or one whose kernel is a single token."""
-        kernel, plain = weight.value.shape[2:], all(torch.tensor(option).eq(1).all() for option in rest)
-        if not plain or isinstance(padding, str) or torch.tensor(padding).any():
-            raise Unreadable("convolves with padding, dilation or groups")
-        places, strides = input.places, torch.tensor(stride).expand(len(kernel)).tolist()
-        for axis, (size, step) in enumerate(zip(kernel, strides, strict=True), start=2):
-            places = places.unfold(axis, size, step)
-        patches = replace(input, places=places.movedim(1, 1 + len(kernel)).flatten(1 + len(kernel)))
-        output = self.linear(patches, replace(weight, value=weight.value.flatten(1)), bias)
-        return replace(output, places=output.places.movedim(-1, 1))
-
-    conv1d = conv2d
-
-    def embedding(
-        self,
-        input: Stream,
-        weight: Constant,
-        padding_idx: Any = None,
-        max_norm: Any = None,
-        *_: Any,
-        **__: Any,
-    ) -> Flow:
-        if max_norm is not None:
-            raise Unreadable("renormalises an embedding, with max_norm")
-        table = self._weights.of(weight, weight.value.T, "embedding")
-        return self._source.ids(input).mapped(steps.Embedding(table), table.shape[0])
-
-    def layer_norm(
-        self, input: Stream, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
-    ) -> Flow:
-        return self._norm(input, normalized_shape, weight, bias, eps, centred=True)
-
-    def rms_norm(
-        self, input: Stream, normalized_shape: Any, weight: Any = None, eps: float | None = None
-    ) -> Flow:
-        default = torch.finfo(self._weights.precision).eps
-        return self._norm(
-            input, normalized_shape, weight, None, default if eps is None else eps, centred=False
-        )
-
-    def _norm(self, input: Stream, shape: Any, gain: Any, bias: Any, eps: float, *, centred: bool) -> Flow:
-        if len(shape) != 1 or not eps > 0:
-            raise Unreadable("normalises over several axes, or with eps = 0")
-        flow, vector = self._flow(input).by_token(), self._weights.vector
-        return flow.then(steps.Norm(flow.width, vector(gain, " gain"), vector(bias, " bias"), centred, eps))
-
-    def multi_head_attention_forward(self, *arguments: Any, **keywords: Any) -> tuple[Flow, None]:
-        bound = inspect.signature(functional.multi_head_attention_forward).bind(*arguments, **keywords)
-        given = {
-            name: value for name, value in bound.arguments.items() if value is not None and value is not False
-        }
-        unread = "bias_k add_zero_attn key_padding_mask use_separate_proj_weight static_k static_v".split()  # noqa: SIM905
-        if option := next((name for name in unread if name in given), None):
-            raise Unreadable(f"attends with {option}")
-        query, key, value = (self._flow(given[name]).by_token() for name in ("query", "key", "value"))
-        if not all(
-            other.steps == query.steps and torch.equal(other.places, query.places) for other in (key, value)
-        ):
-            raise Unreadable("attends with queries, keys and values from different tokens")
-        # The function takes (tokens, examples, width).
-        if (
-            query.places.shape[:-1] != (query.tokens, BATCH)
-            or not replace(query, places=query.places.transpose(0, 1)).in_order()
-        ):
-            raise Unreadable("attends across the examples of a batch: is batch_first right?")
-        H = given["num_heads"]
-        q, k, v, o = self._weights.attention(
-            given["in_proj_weight"],
-            given.get("in_proj_bias"),
-            given["out_proj_weight"],
-            given.get("out_proj_bias"),
-        )
-        attention = steps.Attention(
-            *(q, k, v, o),
-            H=H,
-            key_heads=H,
-            value_heads=H,
-            logit_scale=(query.width // H) ** -0.5,
-            causal=_is_causal(given.get("attn_mask")),
-        )
-        if "attn_mask" in given:
-            self._weights.note(given["attn_mask"])
-        return query.then(attention), None
-
-    def dropout(self, input: Stream, *_: Any, **__: Any) -> Stream:
-        """A module that is random in evaluation mode was refused before it was traced."""
-        return input
-
-    dropout1d = dropout2d = alpha_dropout = dropout
-
-    def relu(self, input: Stream, inplace: bool = False) -> Stream:
-        return input.then(steps.Activation("relu"))
-
-    def silu(self, input: Stream, inplace: bool = False) -> Stream:
-        return input.then(steps.Activation("silu"))
-
-    def gelu(self, input: Stream, approximate: str = "none") -> Stream:
-        return input.then(steps.Activation("gelu" if approximate == "none" else "gelu_tanh"))
-
-    def tanh(self, input: Stream) -> Stream:
-        return input.then(steps.Activation("tanh"))
-
-    def sin(self, input: Stream) -> Stream:
-        return input.then(steps.Activation("sin"))
-
-    def softmax(self, input: Stream, dim: int, **_: Any) -> Linked:
-        return self._linked(input, dim, partial(torch.softmax, dim=-1))
-
-    def log_softmax(self, input: Stream, dim: int, **_: Any) -> Linked:
-        return self._linked(input, dim, partial(torch.log_softmax, dim=-1))
-
-    def sigmoid(self, input: Stream) -> Linked:
-        return Linked(self._flow(input), torch.sigmoid)
-
-    def _linked(self, input: Stream, dim: int, link: Callable[[Tensor], Tensor]) -> Linked:
-        flow = self._flow(input)
-        replace(flow, places=flow.places.movedim(dim, -1)).by_token()
-        return Linked(flow, link)
-
-    def add(self, input: Any, other: Any, *, alpha: float = 1) -> Stream:
-        stream, term = _stream_first(input, other if alpha == 1 else self.mul(other, alpha))
-        if isinstance(term, Stream):
-            return joined(self._flow(stream), self._flow(term), multiplied=False)
-        return self._with_constant(stream, term, Shift, tables=True)
-
-    def sub(self, input: Any, other: Any, *, alpha: float = 1) -> Stream:
-        return self.add(input, other, alpha=-alpha)
-
-    def neg(self, input: Stream) -> Stream:
-        return self.mul(input, -1)
-
-    def mul(self, input: Any, other: Any) -> Any:
-        stream, factor = _stream_first(input, other)
-        if isinstance(stream, Constant):
-            return replace(stream, value=stream.value * factor)
-        if not isinstance(stream, Stream):
-            return stream * factor
-        if isinstance(factor, Stream):
-            return joined(self._flow(stream), self._flow(factor), multiplied=True)
-        if isinstance(factor, Constant):
-            return self._with_constant(stream, factor, Gain, tables=False)
-        return stream.then(Scale(float(factor)))
-
-    def div(self, input: Stream, other: Any) -> Stream:
-        if isinstance(other, Stream):
-            raise Unreadable("divides by a tensor that depends on its input")
-        return self.mul(
-            input, replace(other, value=1 / other.value) if isinstance(other, Constant) else 1 / other
-        )
-
-    truediv = div
-
-    def matmul(self, input: Any, other: Any) -> Flow:
-        if not isinstance(other, Constant) or other.value.ndim != 2:
-            raise Unreadable("multiplies by other than one stored matrix, as attention written by hand does")
-        return self.linear(input, replace(other, value=other.value.T))
-
-    def _with_constant(
-        self, stream: Stream, constant: Any, kind: Callable[[Weight], Step], *, tables: bool
-    ) -> Stream:
-        if not isinstance(constant, Constant):
-            constant = Constant(torch.tensor(float(constant), dtype=torch.float64), ())
-        if constant.value.numel() == 1:
-            return stream.then_at_width(
-                lambda width: kind(self._weights.of(constant, constant.value.flatten().repeat(width)))
-            )
-        flow = self._flow(stream).settled()
-        values = _same_for_each_example(flow.spread(constant.value))
-        # The shape, and not the values, says whether it is one vector or a table.
-        entries = flow.spread(torch.arange(constant.value.numel()).view(constant.value.shape))[0]
-        if (entries == entries[0]).all():
-            return flow.then(kind(self._weights.of(constant, values[0])))
-        if not tables:
-            raise Unreadable("scales each position differently")
-        return flow.then(kind(self._weights.of(constant, values.T, "positions")))
-
-    def cat(self, tensors: Any, dim: int = 0, *, axis: int = 0) -> Flow:
-        """Class tokens, joined to the sequence at either end."""
-        dim = dim or axis
-        streams = [place for place, part in enumerate(tensors) if isinstance(part, Stream)]
-        if len(streams) > 1:
-            raise Unreadable("concatenates several tensors that depend on its input")
-        flow = self._flow(tensors[streams[0]]).by_token()
-        for part, before in [
-            *((part, True) for part in tensors[: streams[0]][::-1]),
-            *((part, False) for part in tensors[streams[0] + 1 :]),
-        ]:
-            if (
-                flow.places.ndim != 3
-                or not replace(flow, places=flow.places.movedim(dim, 1)).in_order()
-                or flow.places.shape[dim] != flow.tokens
-            ):
-                raise Unreadable("concatenates along an axis other than that of the tokens")
-            added = _same_for_each_example(part.value.movedim(dim, 1))
-            step, tokens = (
-                Insert(self._weights.of(part, added.T, "class token"), before),
-                flow.tokens + len(added),
-            )
-            places = torch.arange(BATCH * tokens * flow.width).view(BATCH, tokens, -1).movedim(1, dim)
-            flow = Flow((*flow.steps, step), tokens, flow.width, places)
-        return flow
-
-    concat = concatenate = cat
-
-    def mean(self, input: Stream, dim: Any = None, keepdim: bool = False, *, axis: Any = None) -> Flow:
-        flow, dim = self._flow(input).settled(), axis if dim is None else dim
-        firsts, lasts = flow.places.amin(dim or 0, keepdim), flow.places.amax(dim or 0, keepdim)
-        example, token, coordinate = torch.unravel_index(firsts, (BATCH, flow.tokens, flow.width))
-        over_tokens = (
-            firsts.numel() == BATCH * flow.width and (lasts - firsts == (flow.tokens - 1) * flow.width).all()
-        )
-        if dim is None or token.any() or not over_tokens:
-            raise Unreadable("averages over an axis other than that of the tokens")
-        return Flow((*flow.steps, Mean()), 1, flow.width, example * flow.width + coordinate)
-
-    def sum(self, input: Stream, *arguments: Any, **keywords: Any) -> Flow:
-        return self.mean(input, *arguments, **keywords).then(Scale(self._flow(input).settled().tokens))
-
-    def adaptive_avg_pool1d(self, input: Stream, output_size: Any) -> Flow:
-        if math.prod(torch.tensor(output_size).flatten().tolist()) != 1:
-            raise Unreadable("pools to more than one token")
-        return self.mean(input, -1, keepdim=True)
+    def vector(self, origin: Value | None, flow: Flow, role: str) -> Any:
+        """A gain or a bias that lies along the flow's last axis."""
+        return origin and self.weights.of(origin, origin.constant().flatten()[flow.order.argsort()], role)
 
 
-def _stream_first(first: Any, second: Any) -> tuple[Any, Any]:
-    return (
-        (second, first) if isinstance(second, Stream) and not isinstance(first, Stream) else (first, second)
+def _input(reader: Reader, node: Node) -> Raw:
+    if node is not reader.main_input or not node.dtype.is_floating_point:
+        raise Unreadable("computes with whole numbers, or with a second input, other than as ids or a mask")
+    return Raw(node.own_ids() - node.first_id)
+
+
+def _lookup(reader: Reader, node: Node) -> tuple[Value, Tensor] | None:
+    """The table and the ids of its indices, if the node looks rows up by the input."""
+    if node.name not in ("embedding", "index", "index_select") or node.given.get("dim"):
+        return None
+    table, *indices = node.operands
+    if table.varies or len(indices) != 1 or table.window[0][1:] != node.shape[-1:]:
+        return None
+    return None if node.name == "index" and not node.given["indices"][0] else (table, indices[0].ids())
+
+
+def _embedding(reader: Reader, node: Node) -> Flow:
+    if (lookup := _lookup(reader, node)) is None:
+        return _picked(reader, node)
+    table, ids = lookup
+    if len(reader.main_input.shape) != 2 or not _is_main_input(reader, ids):
+        raise Unreadable("looks up something other than its input's ids, in their order")
+    weight = reader.weights.of(table, table.constant().T, "embedding")
+    return Flow((Embedding(weight),), ids.numel(), weight.shape[0], node.own_ids() - node.first_id)
+
+
+def _is_main_input(reader: Reader, ids: Tensor) -> bool:
+    return ids.flatten().equal(reader.main_input.own_ids().flatten())
+
+
+def _picked(reader: Reader, node: Node) -> Flow:
+    """One token, at a position that the input gives."""
+    indices = list(enumerate(node.given.get("indices", ())))
+    axes = [(axis, index) for axis, index in indices if index and node.given["self"].window[0][axis] > 1]
+    if len(axes) != 1 or not axes[0][1].varies or axes[0][1].ids().numel() != 1:
+        raise Unreadable("indexes by a stored tensor, or picks other than one token")
+    axis, index = axes[0]
+    position = side_of(reader.tape, index.ids().flatten())
+    flow = reader.flow(node.given["self"].ids().movedim(axis, -1))
+    return _pooled(
+        flow, node, Mean(lambda batch: functional.one_hot(position(batch)[:, 0] % flow.tokens, flow.tokens))
     )
 
 
-def _same_for_each_example(values: Tensor) -> Tensor:
-    if not (values == values[0]).all():
-        raise Unreadable(
-            "adds a constant that depends on an example's place in the batch: is batch_first right?"
+def _pooled(flow: Flow, node: Node, step: Step) -> Flow:
+    """The flow has what is pooled along its last axis."""
+    flow = flow.settled()
+    rows = flow.places.reshape(-1, flow.places.shape[-1])
+    if not rows.equal(rows[:, :1] % flow.width + flow.width * torch.arange(flow.tokens)):
+        raise Unreadable("pools over an axis other than that of the tokens")
+    return replace(flow.then(step), tokens=1, places=rows[:, 0].view(node.shape))
+
+
+def _mean(reader: Reader, node: Node) -> Flow:
+    rows = pieces.reduced_ids(node, node.own_ids())
+    flow = _pooled(reader.flow(rows), node, Mean())
+    return flow.then(Scale(rows.shape[-1])) if node.name == "sum" else flow
+
+
+def _product(reader: Reader, node: Node) -> Flow:
+    left, right = attention.factors(node)
+    first, second = (x.ids() if x.varies else x.constant() for x in (left, right))
+    first, second = (x.reshape(-1, *x.shape[-2:]) for x in (first, second))
+    both = left.varies and right.varies
+    weighs = [both and attention.softmax_behind(reader.tape, x)[0].name in _SOFTMAX for x in (first, second)]
+    flipped = weighs[1] or not left.varies
+    if flipped:
+        left, right, first, second = right, left, second.mT, first.mT
+    bias = node.operands[0] if len(node.operands) == 3 else None
+    if both and any(weighs) and not bias:
+        flow = attention.read_attention(reader.tape, reader.flow, first, second)
+        reader.weights.start_layer(next(s for s in flow.steps[::-1] if isinstance(s, Attention)).q.weight)
+    elif both or node.given.get("alpha", 1) != 1 or node.given.get("beta", 1) != 1:
+        # An operand that cannot be read is the likelier cause, and names itself.
+        reader.stream(first)
+        raise Unreadable("multiplies two tensors that depend on its input, other than as attention")
+    elif len(second) > 1 and right.window[1][0]:
+        raise Unreadable("multiplies by other than one stored matrix")
+    else:
+        flow = _linear(reader, reader.flow(first), right, second[0].T)
+    flow = replace(flow, places=(flow.places.mT if flipped else flow.places).reshape(node.shape))
+    return _with_constant(reader, flow, bias, bias.constant(), Shift) if bias else flow
+
+
+def _linear(reader: Reader, flow: Flow, origin: Value, matrix: Tensor) -> Flow:
+    flow = flow.by_token()
+    if not flow.order.equal(torch.arange(flow.width)):
+        matrix = matrix[:, flow.order.argsort()]
+    step: Any = Linear(reader.weights.of(origin, matrix))
+    if flow.steps and attention.lacks_output(last := flow.steps[-1]):
+        step = replace(last, o=step.labelled("o", last.layer))
+        return flow.mapped((*flow.steps[:-1], step), len(matrix))
+    return flow.mapped((*flow.steps, step), len(matrix))
+
+
+def _convolution(reader: Reader, node: Node) -> Flow:
+    """One that cuts the input into patches, or one whose kernel is a single token."""
+    given, weight = node.given, node.given["weight"].constant()
+    if any(given["padding"]) or max(given["dilation"]) > 1 or given["groups"] > 1 or given["transposed"]:
+        raise Unreadable("convolves with padding, dilation or groups")
+    ids, kernel = given["input"].ids(), weight.shape[2:]
+    for axis, size in enumerate(kernel):
+        ids = ids.unfold(2 + axis, size, given["stride"][axis % len(given["stride"])])
+    patches = ids.movedim(1, 1 + len(kernel)).flatten(1 + len(kernel))
+    flow = _linear(reader, reader.flow(patches), given["weight"], weight.flatten(1))
+    if given["bias"]:
+        flow = _with_constant(reader, flow, given["bias"], given["bias"].constant(), Shift)
+    return replace(flow, places=flow.places.movedim(-1, 1))
+
+
+def _layer_norm(reader: Reader, node: Node) -> Flow:
+    given = node.given
+    if len(given["normalized_shape"]) != 1 or not given["eps"] > 0:
+        raise Unreadable("normalises over several axes, or with eps = 0")
+    flow = reader.flow(given["input"].ids()).by_token()
+    gain, bias = reader.vector(given["weight"], flow, " gain"), reader.vector(given["bias"], flow, " bias")
+    return flow.then(Norm(flow.width, gain, bias, True, given["eps"]))
+
+
+def _batch_norm(reader: Reader, node: Node) -> Flow:
+    """In evaluation mode it is a gain and a shift for each channel."""
+    if node.given["training"]:
+        raise Unreadable("normalises by the statistics of the batch")
+    weight, bias, mean, variance = map(node.given.get, ["weight", "bias", "running_mean", "running_var"])
+    gain = (weight.constant() if weight else 1) / (variance.constant().double() + node.given["eps"]).sqrt()
+    shift = (bias.constant() if bias else 0) - gain * mean.constant()
+    flow = _with_constant(reader, reader.flow(node.given["input"].ids().movedim(1, -1)), variance, gain, Gain)
+    flow = _with_constant(reader, flow, mean, shift, Shift)
+    return replace(flow, places=flow.places.movedim(-1, 1))
+
+
+def _activation(reader: Reader, node: Node) -> Stream:
+    name = "gelu_tanh" if node.given.get("approximate") == "tanh" else node.name
+    return reader.stream(node.given["self"].ids()).then(Activation(name))
+
+
+def _operands(node: Node) -> tuple[Any, Any]:
+    """The two of an operation that works entry by entry, as ids where they depend on the input."""
+    first, second = node.given["self"], node.given.get("other", -1)
+    return tuple(x.ids().expand(node.shape) if varies(x) else x for x in (first, second))
+
+
+def _add(reader: Reader, node: Node) -> Stream:
+    first, second = _operands(node)
+    alpha = node.given["alpha"]
+    signs = {"add": (1, alpha), "sub": (1, -alpha), "rsub": (-alpha, 1)}[node.name]
+    terms = list(zip((first, second), signs, strict=True))
+    if not isinstance(first, Tensor) or _side_lookup(reader, first):
+        terms.reverse()
+    (ids, sign), (other, other_sign) = terms
+    stream = reader.stream(ids).then(*pieces.scaled(sign))
+    if not isinstance(other, Tensor):
+        origin, value = _constant(other)
+        adds_nothing = origin is None and not value
+        return stream if adds_nothing else _with_constant(reader, stream, origin, value * other_sign, Shift)
+    flow, source = reader.as_tokens(stream).settled(), reader.tape.owner(other)
+    if lookup := _side_lookup(reader, other):
+        table, rows = lookup
+        local = flow.spread(other - source.first_id)
+        if not local.equal(local[:, :1] // flow.width * flow.width + torch.arange(source.shape[-1])):
+            raise Unreadable("joins tensors whose tokens do not line up")
+        weight = reader.weights.of(table, other_sign * table.constant().T)
+        return flow.then(Shift(weight, side_of(reader.tape, rows.take(local[:, 0] // flow.width))))
+    if source.name == "mean" and (sign, other_sign) == (1, -1):
+        _require_own_token(
+            reader, flow, pieces.reduced_ids(source, source.own_ids()), other - source.first_id
         )
-    return values[0]
+        return flow.then(Centre())
+    return joined(flow, reader.flow(other).then(*pieces.scaled(other_sign)), multiplied=False)
 
 
-def _is_causal(mask: Any) -> bool:
-    if mask is None:
-        return False
-    if isinstance(mask, Constant):
-        hidden = mask.value if mask.value.dtype == torch.bool else mask.value == -math.inf
-        if not mask.value[~hidden].any():
-            for causal in True, False:
-                if (hidden == (torch.ones_like(hidden).triu(1) & causal)).all():
-                    return causal
-    raise Unreadable("attends under a mask other than the causal one")
+def _side_lookup(reader: Reader, ids: Tensor) -> tuple[Value, Tensor] | None:
+    """A table that is read by token types, or by positions that skip the padding."""
+    lookup = _lookup(reader, reader.tape.owner(ids))
+    return None if lookup is None or _is_main_input(reader, lookup[1]) else lookup
+
+
+def _constant(operand: Any) -> tuple[Value | None, Tensor]:
+    if isinstance(operand, Value):
+        return operand, operand.constant()
+    return None, torch.tensor(operand, dtype=torch.float64)
+
+
+def _with_constant(reader: Reader, stream: Any, origin: Value | None, value: Tensor, kind: Any) -> Any:
+    """After adding a vector or a table of positions, or multiplying by a vector."""
+    role = " bias" if kind is Shift else " gain"
+    if isinstance(stream, Raw) and value.numel() == 1:
+        made = cache(lambda width: kind(reader.weights.of(origin, value.flatten().repeat(width), role)))
+        return replace(stream, waiting=(*stream.waiting, made))
+    flow = reader.as_tokens(stream).settled()
+    # The shape, and not the values, says whether it is one vector or a table.
+    entries = flow.spread(torch.arange(value.numel()).view(value.shape))
+    if not (entries == entries[0]).all():
+        if kind is Gain:
+            raise Unreadable("scales each position differently")
+        return flow.then(Shift(reader.weights.of(origin, value.take(entries).T, "positions")))
+    vector, last = reader.weights.of(origin, value.take(entries[0]), role), (None, *flow.steps)[-1]
+    if kind is Shift and isinstance(last, Linear) and not last.bias:
+        return replace(flow, steps=(*flow.steps[:-1], replace(last, bias=vector)))
+    return flow.then(kind(vector))
+
+
+def _multiply(reader: Reader, node: Node) -> Stream:
+    first, second = _operands(node)
+    power = -1 if node.name == "div" else 1
+    if not isinstance(first, Tensor):
+        if power < 0:
+            raise Unreadable("divides by a tensor that depends on its input")
+        first, second = second, first
+    if not isinstance(second, Tensor):
+        origin, value = _constant(second)
+        if origin is None or (value.numel() == 1 and not origin.node.sources):
+            return reader.stream(first).then(Scale(float(value) ** power))
+        return _with_constant(reader, reader.stream(first), origin, value**power, Gain)
+    expression, argument = pieces.formula(reader.tape, node.own_ids())
+    if argument is not None and (steps := pieces.activation(expression)):
+        return reader.stream(argument).then(*steps)
+    if power < 0 and reader.tape.owner(first).name == "sum":
+        return _masked_mean(reader, node, first, second)
+    for tokens, factor in [(first, second), (second, first)][: 1 + (power > 0)]:
+        if normalised := _normalised(reader, tokens, factor, power):
+            return normalised
+    if power < 0:
+        raise Unreadable("divides by a tensor that depends on its input")
+    return joined(reader.flow(first), reader.flow(second), multiplied=True)
+
+
+def _square(reader: Reader, node: Node) -> Flow:
+    if fixed_number(node.given["exponent"]) != 2:
+        raise Unreadable("raises to a power other than 2, outside a norm or a GELU")
+    flow = reader.flow(node.given["self"].ids())
+    return joined(flow, flow, multiplied=True)
+
+
+def _normalised(reader: Reader, tokens: Tensor, factor: Tensor, power: int) -> Flow | None:
+    """None unless the factor is a function of a sum of squares."""
+    expression, ids = pieces.formula(reader.tape, factor)
+    if ids is None or (size := reader.tape.owner(ids)).name not in _SIZES:
+        return None
+    rows = pieces.reduced_ids(size, size.own_ids())
+    width, centred = rows.shape[-1], size.name in ("var", "std")
+    if size.name in ("mean", "sum"):
+        square, rows = pieces.formula(reader.tape, rows, depth=1)
+        if rows is None or square != pieces.X**2:
+            return None
+    elif not centred and size.given["ord"] != 2:
+        return None
+    correction = size.given.get("correction", 0)
+    count = (
+        width if size.name == "mean" else width - (1 if correction is None else correction) if centred else 1
+    )
+    measured = (width / count) ** (0.5 * _SIZES[size.name]) * pieces.RMS ** _SIZES[size.name]
+    flow = reader.flow(tokens).settled()
+    # A gain may be applied before the division as well as after it.
+    after = flow.steps[-1:] if flow.steps and isinstance(flow.steps[-1], Gain) else ()
+    if after and reader.flow(rows).settled().steps[-1:] == after:
+        after = ()
+    flow = replace(flow, steps=flow.steps[: len(flow.steps) - len(after)])
+    _require_own_token(reader, flow, rows, ids - size.first_id, centred=centred)
+    return flow.then(*pieces.normalisation(expression.subs(pieces.X, measured) ** -power, width), *after)
+
+
+def _require_own_token(
+    reader: Reader, flow: Flow, rows: Tensor, row: Tensor, *, centred: bool = False
+) -> None:
+    """Each entry of the flow meets a statistic of one of ``rows``, which must be the entry's own token."""
+    source = reader.flow(rows).by_token()
+    steps = source.steps + (Centre(),) * (centred and source.steps[-1:] != (Centre(),))
+    if steps != flow.steps or not source.places[..., 0].take(row).div(flow.width).long().equal(
+        flow.places // flow.width
+    ):
+        raise Unreadable("normalises by other than each token's own mean and spread")
+
+
+def _masked_mean(reader: Reader, node: Node, total: Tensor, count: Tensor) -> Flow:
+    """Σ mask·token / Σ mask. The divisor may be larger, by a floor or a small term."""
+    tape = reader.tape
+    terms = pieces.reduced_ids(tape.owner(total), total)
+    masked = tape.owner(terms)
+    zeroes = masked.name == "masked_fill" and fixed_number(masked.given["value"]) == 0
+    operands = sorted(masked.operands[:2], key=lambda value: not value.node.learnt)
+    divisor, count = pieces.formula(tape, count)
+    while count is not None and (cast := tape.owner(count)).name == "_to_copy":
+        count = cast.operand_ids(cast.given["self"], count)
+    if (masked.name == "mul" or zeroes) and all(map(varies, operands)) and count is not None:
+        tokens, mask = (masked.operand_ids(operand, terms) for operand in operands)
+        row = mask.reshape(-1, mask.shape[-1])[0]
+        counted = pieces.reduced_ids(cast, count) if cast.name == "sum" else mask[..., :1]
+        if (
+            pieces.at_least_the_count(divisor)
+            and (mask == row).all()
+            and (pieces.mask_behind(tape, mask, negated=zeroes) == pieces.mask_behind(tape, counted))
+        ):
+            kept = side_of(tape, row)
+            return _pooled(
+                reader.flow(tokens), node, Mean(lambda batch: ~kept(batch) if zeroes else kept(batch))
+            )
+    raise Unreadable("divides a sum by other than the number of tokens that its mask keeps")
+
+
+def _cat(reader: Reader, node: Node) -> Flow:
+    """Class tokens at either end of the sequence, or heads that were computed one by one."""
+    parts, axis = [part for part in node.operands if all(part.window[0])], node.given["dim"] % len(node.shape)
+    flows = [reader.flow(part.ids()).by_token() for part in parts if part.varies]
+    flow = flows[0]
+    if not all(each.in_order() for each in flows):
+        raise Unreadable("concatenates tensors that it has rearranged")
+    if len(flows) == len(parts) and axis == len(node.shape) - 1:
+        if not all(
+            each.steps[:-1] == flow.steps[:-1] and attention.lacks_output(*each.steps[-1:]) for each in flows
+        ):
+            raise Unreadable("concatenates features other than the outputs of a layer's heads")
+        layer = attention.side_by_side([each.steps[-1] for each in flows])
+        return flow.mapped((*flow.steps[:-1], layer), node.shape[-1])
+    if len(flows) > 1 or axis == len(node.shape) - 1 or flow.places.shape[axis] != flow.tokens:
+        raise Unreadable("concatenates other than learnt tokens to one sequence")
+    place = next(place for place, part in enumerate(parts) if part.varies)
+    for part in [*parts[:place][::-1], *parts[place + 1 :]]:
+        table = reader.weights.of(part, part.constant().reshape(-1, flow.width).T, "class token")
+        flow = flow.then(Insert(table, before=part in parts[:place]))
+    return replace(flow, tokens=node.shape[axis], places=node.own_ids() - node.first_id)
+
+
+_SOFTMAX = ("_softmax", "_safe_softmax")
+_SIZES = {"mean": 2, "sum": 2, "var": 2, "std": 1, "linalg_vector_norm": 1}
+"""The reductions that measure a token, each with its power of the root mean square."""
+_RULES: dict[str, Callable[[Reader, Node], Stream]] = {
+    "input": _input,
+    **dict.fromkeys(["embedding", "index", "index_select"], _embedding),
+    **dict.fromkeys(["mm", "addmm", "bmm", "baddbmm"], _product),
+    "convolution": _convolution,
+    "native_layer_norm": _layer_norm,
+    "native_batch_norm": _batch_norm,
+    **dict.fromkeys(["relu", "gelu", "silu", "tanh", "sin"], _activation),
+    **dict.fromkeys(["add", "sub", "rsub"], _add),
+    **dict.fromkeys(["mul", "div", "neg"], _multiply),
+    "pow": _square,
+    **dict.fromkeys(["mean", "sum"], _mean),
+    "cat": _cat,
+}

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from bounds.core import InputError
 from empirical.audits.network import steps
-from empirical.audits.network.steps import Linear, Step, Weight
-from empirical.audits.network.token_steps import Mean, Select
+from empirical.audits.network.steps import Linear, Step, Weight, main_input
+from empirical.audits.network.token_steps import Cut, Insert, Mean, Select, Shift
 from empirical.audits.saved.settings import Settings, activation_name
 from empirical.audits.saved.task_heads import Entry
 from empirical.audits.saved.tensors import Checkpoint
+from empirical.inputs.examples import Examples
 
 _WEIGHT_ENDINGS = (".weight", "_weight", ".gamma", "")
 _BIAS_ENDINGS = (".bias", "_bias", ".beta")
@@ -38,30 +40,35 @@ class Builder:
         self.scopes = [""]
         """The prefixes under which a name is looked for, in turn."""
         self.layer: int | None = None
+        self.shape: tuple[Any, ...] = ()
+        """Of an example of token ids or an image, as `Network.shape`."""
+        self.fixed_length: int | None = None
         self.input_width: int | None = None
         self.width: int | None = None
         self.used: set[str] = set()
 
     def build(self, entries: Iterable[Entry]) -> tuple[Step, ...]:
-        built = []
+        built: list[Step] = []
         for entry in entries:
             fields = dict(entry)
-            built.append(getattr(self, fields.pop("step"))(**fields))
-        return tuple(step for step in built if step is not None)
+            made = getattr(self, fields.pop("step"))(**fields)
+            built += made if isinstance(made, list) else [made]
+        return tuple(built)
 
     def embedding(
         self, tokens: str, positions: str | None = None, types: str | None = None, after_padding: bool = False
-    ) -> Step:
+    ) -> list[Step]:
         self._comes_first("an embedding")
-        words = self._table(tokens, "embedding")
-        return steps.Embedding(
-            words,
-            self._table(positions, "positions") if positions else None,
-            self._table(types, "token types") if types else None,
-            self.settings.need("pad_token_id") if after_padding else None,
-        )
+        made: list[Step] = [steps.Embedding(self._table(tokens, "embedding"))]
+        self.shape = (None,)
+        if positions:
+            table = self._table(positions, "positions")
+            padding = self.settings.need("pad_token_id") if after_padding else -1
+            self.shape = (table.shape[1] - padding - 1,)
+            made.append(Shift(table, partial(_after_padding, padding) if after_padding else None))
+        return made + ([Shift(self._table(types, "token types"), _token_types)] if types else [])
 
-    def patches(self, projection: str, class_token: str, positions: str) -> Step:
+    def patches(self, projection: str, class_token: str, positions: str) -> list[Step]:
         self._comes_first("patches")
         name = self._need(projection)
         shape = self._shape(name)
@@ -69,12 +76,20 @@ class Builder:
             raise Mismatch(f"{name!r} has shape {shape}, where a convolution's is needed")
         self.width = shape[0]
         weight = self._weight(name, "patches", (shape[0], math.prod(shape[1:])), lambda t: t.flatten(1))
-        return steps.Patches(
+        table, size = self._table(positions, "positions"), self.checkpoint.config.get("image_size")
+        square = [math.isqrt(table.shape[1] - 1) * side for side in shape[2:]]
+        self.shape = (shape[1], *(size if isinstance(size, list | tuple) else [size] * 2 if size else square))
+        if (self.shape[1] // shape[2]) * (self.shape[2] // shape[3]) != table.shape[1] - 1:
+            raise Mismatch(f"{table.tensor!r} does not have a position for each patch of the image_size")
+        self.fixed_length = table.shape[1]
+        pixels = torch.arange(math.prod(self.shape), dtype=torch.float64).view(self.shape)
+        token = self._vector(self._need(class_token), "class token", shape[0])
+        return [
+            Cut(functional.unfold(pixels, shape[2:], stride=shape[2:]).T.long()),
             Linear(weight, self._bias(projection, "patches", shape[0])),
-            shape[1:],
-            self._vector(self._need(class_token), "class token", shape[0]),
-            self._table(positions, "positions"),
-        )
+            Insert(token, before=True),
+            Shift(table),
+        ]
 
     def linear(
         self,
@@ -127,17 +142,23 @@ class Builder:
             key_heads=key_heads,
             value_heads=value_heads,
             logit_scale=self.settings.logit_scale(m_h, self.layer or 0),
-            causal=bool(self.settings.get("causal")),
-            window=self.settings.window(self.layer or 0),
-            frequencies=self._frequencies(m_h) if rotary else None,
+            offsets=partial(
+                _offsets,
+                bool(self.settings.get("causal")),
+                self.settings.window(self.layer or 0),
+                self.fixed_length,
+            ),
+            turns=(partial(_rotated, self._frequencies(m_h)),) * 2 if rotary else None,
         )
 
     def pool(self, at: str) -> Step:
-        return _POOLS[at]
+        padding = self.checkpoint.config.get("pad_token_id")
+        skips_padding = at == "last" and len(self.shape) == 1 and isinstance(padding, int)
+        return Mean(partial(_last_token, padding)) if skips_padding else _POOLS[at]
 
-    def layer_norm(self, tensor: str, optional: bool = False, centred: bool = True) -> Step | None:
+    def layer_norm(self, tensor: str, optional: bool = False, centred: bool = True) -> Step | list[Step]:
         if optional and not self._find(tensor, _WEIGHT_ENDINGS):
-            return None
+            return []
         name = self._need(tensor)
         width = math.prod(self._shape(name))
         gain = self._vector(name, f"{tensor} gain", width)
@@ -146,7 +167,7 @@ class Builder:
             width, gain, self._bias(tensor, tensor, width), centred, self.settings.need("norm_eps")
         )
 
-    def rms_norm(self, tensor: str, optional: bool = False) -> Step | None:
+    def rms_norm(self, tensor: str, optional: bool = False) -> Step | list[Step]:
         return self.layer_norm(tensor, optional, centred=False)
 
     def activation(self, name: str | None = None) -> Step:
@@ -181,28 +202,16 @@ class Builder:
 
     def _projection(self, tensor: str | None, role: str, width: int) -> Linear:
         self.width = width
-        if tensor:
-            return self.linear(tensor, role)
-        return Linear(
-            Weight(role, self.layer, None, (width, width), lambda: torch.eye(width, dtype=torch.float64))
-        )
+        return self.linear(tensor, role) if tensor else steps.identity(role, self.layer, width)
 
     def _unfused(self, fused: Linear, split: str) -> list[Linear]:
         """Rows run q, k, v in three blocks, or q, k, v within each head in turn."""
         runs = self.settings.heads(self.layer or 0) if split == "heads" else 1
         if fused.weight.shape[0] % (3 * runs):
             raise Mismatch(f"{fused.weight.tensor!r} does not split into q, k and v")
-
-        def third(whole: Weight, place: int, role: str) -> Weight:
-            return replace(
-                whole,
-                role=role,
-                shape=(whole.shape[0] // 3, *whole.shape[1:]),
-                read=lambda: whole.read().unflatten(0, (runs, 3, -1))[:, place].flatten(0, 1),
-            )
-
+        rows = torch.arange(fused.weight.shape[0]).view(runs, 3, -1)
         return [
-            Linear(third(fused.weight, place, role), fused.bias and third(fused.bias, place, f"{role} bias"))
+            fused.rows(rows[:, place].flatten()).labelled(role, self.layer)
             for place, role in enumerate("qkv")
         ]
 
@@ -264,6 +273,45 @@ class Builder:
     def _find(self, tensor: str, endings: Iterable[str]) -> str | None:
         names = [scope + tensor + ending for ending in endings for scope in self.scopes]
         return next((name for name in names if name in self.checkpoint.tensors), None)
+
+
+def _ids(batch: Examples) -> Tensor:
+    return main_input(batch).cpu().long()
+
+
+def _after_padding(padding: int, batch: Examples) -> Tensor:
+    """RoBERTa counts positions from after the padding token's id, and does not count that token."""
+    counted = _ids(batch) != padding
+    return counted.cumsum(1) * counted + padding
+
+
+def _token_types(batch: Examples) -> Tensor:
+    return batch.named_inputs.get("token_type_ids", 0 * _ids(batch)).cpu()
+
+
+def _last_token(padding: int, batch: Examples) -> Tensor:
+    """A decoder's classifier reads the last token that is not padding."""
+    ids = _ids(batch)
+    return functional.one_hot((torch.arange(ids.shape[1]) * (ids != padding)).argmax(1), ids.shape[1])
+
+
+def _offsets(causal: bool, window: int | None, length: int | None, batch: Examples) -> Tensor:
+    """A query sees no padding, and no key that is ``window`` or more behind it."""
+    N = length or main_input(batch).shape[1]
+    every = torch.ones(len(batch), 1, N, N, dtype=torch.bool)
+    hidden = every.triu(1 if causal else N) | every.tril(-min(window or N, N))
+    if (mask := batch.named_inputs.get("attention_mask")) is not None:
+        if mask.shape != (len(batch), N):
+            raise InputError("attention_mask must have one entry for each token")
+        hidden = hidden | (mask.cpu() == 0)[:, None, None]
+    return torch.where(hidden, -math.inf, 0.0)
+
+
+def _rotated(frequencies: Tensor, vectors: Tensor) -> Tensor:
+    """Coordinates j and j + m_h/2 turn together, by their frequency for each position."""
+    angles, (first, second) = torch.arange(vectors.shape[1])[:, None] * frequencies, vectors.chunk(2, dim=2)
+    cosine, sine = angles.cos(), angles.sin()
+    return torch.cat([first * cosine - second * sine, second * cosine + first * sine], dim=2)
 
 
 def _divided(weight: Weight, parts: int, into: str) -> int:

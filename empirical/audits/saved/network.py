@@ -17,6 +17,7 @@ from empirical.audits.saved.layout import family_names
 from empirical.audits.saved.settings import Settings
 from empirical.audits.saved.task_heads import TASK_HEADS, named_class
 from empirical.audits.saved.tensors import Checkpoint, unwrapped
+from empirical.inputs.examples import Examples
 
 MAX_LAYERS = 1000
 UNEXPLAINED = "the layout has no place for it"
@@ -36,8 +37,8 @@ class Network:
     head: tuple[Step, ...]
     """From the last hidden states to a task's output. It may be empty."""
     layers: int
-    input_width: int | None
-    """None where the inputs are token ids or images."""
+    shape: tuple[Any, ...]
+    """Of one example. For a sequence it starts with the largest length, or with None for any."""
     output_width: int
     owner: str
     """The name of the smallest submodule that holds every tensor used."""
@@ -46,22 +47,17 @@ class Network:
     unused: dict[str, str]
     """Each other tensor, with the reason."""
     layout: Layout | None = None
-    """None for a traced module."""
+    """None for a recorded module."""
     tied: bool = False
     """Whether the configuration ties the output matrix to the embedding."""
-    traced_shape: tuple[int, ...] | None = None
-    """The shape of the example on which a module was traced."""
-    link: Callable[[Tensor], Tensor] | None = None
-    """A closing softmax or sigmoid. The network, and so every bound, ends at the logits before it."""
+    example: Examples | None = None
+    """The one example on which a module was recorded."""
+    link: tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]] | None = None
+    """A closing softmax or sigmoid, and its inverse. Every bound ends at the logits before it."""
 
     @property
     def steps(self) -> tuple[Step, ...]:
         return self.body + self.head
-
-    @property
-    def longest(self) -> int | None:
-        """The longest sequence of token ids that it has positions for."""
-        return getattr(self.body[0], "longest", None)
 
     @property
     def attentions(self) -> list[Attention]:
@@ -111,7 +107,7 @@ def _candidates(checkpoint: Checkpoint) -> Sequence[Layout]:
         return LAYOUTS
     if layouts := [layout for layout in LAYOUTS if model_type in layout["model_types"]]:
         return layouts
-    raise InputError(
+    raise UnknownFamily(
         f"{checkpoint.name} is of the unknown family {model_type!r:.80}. "
         f"The layouts are {', '.join(family_names())}: {_DESCRIBE}"
     )
@@ -166,7 +162,7 @@ def _built(
         body=body,
         head=head,
         layers=len(layers),
-        input_width=builder.input_width,
+        shape=builder.shape or (None, builder.input_width),
         output_width=builder.width or 0,
         owner=(parent if outside_root else root).removesuffix("."),
         settings=settings,

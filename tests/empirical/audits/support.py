@@ -1,16 +1,17 @@
 """Tiny models that need torch alone."""
 
 import json
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 import torch
 from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
 
-from empirical.audits.network.forward_check import forward_error
+from empirical.audits.network import forward_check
 from empirical.audits.network.opening import open_model
-from empirical.audits.network.samples import probe
 
 
 @dataclass
@@ -94,10 +95,10 @@ def saved(module, folder, *, shards=1, config=None):
 
 
 def opened(model, layout=None, member=None, **settings):
-    return open_model(model, layout, settings, member)
+    return open_model(model, layout=layout, settings=settings, member=member)
 
 
 def check_error(model, real=None):
     """The forward check's error for an opened model, against its own real model or another's."""
-    sequence = probe(model.network, model.checkpoint.config, 16)
-    return forward_error(model.network, real or model.real, sequence)
+    with patch.object(forward_check, "CHECK_TOLERANCE", math.inf):
+        return forward_check.check_forward(replace(model, real=real or model.real))

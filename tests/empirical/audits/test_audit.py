@@ -14,10 +14,10 @@ import bounds
 import empirical
 from bounds import InputError
 from empirical.audits import text
-from empirical.audits.network.samples import as_sequences
 from empirical.cli import main
 from empirical.experiments.risk.model import ConstrainedTransformer
 from empirical.experiments.risk.transformer_class import TransformerClass
+from tests.empirical.audits.hugging_face import tiny
 from tests.empirical.audits.support import encoder, nano, opened, saved
 from tests.empirical.figures.legibility import faults
 
@@ -77,7 +77,7 @@ def test_figures_fit_a_page(decoder, figure, size):
 
 def test_a_notebook_shows_a_short_table_in_which_names_stay_text(decoder):
     page = dataclasses.replace(decoder[1], model="<b>mine")._repr_html_()
-    assert (page.count("<tr>"), page.count("(vacuous)"), page.count(">guarantee<")) == (7, 2, 2)
+    assert (page.count("<tr>"), page.count(">indication<")) == (3, 2)
     assert "&lt;b&gt;mine" in page
 
 
@@ -124,10 +124,11 @@ def test_entropy_of_the_one_layer_class_worked_by_hand():
 def test_risk_rows_follow_from_the_architecture_and_say_what_they_are(decoder):
     _, done = decoder
     entropy = done.architecture.entropy("rank")
-    excess = bounds.excess_risk(entropy, sigma=1, D=2, train_excess=0)
+    B_f = bounds.covering.Chain(done.architecture.blocks).on(radius=1).radius
+    excess = bounds.excess_risk(entropy, loss="cross-entropy", classes=13, B_f=B_f, train_excess=0)
     row = bound_row(done, "excess risk", "rank")
     assert (row["value"], row["status"]) == (pytest.approx(excess(n=1e9).value), "indication")
-    assert excess(n=10 ** row["log10_n_for_a_tenth"]).value == pytest.approx(0.4, rel=1e-4)
+    assert excess(n=10 ** row["log10_n_for_a_tenth"]).value == pytest.approx(math.log(13) / 10, rel=1e-4)
     for cover in "rank", "norm":
         unpaid = bounds.train_test_gap(
             done.architecture.entropy(cover), B_f=0.5, kappa=1, b=1, delta=0.05, N=20
@@ -196,8 +197,19 @@ def test_a_pruned_head_needs_no_dimension(tmp_path):
 
 
 def test_padding_is_taken_out_of_a_tokenizers_batch():
-    batch = {"input_ids": [[5, 6, 7], [0, 8, 9]], "attention_mask": [[1, 1, 1], [0, 1, 1]]}
-    assert [ids.tolist() for ids in as_sequences(batch, opened(nano()).network)] == [[5, 6, 7], [8, 9]]
+    real = tiny("LlamaModel")
+    batch = {
+        "input_ids": [[5, 6, 7, 3, 0], [0, 0, 8, 9, 4]],
+        "attention_mask": [[1, 1, 1, 1, 0], [0, 0, 1, 1, 1]],
+    }
+    padded, plain = (empirical.audit(real, inputs=x).heads for x in (batch, [[5, 6, 7, 3], [8, 9, 4]]))
+    assert np.stack(padded["change"])[:, 0] == pytest.approx(np.stack(plain["change"])[:, 0])
+
+
+def test_the_printed_audit_leads_with_the_bounds_at_n(decoder):
+    lead = " ".join(str(decoder[1]).partition("\n\nHeads")[0].split())
+    assert lead.index("At n = 1e+09") < lead.index("n to beat that") < lead.index("matrices that cost most")
+    assert "norm cover" not in str(decoder[1])
 
 
 @pytest.mark.parametrize(
@@ -227,7 +239,7 @@ def test_padding_is_taken_out_of_a_tokenizers_batch():
 )
 def test_bad_options_are_refused_by_name(options, words):
     with pytest.raises(InputError, match=words):
-        empirical.audit(nano(), **options)
+        empirical.audit(nano(), **{"layout": "nanogpt"} | options)
 
 
 @pytest.fixture

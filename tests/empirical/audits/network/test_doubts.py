@@ -9,7 +9,7 @@ import bounds
 import empirical
 from bounds import InputError
 from empirical.audits.network.doubts import doubts
-from empirical.audits.network.forward_check import check_forward, probes_for
+from empirical.audits.network.forward_check import check_forward
 from tests.empirical.audits.hugging_face import IDS, WINDOW, assert_same_output, save, tiny
 from tests.empirical.audits.recorded.modules import AmplifiedLayer
 from tests.empirical.audits.support import NanoGPT, encoder, opened, scrambled
@@ -65,7 +65,6 @@ def test_pruned_heads_keep_their_dimension(tmp_path):
 
 def test_the_check_looks_past_a_window():
     real = tiny("MistralModel")
-    assert len(probes_for(opened(real))[0]) > WINDOW
     with pytest.raises(InputError, match="forward check failed"):
         check_forward(opened(real, sliding_window=WINDOW + 1))
 
@@ -78,7 +77,7 @@ class Drifting(NanoGPT):
 @pytest.mark.parametrize("options", [{"N": 18}, {"inputs": IDS[None, :18]}])
 def test_the_check_runs_at_the_length_of_N_and_of_the_inputs(options):
     with pytest.raises(InputError, match="on 18 tokens"):
-        empirical.audit(scrambled(Drifting()), **options)
+        empirical.audit(scrambled(Drifting()), layout="nanogpt", **options)
 
 
 def test_the_check_sees_an_override_that_the_fused_path_skips():

@@ -5,10 +5,15 @@ import pytest
 import torch
 from scipy.linalg import sqrtm
 
-from empirical.audits.network.truncation import truncations
+from empirical.audits.network import truncation
+from empirical.audits.network.steps import alone
 from tests.empirical.audits.support import encoder, nano, opened
 
 D, M = 8, 4
+
+
+def truncations(network, sequences):
+    return truncation.truncations(network, list(map(alone, sequences)))
 
 
 def sequences(count=5, N=7):

@@ -214,7 +214,84 @@ class Overridden(Rows):
         self.encoder = AmplifiedLayer(D, 2, 12, batch_first=True)
 
 
+class ByHand(nn.Module):
+    """Norms, GELU and rotary positions in pieces, grouped keys, and the MLP beside attention."""
+
+    shape = (7,)
+
+    def __init__(self):
+        super().__init__()
+        self.words, self.gain, self.shift = (
+            nn.Embedding(WORDS, D),
+            *(nn.Parameter(torch.ones(D)) for _ in "gs"),
+        )
+        self.q, self.kv, self.o = nn.Linear(D, 16), nn.Linear(D, 16), nn.Linear(16, D)
+        self.up, self.down = nn.Linear(D, 12), nn.Linear(6, D)
+
+    def forward(self, ids):
+        x = self.words(ids)
+        h = self.gain * (x - x.mean(-1, keepdim=True)) / (x.std(-1, keepdim=True) + 1e-3) + self.shift
+        q, (k, v) = self.q(h).unflatten(2, (2, 2, 4)), self.kv(h).unflatten(2, (2, 2, 4)).unbind(3)
+        logits = torch.einsum("bigrm,bjgm->bgrij", turned(q), turned(k)) / 2
+        logits.masked_fill_(torch.ones_like(logits, dtype=torch.bool).triu(1), -1e9)
+        mixed = torch.einsum("bgrij,bjgm->bigrm", logits.softmax(-1), v).flatten(2)
+        u, gate = self.up(h).chunk(2, -1)
+        u = 0.5 * u * (1 + torch.tanh(0.7978845608 * (u + 0.044715 * u**3)))
+        x = x + self.o(mixed) + self.down(u * (gate * torch.sigmoid(1.702 * gate)))
+        return (
+            functional.normalize(x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-5), dim=-1)
+            @ self.words.weight.T
+        )
+
+
+def turned(x):
+    """Neighbouring coordinates turn together, by the position along axis 1."""
+    angles = (torch.arange(x.shape[1])[:, None] * torch.tensor([1, 0.1])).view(-1, *[1] * (x.ndim - 3), 2)
+    even, odd, cosine, sine = x[..., ::2], x[..., 1::2], angles.cos(), angles.sin()
+    return torch.stack([even * cosine - odd * sine, even * sine + odd * cosine], -1).flatten(-2)
+
+
+class HeadByHead(nn.Module):
+    """A matrix for each head and role, batch normalisation, and a squared ReLU."""
+
+    shape = (5, 3)
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.o, self.norm = nn.Linear(3, D), nn.Linear(D, D), nn.BatchNorm1d(D)
+        self.heads = nn.ModuleList(
+            nn.ModuleList(nn.Linear(D, 4, bias=False) for _ in "qkv") for _ in range(2)
+        )
+        self.norm.running_var += torch.arange(D)
+        del self.norm.num_batches_tracked
+        self.norm.register_buffer("num_batches_tracked", None)
+
+    def forward(self, x):
+        x = self.embed(x)
+        x = x + self.o(torch.cat([(q(x) @ k(x).mT / 2).softmax(-1) @ v(x) for q, k, v in self.heads], -1))
+        return self.norm(x.mT).mT.relu().square().mean(1)
+
+
+class Padded(nn.Module):
+    """Finds its padding from the ids, hides it from attention, and averages over the rest."""
+
+    shape = (6,)
+
+    def __init__(self):
+        super().__init__()
+        self.words, self.places = nn.Embedding(WORDS, D), nn.Embedding(9, D)
+        self.layer, self.head = layer(), nn.Linear(D, 3)
+
+    def forward(self, ids):
+        real = ids != 0
+        x = self.layer(self.words(ids) + self.places(real.cumsum(1)), src_key_padding_mask=~real)
+        return self.head(
+            x.masked_fill((ids == 0)[..., None], 0).sum(1) / real.sum(1, keepdim=True).clamp(min=1)
+        )
+
+
 MODULES = [
+    *(ByHand, HeadByHead, Padded),
     *(Rows, SequenceFirstLanguageModel, Patches, OwnBlocks, Plain, Forecaster),
     *(Pixels, Shared, Gated, Reparametrised, Overridden),
 ]

@@ -7,6 +7,7 @@ import peft
 import pytest
 import torch
 import transformers as hf
+from safetensors.torch import load_file, save_file
 
 import empirical
 from bounds import InputError
@@ -43,13 +44,15 @@ CASES = {
         "Qwen2ForCausalLM",
         {"target_modules": ["embed_tokens"], "use_rslora": True},
     ),
+    "positions": ("GPT2LMHeadModel", "GPT2LMHeadModel", {"target_modules": ["wpe"]}),
     "new head": ("RobertaForMaskedLM", "RobertaForSequenceClassification", {"task_type": "SEQ_CLS"}),
     "pooler": ("BertForPreTraining", "BertForSequenceClassification", {"task_type": "SEQ_CLS"}),
 }
 
 
 @pytest.mark.parametrize(
-    "case", ["gpt2", *(pytest.param(case, marks=pytest.mark.verify) for case in CASES if case != "gpt2")]
+    "case",
+    [pytest.param(case, marks=[pytest.mark.verify] * (CASES[case][0][:4] != "GPT2")) for case in CASES],
 )
 def test_lora_is_merged_as_peft_applies_it(case, tmp_path):
     pretrained, task, options = CASES[case]
@@ -90,20 +93,38 @@ def test_a_classifier_with_lora_is_charged_for_the_change_alone(family, tmp_path
     )
     assert change.bounds[0]["value"] < whole.bounds[0]["value"] / 2
     assert (change.bounds[-1]["training_error"], change.bounds[-1]["status"]) == (0.2, "guarantee")
-    if family == "Llama":
-        with pytest.raises(InputError, match="give attention_mask"):
-            empirical.audit(real, data=(inputs["input_ids"], labels))
 
 
 @pytest.mark.parametrize(
-    "config", [peft.LoraConfig(r=2, use_dora=True), peft.IA3Config()], ids=["DoRA", "IA3"]
+    "config",
+    [
+        peft.LoraConfig(r=2, use_dora=True),
+        peft.LoraConfig(r=2, trainable_token_indices=[2, 5, 7]),
+        pytest.param(peft.IA3Config(), marks=pytest.mark.verify),
+        pytest.param(peft.LoraConfig(r=2, alpha_pattern={"q_proj": 64}), marks=pytest.mark.verify),
+    ],
 )
-def test_other_adapters_are_read_live_and_refused_from_files(config, tmp_path):
-    real = adapted(tiny("LlamaForCausalLM"), config)
-    assert_same_output(opened(real).network, real(IDS[None]).logits)
-    real.save_pretrained(tmp_path)
-    with pytest.raises(InputError, match=r"only plain LoRA.*audit the live model"):
-        opened(tmp_path)
+@pytest.mark.parametrize("tied", [False, True])
+def test_other_adapters_are_read_live_and_from_files(config, tied, tmp_path):
+    base = save(tiny("LlamaForCausalLM", tie_word_embeddings=tied), tmp_path / "base")
+    real = adapted(hf.LlamaForCausalLM.from_pretrained(base), copy.deepcopy(config))
+    real.save_pretrained(tmp_path / "adapter")
+    for model in opened(real), opened(tmp_path / "adapter"):
+        assert_same_output(model.network, real(IDS[None]).logits)
+        assert (check_forward(model) < 1e-4, doubts(model, checked=True)) == (True, [])
+
+
+def test_biases_on_a_base_that_names_its_norms_gamma_and_beta(tmp_path):
+    file = save(tiny("BertForPreTraining"), tmp_path / "base") / "model.safetensors"
+    renamed = {
+        name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): tensor.clone()
+        for name, tensor in load_file(file).items()
+    }
+    save_file(renamed, file, {"format": "pt"})
+    base = hf.BertForSequenceClassification.from_pretrained(file.parent)
+    real = adapted(base, peft.LoraConfig(r=2, task_type="SEQ_CLS", bias="all"))
+    real.save_pretrained(tmp_path / "adapter")
+    assert_same_output(opened(tmp_path / "adapter").network, real(IDS[None]).logits)
 
 
 def test_a_disabled_or_merged_adapter_is_read_as_it_acts():
@@ -140,13 +161,14 @@ def test_lora_on_a_users_own_module(targets):
     [
         ({"base_model_name_or_path": "./gone"}, "base model of the adapter"),
         ({"base_model_name_or_path": None}, "no base_model_name_or_path"),
-        ({"lora_alpha": "8"}, "lora_alpha as a number"),
-        ({"alpha_pattern": {"q_proj": 64}}, "alpha_pattern"),
-        ({"init_lora_weights": "pissa"}, "init_lora_weights"),
+        ({"lora_alpha": "8"}, "cannot be loaded"),
+        ({"target_modules": ["k_proj", "q_proj"]}, "missing adapter keys"),
+        ({"megatron_config": {"a": 1}}, "never run"),
     ],
 )
 def test_an_adapter_that_cannot_be_read_is_refused_by_name(changed, words, tmp_path):
-    adapted(tiny("LlamaForCausalLM"), peft.LoraConfig(r=2)).save_pretrained(tmp_path)
+    base = hf.LlamaForCausalLM.from_pretrained(save(tiny("LlamaForCausalLM"), tmp_path / "base"))
+    adapted(base, peft.LoraConfig(r=2)).save_pretrained(tmp_path)
     path = tmp_path / "adapter_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changed))
     with pytest.raises(InputError, match=words):

@@ -9,10 +9,17 @@ from safetensors.torch import load_file, save_file
 
 import empirical
 from bounds import InputError
-from empirical.audits.network.forward_check import forward_error
+from empirical.audits.model_class import ModelClass
+from empirical.audits.network.changes import Changes
+from empirical.audits.network.doubts import doubts
+from empirical.audits.network.forward_check import compared, rebuilt_outputs
+from empirical.audits.network.measure import measure
+from empirical.audits.network.opening import open_model
+from empirical.audits.network.steps import alone
 from empirical.audits.saved.families import LAYOUTS
 from empirical.audits.saved.network import UNEXPLAINED
-from tests.empirical.audits.hugging_face import DISTILBERT, GPT2, LLAMA, TEXT, VIT, tiny
+from empirical.inputs.reading import read_inputs
+from tests.empirical.audits.hugging_face import DISTILBERT, GPT2, IDS, LLAMA, TEXT, VIT, save, tiny
 from tests.empirical.audits.support import check_error, opened, scrambled
 
 LLAMA3 = {
@@ -111,7 +118,7 @@ def test_check_fails_with_the_wrong_number_of_heads(family):
 
 def test_roberta_does_not_count_the_padding_token_as_a_position():
     model = opened(build("roberta"))
-    assert forward_error(model.network, model.real, torch.tensor([0, 5, 1, 1, 7, 2])) < 1e-5
+    assert compared(model, alone(torch.tensor([0, 5, 1, 1, 7, 2])))[2] < 1e-5
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "gpt2"])
@@ -122,10 +129,9 @@ def test_a_bare_state_dict_is_recognised_by_its_names_and_shapes(family):
     assert model.network.settings.assumed >= {"activation", "norm_eps"}
 
 
-def test_the_same_names_with_other_arithmetic_are_refused_or_caught():
+def test_the_same_names_with_other_arithmetic_are_recorded_or_caught():
     gemma = scrambled(hf.GemmaForCausalLM(hf.GemmaConfig(**LLAMA, head_dim=4)))
-    with pytest.raises(InputError, match="unknown family 'gemma'"):
-        empirical.audit(gemma)
+    assert opened(gemma).network.family == "traced"
     with pytest.raises(InputError, match="forward check failed"):
         empirical.audit(gemma, layout="llama")
 
@@ -146,7 +152,7 @@ def test_images_are_sample_inputs_and_bound_the_patches():
     assert done.setting["B_x"] == pytest.approx(
         images.unfold(2, 4, 4).unfold(3, 4, 4).square().sum((1, 4, 5)).max() ** 0.5
     )
-    with pytest.raises(InputError, match="4 patches of 4×4"):
+    with pytest.raises(InputError, match=r"shape \(3, 8, 8\)"):
         empirical.audit(build("vit"), inputs=torch.rand(3, 12, 12))
 
 
@@ -158,3 +164,73 @@ def test_code_named_by_a_configuration_is_not_imported(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     assert check_error(opened(tmp_path)) < 1e-4
     assert not (tmp_path / "ran").exists()
+
+
+ROTARY = {"num_key_value_heads": 1, "head_dim": 4}
+WITHOUT_A_LAYOUT = {
+    "GPTNeoXForCausalLM": {},
+    "GemmaForCausalLM": ROTARY,
+    "ElectraForSequenceClassification": {"embedding_size": 4},
+    "OPTForCausalLM": {"ffn_dim": 12, "word_embed_proj_dim": 16},
+    "PhiForCausalLM": {},
+    "Phi3ForCausalLM": {},
+    "GPTJForCausalLM": {"rotary_dim": 2},
+    "OlmoForCausalLM": {},
+    "FalconForCausalLM": {},
+    "BloomForCausalLM": {},
+    "AlbertForSequenceClassification": {"embedding_size": 4},
+    "StableLmForSequenceClassification": {"partial_rotary_factor": 0.5},
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.verify] * (place > 2))
+        for place, name in enumerate(WITHOUT_A_LAYOUT)
+    ],
+)
+def test_a_type_without_a_layout_is_loaded_and_recorded(name, tmp_path):
+    options = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 1, "hidden_size": 16}
+    real = tiny(name, **options | WITHOUT_A_LAYOUT[name], num_attention_heads=2 if "Phi" in name else 4)
+    mask = (torch.arange(7) < torch.tensor([[7], [4], [5]])).long()
+    inputs = {"input_ids": IDS[:21].view(3, 7) * mask, "attention_mask": mask}
+    batch = read_inputs(inputs, real)
+    model = open_model(save(real, tmp_path), [batch])
+    rebuilt, logits = rebuilt_outputs(model, batch).squeeze(1).float(), real(**inputs).logits.detach()
+    kept = mask.bool() if logits.ndim == 3 else slice(None)
+    torch.testing.assert_close(rebuilt[kept], logits[kept], atol=1e-4, rtol=1e-4)
+    assert (doubts(model, checked=True), model.network.unused, len(model.network.attentions)) == ([], {}, 2)
+
+
+def test_a_loaded_model_must_have_all_its_weights_and_runs_no_code_of_its_own(tmp_path):
+    (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    save(tiny("GemmaModel", **ROTARY).bfloat16(), tmp_path, auto_map={"AutoModel": "mine.Model"})
+    model = open_model(tmp_path, N=8)
+    assert "code of its own" in doubts(model, checked=True)[0]
+    assert model.network.attentions[0].q.weight.read().dtype == torch.bfloat16
+    assert not (tmp_path / "ran").exists()
+    state = load_file(tmp_path / "model.safetensors")
+    save_file(
+        {name: x.clone() for name, x in state.items() if name != "norm.weight"},
+        tmp_path / "model.safetensors",
+    )
+    with pytest.raises(InputError, match=r"no tensor 'norm\.weight'"):
+        opened(tmp_path)
+
+
+def test_a_recording_gives_the_class_that_the_layout_gives():
+    for name in "LlamaForCausalLM", "GPT2LMHeadModel":
+        real = tiny(name, num_hidden_layers=1) if name.startswith("L") else tiny(name, n_layer=1)
+        by_layout = open_model(real)
+        real.register_forward_hook(lambda *_: None)
+        recorded = open_model(real, N=64)
+        assert (by_layout.network.family != "traced", recorded.network.family) == (True, "traced")
+        first, second = (
+            ModelClass(network, measure(network.steps), Changes())
+            .as_measured(1, [])
+            .entropy("rank")(eps=0.01)
+            .value
+            for network in (by_layout.network, recorded.network)
+        )
+        assert first == pytest.approx(second, rel=1e-6)

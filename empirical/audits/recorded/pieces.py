@@ -1,0 +1,128 @@
+"""Norms, activations and masked means that a module writes out in pieces.
+
+Each is known by its formula, never by trying it on some inputs, so a term that is rarely active shows too.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+import torch
+from torch import Tensor
+
+from empirical.audits.network.steps import Activation, Norm, Projection, Step
+from empirical.audits.network.token_steps import Scale
+from empirical.audits.recorded.tape import Node, Tape, Unreadable, fixed_number, varies
+
+X = sympy.Symbol("x", real=True)
+RMS = sympy.Symbol("rms", positive=True)
+_TANH, _ERF, _SIGMOID = map(sympy.Function, ["Tanh", "Erf", "Sigmoid"])
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    "add": lambda x, other, alpha: x + alpha * other,
+    "sub": lambda x, other, alpha: x - alpha * other,
+    "mul": lambda x, other: x * other,
+    "div": lambda x, other: x / other,
+    "pow": lambda x, exponent: x ** sympy.Rational(exponent),
+    "sqrt": sympy.sqrt,
+    "rsqrt": lambda x: 1 / sympy.sqrt(x),
+    "reciprocal": lambda x: 1 / x,
+    "clamp_min": sympy.Max,
+    "clamp": sympy.Max,
+    "tanh": _TANH,
+    "erf": _ERF,
+    "sigmoid": _SIGMOID,
+}
+# Each activation is x·(gate(argument) + offset) / (1 + offset).
+_GATED = {
+    _TANH: ("gelu_tanh", math.sqrt(2 / math.pi) * (X + 0.044715 * X**3), 1),
+    _ERF: ("gelu", X / math.sqrt(2), 1),
+    _SIGMOID: ("silu", X, 0),
+}
+
+
+def formula(tape: Tape, ids: Tensor, depth: int = 12) -> tuple[Any, Tensor | None]:
+    """These entries as a function of X, and the ids of X. Those are None if there is no single X."""
+    leaves: list[Tensor] = []
+
+    def of(ids: Tensor, depth: int) -> Any:
+        node = tape.owner(ids)
+        operands = [operand for operand in node.given.values() if operand is not None]
+        known = node.name in _FORMULAS and not node.given.get("rounding_mode")
+        known = known and node.given.get("max") is None and not varies(node.given.get("exponent"))
+        if not (known and depth) or any(not varies(x) and fixed_number(x) is None for x in operands):
+            leaves.append(ids)
+            return X
+        return _FORMULAS[node.name](
+            *(of(node.operand_ids(x, ids), depth - 1) if varies(x) else fixed_number(x) for x in operands)
+        )
+
+    expression = of(ids, depth)
+    return expression, leaves[0] if all(torch.equal(leaf, leaves[0]) for leaf in leaves) else None
+
+
+def activation(expression: Any) -> list[Step] | None:
+    """The steps of a·σ(c·x) for GELU or SiLU, if that is what the expression is."""
+    gates = list(expression.atoms(sympy.Function))
+    if len(gates) != 1 or gates[0].func not in _GATED:
+        return None
+    (name, argument, offset), gate = _GATED[gates[0].func], sympy.Dummy()
+    inner, outer = gates[0].args[0].expand(), expression.xreplace({gates[0]: gate}).expand()
+    c, a = inner.coeff(X) / argument.coeff(X), outer.coeff(X * gate)
+    if not (c and _close(inner, argument.subs(X, c * X)) and _close(outer, a * X * (gate + offset))):
+        return None
+    return [*scaled(float(c)), Activation(name), *scaled(float(a * (1 + offset) / c))]
+
+
+def _close(first: Any, second: Any) -> bool:
+    """To the digits with which constants such as √(2/π) are written."""
+    ours, theirs = first.as_coefficients_dict(), second.expand().as_coefficients_dict()
+    return all(math.isclose(ours[term], theirs[term], rel_tol=1e-6) for term in {*ours, *theirs})
+
+
+def scaled(factor: float) -> list[Step]:
+    return [] if math.isclose(factor, 1, rel_tol=1e-7) else [Scale(factor)]
+
+
+def normalisation(divisor: Any, width: int) -> list[Step]:
+    """The steps of x / divisor, for a divisor that is a function of the token's root mean square."""
+    a, c, e = (sympy.Wild(name, properties=[lambda x: x.is_number and x.is_positive]) for name in "ace")
+    factor, divisor = divisor.as_independent(RMS, as_Add=False)
+    if found := (divisor**2).match(a * RMS**2 + e):
+        norm = Norm(width, None, None, False, float(found[e] / found[a]))
+        return [norm, *scaled(1 / float(factor * sympy.sqrt(found[a])))]
+    if found := divisor.match(a * RMS + e):
+        norm = Norm(width, None, None, False, float(found[e] / found[a]) ** 2, outside_root=True)
+        return [norm, *scaled(1 / float(factor * found[a]))]
+    if isinstance(divisor, sympy.Max) and (found := sympy.Add(*divisor.args).match(a * RMS + c)):
+        return [Projection(float(found[c] / found[a]) * width**0.5), *scaled(1 / float(factor * found[c]))]
+    raise Unreadable("normalises by an unknown formula, or with eps = 0")
+
+
+def reduced_ids(node: Node, ids: Tensor) -> Tensor:
+    """Of a sum, mean or norm: the entries behind each of these, along a new last axis."""
+    whole = node.given["self"].ids()
+    axes = list(node.given.get("dim") or range(whole.ndim))
+    rows = whole.movedim(axes, list(range(-len(axes), 0))).reshape(math.prod(node.shape), -1)
+    return rows[ids - node.first_id]
+
+
+def at_least_the_count(divisor: Any) -> bool:
+    """Whether it is X, X plus a small term, or X with a floor."""
+    excess = divisor - X
+    return X in divisor.args if isinstance(divisor, sympy.Max) else bool(excess.is_number and excess >= 0)
+
+
+def mask_behind(tape: Tape, ids: Tensor, *, negated: bool = False) -> tuple[Any, ...]:
+    """A mask's entries without casts and negations, so that two spellings of one mask compare equal."""
+    node = tape.owner(ids)
+    source = node.given.get("self")
+    inverts = node.name in ("bitwise_not", "logical_not") and node.dtype == torch.bool
+    if inverts or node.name == "_to_copy":
+        return mask_behind(tape, node.operand_ids(source, ids), negated=negated != inverts)
+    if node.name in ("eq", "ne") and (other := fixed_number(node.given["other"])) is not None:
+        return node.operand_ids(source, ids).tolist(), other, negated != (node.name == "eq")
+    if node.dtype != torch.bool and node.name != "input":
+        raise Unreadable("weights its tokens by other than a mask", node)
+    # A mask that is passed in holds 0 and 1, so it says where it differs from 0.
+    return ids.tolist(), 0.0, negated
