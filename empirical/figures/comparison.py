@@ -121,12 +121,13 @@ def _sweep(comparison: Comparison, x: str, asked: ArrayLike | None) -> _Sweep:
 
 def _points(comparison: Comparison, x: str, asked: ArrayLike | None) -> np.ndarray:
     """The values that were asked for, or else those that were compared."""
-    if asked is None and np.size(asked := comparison.setting.get(x, [])) < 2:
+    compared = comparison.setting.get(x, [])
+    if asked is None and np.size(compared) < 2:
         if x != "n":
             raise InputError(f"plot_comparison needs the values to draw, such as {x}=[1, 2, 4, 8]")
         return _sample_sizes(comparison)
     try:
-        points = np.sort(np.ravel(np.asarray(asked, dtype=float)))
+        points = np.sort(np.ravel(np.asarray(compared if asked is None else asked, dtype=float)))
     except (TypeError, ValueError, OverflowError):
         points = np.empty(0)
     if not points.size:

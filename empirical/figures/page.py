@@ -47,7 +47,8 @@ class Page:
         if font_size is None and width is not None and rcParams["font.size"] == rcParamsDefault["font.size"]:
             font_size = _PRINT_POINTS
         page = cls(None if width is None else _inches(width), font_size)
-        if page.width and page.width < (least := _NARROWEST_INCHES * page._points / 10):
+        least = _NARROWEST_INCHES * page._points / 10
+        if page.width and page.width < least:
             raise InputError(f"text of {page._points:g} points needs a width of at least {least:.2f} in")
         return page
 
@@ -86,7 +87,8 @@ def panels_of(figure: Figure) -> list[Axes]:
 
 def _inches(width: float | str) -> float:
     found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(in|cm|mm|pt|)", str(width).strip().lower())
-    if not found or not 1 <= (inches := float(found[1]) / _PER_INCH[found[2]]) <= 40:
+    inches = float(found[1]) / _PER_INCH[found[2]] if found else 0
+    if not 1 <= inches <= 40:
         raise InputError(
             f"the width must be from 1 to 40 inches, such as 3.25in, 8.5cm or 397pt, not {width!r}"
         )
@@ -164,7 +166,8 @@ def place_legend(ax: Axes) -> None:
 
 
 def _take_legend(ax: Axes) -> tuple[list[Any], list[str]]:
-    if not (legend := ax.get_legend()):
+    legend = ax.get_legend()
+    if not legend:
         return [], []
     legend.remove()
     return list(legend.legend_handles), _labels(legend)

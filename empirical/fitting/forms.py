@@ -92,7 +92,7 @@ class Curve:
 
     def log_linear_fits(self, designs: np.ndarray, totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Fits of ln(total − floor) by each design, for a few floors: shape (floors, designs, columns)."""
-        below_data = totals.min() - np.abs(totals).min() * np.array([1, 0.5, 0.2, 0.05, 0.01, 0.001])
+        below_data = totals.min() - np.abs(totals).min() * np.array([1, 0.5, 0.2, 0.05])
         fits = []
         for floor in np.unique(np.clip(below_data, *self.floor_range)):
             above = np.maximum(totals - floor, 1e-12)

@@ -28,7 +28,8 @@ def too_few_sizes(curve: Curve, sample: Sample, names: Sequence[str]) -> Problem
         return "too few sizes", f"{len(measured)} measured, where {curve.free_count} parameters need {needed}"
     least = 2 if isinstance(curve, ProductCurve) else 3
     for name, column in zip(names, measured.T, strict=True):
-        if (count := len(np.unique(column))) < least:
+        count = len(np.unique(column))
+        if count < least:
             return "too few sizes", f"{name!r} takes only {count} value(s), where its exponent needs {least}"
     return None
 

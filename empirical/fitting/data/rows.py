@@ -113,7 +113,8 @@ def doubtful_statuses(table: pd.DataFrame, rows: Rows) -> list[str]:
         counts = table[status].iloc[rows.positions].dropna().astype(str).value_counts()
         words = {value: simplified(_status_word(str(value))) for value in counts.index}
         finished = [value for value, word in words.items() if _FINISHED.fullmatch(word)]
-        if finished and len(others := counts.drop(finished)):
+        others = counts.drop(finished)
+        if finished and len(others):
             remarks.append(
                 f"kept {others.sum()} row(s) with a {status!r} such as {others.index[0]!r}; "
                 f"if those runs did not finish, use --where {f'{status}={finished[0]}'!r}"
@@ -135,6 +136,7 @@ def copied_rows(table: pd.DataFrame, rows: Rows) -> np.ndarray:
 def _require_positive(
     table: pd.DataFrame, name: Hashable, values: np.ndarray, keep: np.ndarray, why: str
 ) -> None:
-    if (bad := keep & (values <= 0)).any():
+    bad = keep & (values <= 0)
+    if bad.any():
         first = int(bad.argmax())
         raise InputError(f"{name!r} is {values[first]:g} in {row_name(table.index[first])}: {why}")

@@ -65,7 +65,8 @@ class Selection:
     ) -> Answer | ByGroup[Answer]:
         """The answer for the rows that meet ``where``. With ``by``, one for each group."""
         chosen = self
-        if where and not (keep := matching_rows(self.table, where)).all():
+        keep = matching_rows(self.table, where) if where else np.ones(1, bool)
+        if not keep.all():
             left_out = {"a condition of `where` is not met": int(np.sum(~keep))}
             chosen = replace(self, table=self.table[keep], left_out=left_out)
         if not by:
@@ -118,8 +119,9 @@ def _find_roles(table: pd.DataFrame, x: list[Hashable], y: Hashable, seed: Any, 
         seed = find_column(table, "seed") or find_column(table, "fold")
     sizes = tuple(require_column(table, name) for name in x)
     y = require_column(table, y)
-    if reached is None and (named := find_column(table, "reached")) not in (None, y):
-        reached = named if holds_truths(table[named]) else None
+    if reached is None:
+        named = find_column(table, "reached")
+        reached = named if named not in (None, y) and holds_truths(table[named]) else None
     known = table.attrs.get(FROM_ZERO, ())
     roles = Roles(
         x=sizes,

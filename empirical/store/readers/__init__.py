@@ -83,7 +83,7 @@ def read_table(
     table.attrs = {AMBIGUOUS: ambiguous}
     written = table.notna() | written.reindex(index=table.index, columns=table.columns, fill_value=False)
 
-    sizes = [column for name in names if (column := find_column(table, name)) is not None]
+    sizes = [column for column in (find_column(table, name) for name in names) if column is not None]
     steps = [column for column in sizes if trackers.is_step(column)]
     from_zero = [column for column in steps if trackers.counts_from_zero(table[column])]
     metric = None if y is None else find_column(table, y)

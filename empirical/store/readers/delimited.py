@@ -90,7 +90,7 @@ def _read_table(
 def _find_layout(text: str, source: str, separators: str) -> _Layout:
     head = [line.rstrip("\n") for line in islice(io.StringIO(text[: 2**22]), _HEAD_LINES)]
     hint = re.match(r'"?sep=(.)"?\s*$', head[0], re.IGNORECASE)
-    layouts = [layout for mark in (hint[1] if hint else separators) if (layout := _layout(head, mark))]
+    layouts = list(filter(None, (_layout(head, mark) for mark in (hint[1] if hint else separators))))
     if not layouts:
         raise InputError(
             f"{source} has no table of two or more columns under a header in its first {_HEAD_LINES} lines. "
@@ -198,7 +198,8 @@ def _read_body(body: str, names: list[str], layout: _Layout, source: str, *, as_
         raise InputError(f"{source} has a quotation mark that is never closed") from None
     if not isinstance(table.index, pd.RangeIndex) and len(table):
         raise _too_wide(source, "the first data row", layout)
-    if (extra := table.pop(spare).notna()).any():
+    extra = table.pop(spare).notna()
+    if extra.any():
         raise _too_wide(source, f"data row {extra.argmax() + 1}", layout)
     truths = [name for name in table if as_text and table[name].isin(_TRUTHS).all()]
     table[truths] = table[truths].isin(_TRUTHS[:3])

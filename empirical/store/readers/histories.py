@@ -28,7 +28,7 @@ def is_one_size_a_run(
     if steps:
         return named or bool((runs[steps].nunique() > 1).any(axis=None))
     # Without steps the rows of a run are repeats, unless they fall or rise in file order in every run.
-    if metric is not None and table[metric].dtype.kind == "f" and runs.ngroups > 2 <= runs.size().min() - 1:
+    if metric is not None and table[metric].dtype.kind == "f" and min(runs.ngroups, runs.size().min()) >= 3:
         trend = runs[metric].rank(pct=True).corr(runs.cumcount() / runs[metric].transform("size"))
         if abs(trend) > 0.9 and not (runs[table.select_dtypes("integer").columns].nunique() > 1).any(
             axis=None
@@ -108,7 +108,8 @@ def one_row_per_run(
             result[metric] = result[metric].mask(result.index == run)
         elif take != "last" and _is_improving(values[measured]):
             status[run] = "ended early"
-    if len(early := result.loc[status != "finished", name]):
+    early = result.loc[status != "finished", name]
+    if len(early):
         notes.append(
             f"{len(early)} run(s), such as {early.iloc[0]!r}, ended early while still improving; "
             "if that was by design, use --take last"
@@ -146,7 +147,8 @@ def _label_columns(table: pd.DataFrame, steps: np.ndarray, metric: Hashable | No
         if not 1 <= levels.max() < len(table) / 2 or (levels.min() < 0 and not is_text):
             continue
         by_run = rows.groupby("run")["level"]
-        if is_text or by_run.nunique().max() <= most_at_a_step or not by_run.diff()[advances].any():
+        most = np.maximum(most_at_a_step, by_run.size() / 3 * is_text)
+        if (by_run.nunique() <= most).all() or not by_run.diff()[advances].any():
             spans = rows.groupby(["run", "level"])["step"].agg(["min", "max"]).sort_values(["run", "min"])
             if (spans["min"] <= spans["max"].groupby("run").shift()).any():
                 labels.append(name)

@@ -92,7 +92,7 @@ def _document_rows(document: Any, source: str, metric: str | None) -> list[Any]:
         document = index | {name: [cells[label] for label in labels] for name, cells in document.items()}
     if not isinstance(document, dict) or not all(isinstance(value, list) for value in document.values()):
         return [document]
-    if len(document) == 1:
+    if len(document) == 1 and dict in map(type, *document.values()):
         return next(iter(document.values()))
     if len(set(map(len, document.values()))) > 1:
         raise InputError(f"{source} holds lists of different lengths, which do not make a table")

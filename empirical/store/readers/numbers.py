@@ -104,7 +104,8 @@ def convert_numbers(
     result, ambiguous = table.copy(deep=False), dict(table.attrs.get(AMBIGUOUS, {}))
     for name, found in readings.items():
         mark, cells = next(iter(found), None), texts[name]
-        if len(found) == 2 and len(doubts := cells[cells.str.fullmatch("[-+]?[0-9]+[.,][0-9]{3}")]):
+        doubts = cells[cells.str.fullmatch("[-+]?[0-9]+[.,][0-9]{3}")]
+        if len(found) == 2 and len(doubts):
             mark = _likely_mark(cells, doubts.iloc[0], settled, semicolons)
             if mark is None:
                 ambiguous[name] = (

@@ -40,10 +40,11 @@ def read_bytes(path: Path) -> bytes:
     try:
         # A pipe has no size to ask for, so the read is limited too.
         with path.open("rb") as file:
-            too_large = path.stat().st_size > MAX_BYTES or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES
+            too_large = path.stat().st_size > MAX_BYTES
+            data = b"" if too_large else file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if too_large:
+    if too_large or len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB")
     return data
 

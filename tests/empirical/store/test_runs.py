@@ -58,6 +58,9 @@ SAME_ENDS = {
     "resumed from a checkpoint": lambda w: joined(history(w, stop=7).eval("loss = loss * 2"), history(w)[4:]),
     "steps within each epoch": lambda w: with_epochs(history(w)),
     "a counter that starts again": lambda w: restarted(history(w)) if w > 50 else history(w),
+    "a rerun with a clock": lambda w: joined(history(w * 2), history(w)).assign(
+        at=[f"10:{k}" for k in range(20)]
+    ),
     "newest first": lambda w: history(w)[::-1],
     "sorted as text": lambda w: history(w).sort_values("step", key=lambda steps: steps.astype(str)),
     "a phase that comes after another": lambda w: history(w).assign(phase=["warm"] * 3 + ["decay"] * 7),
@@ -77,7 +80,7 @@ def test_each_run_gives_its_final_value(tmp_path, log):
     assert fitted(tmp_path).rows == 6
 
 
-@pytest.mark.parametrize("name", list(SAME_ENDS)[:1] + list(SAME_ENDS)[2:5])
+@pytest.mark.parametrize("name", list(SAME_ENDS)[:1] + list(SAME_ENDS)[2:6])
 def test_a_curve_over_steps_has_each_step_once(tmp_path, name):
     save(tmp_path / "log.csv", SAME_ENDS[name](64))
     fit = empirical.fit(tmp_path / "log.csv", x="step", y="loss", residuals="raw", floor=(-1, 1))
