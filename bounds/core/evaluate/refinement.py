@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from math import prod
 
+import mpmath
 import numpy as np
 
 from bounds.core.errors import InputError
@@ -25,6 +26,8 @@ class Accuracy:
 
     tolerance: float = 1e-10
     most_bits: int = high_precision.MOST_BITS
+    negligible: float = -np.inf
+    """A value that stays lost counts as zero if its logarithm is surely below this."""
 
 
 def refined(
@@ -47,11 +50,10 @@ def refined(
         if not any(np.any(state.error_above(slot, accuracy.tolerance) & only) for slot in targets):
             return [state[slot].broadcast_to(shape) for slot in targets], np.zeros(shape, dtype=bool)
     found, lost = [], []
+    widest = max(accuracy.tolerance, _WIDEST) if accuracy.most_bits else accuracy.tolerance
     for slot in targets:
         state.redo(slot, state.error_above(slot, accuracy.tolerance) & only)
-        is_lost = (
-            state.error_above(slot, max(accuracy.tolerance, _WIDEST)) & only & (state[slot].log < np.inf)
-        )
+        is_lost = state.error_above(slot, widest) & only & (state[slot].log < np.inf)
         found.append(wide.where(is_lost, wide.NAN, state[slot]).broadcast_to(shape))
         lost.append(np.broadcast_to(is_lost, shape))
     return found, lost[0]
@@ -132,6 +134,8 @@ class _CheckedState(State):
             ends = high_precision.enclose(
                 self.program, known, slot, width=1e-17, most_bits=self.accuracy.most_bits
             )
+            if ends and ends[0] < 0 < ends[1] and mpmath.log(ends[1] - ends[0]) < self.accuracy.negligible:
+                ends = mpmath.mpf(0), mpmath.mpf(0)
             width = float(high_precision.log_width(ends))
             if ends and width < np.inf:
                 new = high_precision.to_wide(ends[self.upward])
@@ -186,11 +190,20 @@ class _CheckedState(State):
         return same
 
     def _integrand(self, variable: str, slot: Slot) -> quadrature.Integrand:
-        accuracy = Accuracy(max(self.accuracy.tolerance, 1e-6), min(self.accuracy.most_bits, 2048))
+        tolerance, bits = max(self.accuracy.tolerance, 1e-6), min(self.accuracy.most_bits, 2048)
+        largest: Array = -np.inf
 
         def at(points: Wide) -> Wide:
+            nonlocal largest
             inputs, shape = {**self.inputs, variable: points}, np.shape(points.value)
-            return refined(self.program, inputs, shape, [slot], accuracy, upward=self.upward)[0][0]
+            evaluate = partial(refined, self.program, inputs, shape, [slot], upward=self.upward)
+            (heights,), _ = evaluate(Accuracy(tolerance, 0))
+            largest = np.fmax(largest, np.fmax.reduce(heights.log + points.log))
+            if not bits or np.all(heights.log < np.inf):
+                return heights
+            # No precision tells the far tail of 1 − erf(x) from zero, but it is nothing beside the rest.
+            negligible = np.min(largest - np.max(points.log, axis=0)) - 100
+            return evaluate(Accuracy(tolerance, bits, negligible))[0][0]
 
         def highest(a: Wide, b: Wide) -> Wide:
             return intervals.enclose(self, {variable: (wide.minimum(a, b), wide.maximum(a, b))}, slot)[1]

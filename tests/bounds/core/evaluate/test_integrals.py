@@ -26,6 +26,8 @@ def value(integrand, low, high):
         (exp(-(u**2) / 2), -oo, oo, math.sqrt(2 * math.pi)),
         (u**2, -2, 1, 3),
         (u**3 / (exp(u) - 1), 0, oo, math.pi**4 / 15),
+        (1 - (1 - exp(-u)) ** 4, 0, oo, 25 / 12),  # the mean of the largest of four exponentials
+        (1 - sympy.erf(u), 0, oo, math.pi**-0.5),
         (erfc(u), 0, oo, math.pi**-0.5),
         (u ** Rational(-101, 100), 1, oo, 100),
         (u ** Rational(-99, 100), 0, 1, 100),
@@ -94,6 +96,7 @@ def test_random_integrands_agree_with_mpmath(seed):
         (exp(-u) + 1e-30 / (1 + u), 0, oo),
         (1 / (u * log(u)), 2, oo),
         (1 / (1 - u), 0, 1),
+        (1 - sympy.erf(u), 100, 200),
         (u - 1, 0, 3),
         (u, 2, 1),
     ],

@@ -67,6 +67,7 @@ def test_lost_digits_are_redone_under_a_search_and_an_integral():
     assert searched.value == pytest.approx((math.log(20) + 2) / 1e18, rel=1e-6, abs=0)
     integral = upper(sympy.Integral(sqrt(n + eps) - sqrt(n), (eps, 1, 3)))
     assert integral(n=1e20).value == pytest.approx(2e-10, rel=1e-5, abs=0)
+    assert integral(n=1e12).value == pytest.approx(2e-6, rel=2e-6, abs=0)
 
 
 def test_an_integral_between_close_ends_errs_upward_or_is_refused():
