@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from bounds.core.errors import InputError
 from bounds.core.evaluate import wide
 from bounds.core.evaluate.wide import Array, Wide
 from bounds.core.render.text import html_table
-
-if TYPE_CHECKING:
-    from bounds.core.statement import Statement
 
 RELATIONS = {"upper": "≤", "lower": "≥", "exact": "=", "approximate": "≈"}
 
@@ -50,7 +47,7 @@ class Result:
 
     def __init__(
         self,
-        bound: Statement,
+        bound: Any,
         value: Wide,
         *,
         vacuous: Array | None,
