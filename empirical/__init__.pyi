@@ -26,6 +26,7 @@ from .experiments.retrieval.threshold import samples_to_threshold as samples_to_
 from .figures.comparison import plot_comparison as plot_comparison
 from .figures.fit_plot import plot_fit as plot_fit
 from .figures.overlay import overlay as overlay
+from .fitting import ByGroup as ByGroup
 from .fitting import Fit as Fit
 from .fitting import Forecast as Forecast
 from .fitting import KernelSpectrum as KernelSpectrum

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from empirical.inputs.users_code import is_users_own, kept_by, read_by
@@ -85,6 +85,11 @@ def _contents(value: Any) -> list[Any] | None:
         return []
     if isinstance(value, Mapping):
         return list(value.items())
+    if isinstance(value, GeneratorType) and inspect.getgeneratorstate(value) == inspect.GEN_CREATED:
+        scope = getattr(value.gi_frame, "f_globals", {})
+        # As a library's `contextmanager` holds when it decorates. The user's own may read anything.
+        if not is_users_own(scope.get("__name__")):
+            return [value.gi_code.co_qualname, inspect.getgeneratorlocals(value)]
     if isinstance(value, CodeType):
         return [value.co_code, value.co_names, value.co_varnames, value.co_consts]
     if isinstance(value, functools.partial):

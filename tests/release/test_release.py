@@ -22,6 +22,13 @@ RELEASED = json.loads((HERE / "surface_ee7b13b.json").read_bytes())
 FOLDERS = sorted(HERE.glob("folders_*/*"))
 """What each release wrote for each experiment's preset `tiny`."""
 
+ONLY_RETURNED = ("AlphaEstimate", "Audit", "Certificate", "Comparison", "Forecast", "Order")
+"""Classes that no program builds itself. Their attributes are held, and not their constructors."""
+NOW_CHOSEN = {
+    "estimate_alpha": ["*, tokens=False", "*, classes=False", "*, m_h=...", "*, steps=1000", "*, rate=0.005"]
+}
+"""Defaults that are now None, and chosen from the data. The changelog has the upgrade steps."""
+
 
 def breaks(released, present):
     """The released parameters that a call can no longer use, and the new ones that it would have to give."""
@@ -49,8 +56,9 @@ def test_the_comparison_sees_each_kind_of_break():
 def test_every_name_is_called_as_it_was():
     present = surface.public_names()
     assert [name for name in RELEASED["names"] if name not in present] == []
-    broken = {name: breaks(released, present[name]) for name, released in RELEASED["names"].items()}
-    assert {name: found for name, found in broken.items() if found} == {}
+    for name, released in RELEASED["names"].items():
+        if not name.endswith(ONLY_RETURNED):
+            assert breaks(released, present[name]) == NOW_CHOSEN.get(name.rpartition(".")[2], []), name
 
 
 def test_every_flag_remains():

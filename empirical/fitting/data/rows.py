@@ -1,7 +1,7 @@
 """The rows that a fit can use, with a count of those that it cannot."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -103,23 +103,21 @@ def _status_word(value: str) -> str:
     return value.strip(" .+").rpartition(".")[2].lower()  # an enum prints as TrialState.PRUNED
 
 
-def doubtful_statuses(table: pd.DataFrame, rows: Rows) -> list[str]:
-    """A remark on rows that were kept although their status, unlike others', does not say finished.
+def require_clear_statuses(table: pd.DataFrame, rows: Rows, chosen_by: Collection[Hashable]) -> None:
+    """Refuse rows whose status, unlike others', does not say finished, unless the user chose by that column.
 
     A word such as ``stopped`` means a pruned trial to one tool, and ordinary early stopping to another.
     """
-    remarks = []
     for status in (name for name in table if _STATUS_COLUMN.fullmatch(simplified(name))):
         counts = table[status].iloc[rows.positions].dropna().astype(str).value_counts()
-        words = {value: simplified(_status_word(str(value))) for value in counts.index}
-        finished = [value for value, word in words.items() if _FINISHED.fullmatch(word)]
+        finished = [value for value in counts.index if _FINISHED.fullmatch(simplified(_status_word(value)))]
         others = counts.drop(finished)
-        if finished and len(others):
-            remarks.append(
-                f"kept {others.sum()} row(s) with a {status!r} such as {others.index[0]!r}; "
-                f"if those runs did not finish, use --where {f'{status}={finished[0]}'!r}"
+        if finished and len(others) and status not in chosen_by:
+            done, other = (f"--where {f'{status}={value}'!r}" for value in (finished[0], others.index[0]))
+            raise InputError(
+                f"{others.sum()} row(s) have a {status!r} such as {others.index[0]!r}, and may not have "
+                f"finished: leave them out with {done}, or keep them with {done} {other}"
             )
-    return remarks
 
 
 def copied_rows(table: pd.DataFrame, rows: Rows) -> np.ndarray:

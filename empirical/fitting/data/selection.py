@@ -12,10 +12,10 @@ import pandas as pd
 from bounds.core.errors import InputError
 from empirical.fitting.data.columns import as_table, holds_truths, split_groups, truths
 from empirical.fitting.data.mixed import require_one_curve
-from empirical.fitting.data.rows import Roles, Rows, doubtful_statuses, usable_rows
+from empirical.fitting.data.rows import Roles, Rows, require_clear_statuses, usable_rows
 from empirical.fitting.groups import ByGroup
 from empirical.store.readers import FROM_ZERO, NOTES
-from empirical.store.readers.conditions import Where, matching_rows
+from empirical.store.readers.conditions import Where, conditions_in, matching_rows
 from empirical.store.readers.names import find_column, require_column
 from empirical.store.readers.numbers import numbers_in
 from empirical.store.readers.trackers import counts_from_zero, is_step
@@ -32,6 +32,8 @@ class Selection:
     notes: list[str]
     group: dict[str, Any] = field(default_factory=dict)
     left_out: dict[str, int] = field(default_factory=dict)
+    chosen_by: tuple[Hashable, ...] = ()
+    """The columns that ``where`` names."""
 
     @classmethod
     def of(
@@ -64,11 +66,12 @@ class Selection:
         self, where: Where | None, by: str | Sequence[str] | None, answer: Callable[[Selection], Answer]
     ) -> Answer | ByGroup[Answer]:
         """The answer for the rows that meet ``where``. With ``by``, one for each group."""
-        chosen = self
+        named = (require_column(self.table, name) for name, *_ in conditions_in(where or [], self.table))
+        chosen = replace(self, chosen_by=tuple(named))
         keep = matching_rows(self.table, where) if where else np.ones(1, bool)
         if not keep.all():
             left_out = {"a condition of `where` is not met": int(np.sum(~keep))}
-            chosen = replace(self, table=self.table[keep], left_out=left_out)
+            chosen = replace(chosen, table=self.table[keep], left_out=left_out)
         if not by:
             return answer(chosen)
         answers = ByGroup[Answer]()
@@ -91,7 +94,8 @@ class Selection:
         ]
         if not len(rows.y) and not self.group:
             raise InputError("no row is left to fit: " + ("; ".join(notes) or "the table is empty"))
-        return rows, notes + doubtful_statuses(self.table, rows)
+        require_clear_statuses(self.table, rows, self.chosen_by)
+        return rows, notes
 
 
 def as_list(names: Any) -> list[Any]:

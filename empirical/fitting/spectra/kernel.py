@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from warnings import warn
 
 import numpy as np
 import pandas as pd
@@ -60,13 +59,13 @@ class KernelSpectrum:
         """Give the squared error of truncating the kernel to a rank.
 
         Args:
-            m_h: How many singular values are kept. Past ``resolved`` the answer is too low, and warns.
+            m_h: How many singular values are kept. More than ``resolved`` is refused.
 
         Returns:
             The sum of the squares of the other singular values.
         """
         _RANKS.check(m_h=m_h)
-        self._warn_past_resolved(m_h)
+        self._require_resolved(m_h)
         return float(np.sum(self.singular_values[m_h:] ** 2))
 
     def rank_for(self, tolerance: float, *, relative: bool = False) -> int:
@@ -77,19 +76,19 @@ class KernelSpectrum:
             relative: Whether the tolerance is a share of the sum of all the squared singular values.
 
         Returns:
-            The rank. One past ``resolved`` is too low, and warns.
+            The rank. One past ``resolved`` would be too low, and is refused.
         """
         NOT_NEGATIVE.check(tolerance=tolerance)
         tails = _tails(self.singular_values)
         rank = int(np.argmax(tails <= tolerance * (tails[0] if relative else 1)))
-        self._warn_past_resolved(rank)
+        self._require_resolved(rank)
         return rank
 
-    def _warn_past_resolved(self, rank: int) -> None:
+    def _require_resolved(self, rank: int) -> None:
         if rank > self.resolved:
-            warn(
-                f"the sample understates the tail at rank {rank}: it resolves only {self.resolved}",
-                stacklevel=3,
+            raise InputError(
+                f"the sample understates the tail at rank {rank}, as it resolves only {self.resolved}: "
+                "give more tokens"
             )
 
     def to_dict(self) -> dict[str, Any]:

@@ -19,15 +19,9 @@ _OPERATORS = {"!=": ne, "<=": le, ">=": ge, "==": eq, "=": eq, "<": lt, ">": gt}
 
 def matching_rows(table: pd.DataFrame, where: Where, *, except_on: Hashable | None = None) -> np.ndarray:
     """The rows that meet every condition. Several values for one column mean any of them."""
-    if isinstance(where, Mapping):
-        conditions = [
-            (name, "=", value) for name, values in where.items() for value in np.ravel(values).tolist()
-        ]
-    else:
-        conditions = [_parse(text, table) for text in ([where] if isinstance(where, str) else where)]
     keep = np.ones(len(table), dtype=bool)
     allowed: dict[Hashable, np.ndarray] = {}
-    for name, operator, value in conditions:
+    for name, operator, value in conditions_in(where, table):
         column = require_column(table, name)
         if column == except_on:
             continue
@@ -43,6 +37,13 @@ def matching_rows(table: pd.DataFrame, where: Where, *, except_on: Hashable | No
     if not keep.any():
         raise InputError("no row meets all the conditions of `where`")
     return keep
+
+
+def conditions_in(where: Where, table: pd.DataFrame) -> list[tuple[str, str, Any]]:
+    """Each one's column, operator and value."""
+    if isinstance(where, Mapping):
+        return [(name, "=", value) for name, values in where.items() for value in np.ravel(values).tolist()]
+    return [_parse(text, table) for text in ([where] if isinstance(where, str) else where)]
 
 
 def _parse(text: str, table: pd.DataFrame) -> tuple[str, str, str]:

@@ -12,6 +12,7 @@ from openpyxl import Workbook
 
 import bounds
 import empirical
+from bounds import InputError
 from empirical.store.readers import text as text_reader
 from empirical.store.tables import write_csv
 
@@ -138,12 +139,15 @@ def test_trials_that_did_not_finish_are_left_out_and_counted(tmp_path, state):
     assert (fit.exponent, sum(fit.left_out.values())) == (pytest.approx(1), 1)
 
 
-def test_a_status_that_may_mean_either_is_kept_and_named():
+def test_a_status_that_may_mean_either_must_be_chosen():
     table = CLEAN.assign(status=["COMPLETED"] * 4 + ["EARLY_STOPPED"])
-    fit = empirical.fit(table, x="width", y="loss")
-    assert fit.rows == 5
-    assert "such as 'EARLY_STOPPED'; if those runs did not finish, use --where 'status=COMPLETED'" in str(fit)
-    assert "kept" not in str(empirical.fit(table, x="width", y="loss", where="status=COMPLETED"))
+    with pytest.raises(InputError, match=r"such as 'EARLY_STOPPED'.*--where 'status=COMPLETED'"):
+        empirical.fit(table, x="width", y="loss")
+    both = ["status=COMPLETED", "status=EARLY_STOPPED"]
+    assert [empirical.fit(table, x="width", y="loss", where=where).rows for where in (both[0], both)] == [
+        4,
+        5,
+    ]
 
 
 @pytest.mark.parametrize(

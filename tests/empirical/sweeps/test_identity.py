@@ -23,7 +23,7 @@ import empirical
 from empirical.inputs.reading import read_examples
 from empirical.sweeps.fingerprint import examine, fingerprint
 from empirical.sweeps.identity import model_identity, name_of
-from empirical.training import Adam, cosine
+from empirical.training import Adam, cosine, train
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -112,7 +112,7 @@ def test_an_argument_that_cannot_be_read_reuses_no_record(tmp_path, capsys):
         first = functools.partial(lambda seed, data: next(data), data=(number for number in [value]))
         assert empirical.sweep(first, grid={}, out=tmp_path, jobs=1)["value"][0] == value
     assert "holds a generator" in capsys.readouterr().err
-    assert not examine([threading.Lock()]).unseen
+    assert not examine([threading.Lock(), train]).unseen
 
 
 WAYS_TO_REACH_A_MODULE = [

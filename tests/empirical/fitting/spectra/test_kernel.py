@@ -5,6 +5,7 @@ import pytest
 
 import bounds
 import empirical
+from bounds import InputError
 
 MODES = np.arange(1, 129)
 GRID = (np.arange(512) + 0.5) / 512
@@ -35,12 +36,13 @@ def test_random_tokens_resolve_only_the_first_modes():
     )
 
 
-def test_a_small_sample_warns_where_its_tail_is_far_too_low():
+def test_a_small_sample_is_refused_where_its_tail_is_far_too_low():
     spectrum = empirical.kernel_spectrum(with_spectrum(1, np.random.default_rng(1).random(64)))
     assert "use more tokens" in spectrum.warnings[0]
     assert not spectrum.reliable
-    with pytest.warns(UserWarning, match="understates the tail at rank 32"):
-        assert spectrum.tail(32) < 0.2 * np.sum(0.25 / MODES[32:] ** 2)
+    assert np.sum(spectrum.singular_values[32:] ** 2) < 0.2 * np.sum(0.25 / MODES[32:] ** 2)
+    with pytest.raises(InputError, match="understates the tail at rank 32"):
+        spectrum.tail(32)
 
 
 def test_mixing_the_tokens_raises_the_rank():
