@@ -90,7 +90,7 @@ def _is_plain(value: Any) -> bool:
 def _ends_in_an_input(parts: list[Any], model: nn.Module) -> bool:
     """Whether the last of ``(x, last)`` is the model's next argument, and not the targets."""
     last = parts[-1]
-    if last is None or isinstance(parts[0], tuple | Mapping):
+    if last is None or isinstance(parts[0], tuple | list | Mapping):
         return False
     if isinstance(last, Mapping):
         return True
