@@ -68,11 +68,11 @@ MODELS = {
 }
 
 
-def measure(name, part):
+def measure(name, part, sample=None):
     hub_name, inputs_of = MODELS[name]
     model, inputs = inputs_of(hub_name)
     start = time.process_time()
-    ranks = empirical.head_ranks(model, inputs, part)
+    ranks = empirical.head_ranks(model, inputs, part, sample=sample)
     examples, seconds = sum(ranks.to_dict()["examples"].values()), round(time.process_time() - start)
     new = ranks.curve.assign(model=name, part=part, examples=examples, seconds=seconds)
     curves = pd.concat([pd.read_csv(CURVES), new]) if CURVES.exists() else new
@@ -100,12 +100,15 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--measure", nargs=2, metavar=("NAME", "PART"), help=", ".join(MODELS))
-    if asked := parser.parse_args().measure:
-        print(measure(*asked))
+    parser.add_argument("--sample", type=int, help="the most examples to use")
+    asked = parser.parse_args()
+    if asked.measure:
+        print(measure(*asked.measure, asked.sample))
     curves = pd.read_csv(CURVES)
     shown = curves[(curves["model"] == "distilgpt2") & (curves["part"] == "keys")]
-    figure = ranks_figure(shown, pd.read_csv(RANKS), part="keys", unit="nats a token")
-    figure.axes[0].set_title("What narrower heads cost distilgpt2")
+    figure = ranks_figure(
+        shown, pd.read_csv(RANKS), part="keys", unit="nats a token", title="distilgpt2, on 64 tokens"
+    )
     print(*table(curves), *style.save(figure, HERE / "distilgpt2", formats=("png",)), sep="\n")
 
 

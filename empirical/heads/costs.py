@@ -48,7 +48,8 @@ class Split:
                 f"too few tokens: the inputs hold {len(drawn)} different examples, and {FEWEST_EXAMPLES} are "
                 "needed to find the heads' modes, predict and measure on separate ones"
             )
-        first, last = len(drawn) // 3, len(drawn) - len(drawn) // 8
+        measured = max(len(drawn) // 8, min(len(drawn) // 4, FEWEST_EXAMPLES))
+        first, last = len(drawn) // 3, len(drawn) - measured
         return cls(drawn[:first], drawn[first:last], drawn[last:])
 
     def advancing(self, show: Callable[[float], None], cuts: int) -> Advance:

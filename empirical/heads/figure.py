@@ -10,15 +10,15 @@ from empirical.figures import marks, style
 _MOST_CELLS_WITH_NUMBERS = 150
 
 
-def ranks_figure(curve: pd.DataFrame, ranks: pd.DataFrame, *, part: str, unit: str) -> Figure:
+def ranks_figure(curve: pd.DataFrame, ranks: pd.DataFrame, *, part: str, unit: str, title: str) -> Figure:
     """``ranks`` has the columns layer, head and rank."""
     figure, (curves, cells) = style.new_figure(columns=2, panel=(4.6, 3.7))
-    draw_curves(curves, curve, part=part, unit=unit)
+    draw_curves(curves, curve, part=part, unit=unit, title=title)
     _draw_map(cells, ranks, widest=curve["m_h"].max())
     return figure
 
 
-def draw_curves(ax: Axes, curve: pd.DataFrame, *, part: str, unit: str) -> None:
+def draw_curves(ax: Axes, curve: pd.DataFrame, *, part: str, unit: str, title: str) -> None:
     """The uncut model costs nothing, which a log axis cannot show."""
     cut, (blue, orange) = curve[curve["measured"] > 0], style.COLOURS[:2]
     m_h, predicted, error = cut["m_h"], cut["predicted"], cut["predicted_error"]
@@ -46,7 +46,7 @@ def draw_curves(ax: Axes, curve: pd.DataFrame, *, part: str, unit: str) -> None:
         ax,
         xlabel=f"mean dimension of the {part}",
         ylabel=f"cost ({unit})",
-        title="What narrower heads cost",
+        title=title,
         xscale="linear",
         yscale="log" if len(cut) else "linear",
         legend="lower left",

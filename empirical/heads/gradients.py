@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import torch
@@ -71,7 +72,7 @@ class Subject:
         in_heads = sum(tensor.numel() for seen in recorder.calls for tensor in seen.tensors.values())
         each = (predictions_in(outputs).numel() + _COPIES_OF_A_HEAD * in_heads) // 2
         self.batch_size = min(max(_NUMBERS_AT_ONCE // each, 2), _LARGEST_BATCH)
-        self.positions = min(seen.tensors["outputs"].shape[2] for seen in recorder.calls)
+        self.positions = max(seen.tensors["outputs"].shape[2] for seen in recorder.calls)
 
     def _widened(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.precision) if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
@@ -99,27 +100,37 @@ class Subject:
         With ``replays``, queries are kept but not differentiated, and each call has its ``attend``.
         """
         recorder = _Recorder(("queries", *roles) if replays else roles, roles, replays)
-        with torch.inference_mode(False), running(), torch.enable_grad():
+        with self._differentiating(recorder):
             batch = self.prepared(batch)
-            with watching(self.model, self.sites, recorder):
-                scores = scores_of(batch.call(self.model), batch, self.regression)
-        check_same_calls(_by_module(self.sites), Counter(seen.site.module for seen in recorder.calls))
-        if not scores.values.requires_grad:
-            raise InputError(
-                "the outputs have no gradient in the heads: remove no_grad or detach from forward"
-            )
-        places = [(seen, role) for seen in recorder.calls for role in roles]
+            scores = scores_of(batch.call(self.model), batch, self.regression)
+        calls = list(recorder.calls)  # a checkpointed layer adds more during the backward pass
+        check_same_calls(_by_module(self.sites), Counter(seen.site.module for seen in calls))
+        places = [(seen, role) for seen in calls for role in roles]
+        probes = [seen.probes[role] for seen, role in places]
         for draw in range(draws):
-            gradients = torch.autograd.grad(
-                scores.values,
-                [seen.probes[role] for seen, role in places],
-                scores.random_gradient(generator),
-                retain_graph=draw < draws - 1,
-                materialize_grads=True,
-            )
+            gradients: Sequence[Tensor | None] = [None] * len(places)
+            if scores.values.requires_grad:
+                with self._differentiating(recorder):
+                    slope, again = scores.random_gradient(generator), draw < draws - 1
+                    gradients = torch.autograd.grad(scores.values, probes, slope, again, allow_unused=True)
             for (seen, role), gradient in zip(places, gradients, strict=True):
+                if gradient is None:
+                    raise InputError(
+                        f"no gradient reaches {seen.site.name} from the outputs: it is unused, detached, "
+                        "under no_grad, or in a reentrant checkpoint"
+                    )
                 seen.gradients[role] = gradient
-            yield recorder.calls, scores
+            yield calls, scores
+
+    @contextmanager
+    def _differentiating(self, recorder: _Recorder) -> Iterator[None]:
+        with (
+            torch.inference_mode(False),
+            running(),
+            torch.enable_grad(),
+            watching(self.model, self.sites, recorder),
+        ):
+            yield
 
 
 def _by_module(sites: Sequence[Site]) -> Counter[str]:

@@ -50,6 +50,7 @@ class HeadRanks:
         part: "keys" or "values".
         unit: "nats a label", for the KL divergence from the uncut model, or "mean square".
         dimension: The mean dimension of the uncut heads.
+        length: The positions in a sequence. The costs say nothing about longer ones.
     """
 
     def __init__(self, model: nn.Module, study: Study, advance: Advance) -> None:
@@ -57,6 +58,7 @@ class HeadRanks:
         self.part = study.pod.part
         self.unit = "mean square" if study.pod.regression else "nats a label"
         self.dimension = float(study.dimensions.mean())
+        self.length = study.subject.positions
         self.heads = _head_table(study)
         widths = np.unique(np.ceil(_EIGHTHS * self.dimension).astype(int))
         budgets = [self._budget(min(m_h, self.dimension)) for m_h in widths]
@@ -211,17 +213,18 @@ class HeadRanks:
         """
         from empirical.heads.figure import draw_curves, ranks_figure
 
+        labels = {"part": self.part, "unit": self.unit, "title": f"On sequences of {self.length}"}
         if ax is None:
             ranks = self.ranks(self.dimension / 2 if m_h is None else m_h)
-            return ranks_figure(self.curve, ranks, part=self.part, unit=self.unit).axes[0]
-        draw_curves(ax, self.curve, part=self.part, unit=self.unit)
+            return ranks_figure(self.curve, ranks, **labels).axes[0]
+        draw_curves(ax, self.curve, **labels)
         return ax
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as strict JSON values, and how many ``examples`` served each purpose."""
         return plain(
             {
-                **{name: getattr(self, name) for name in ("part", "unit", "dimension")},
+                **{name: getattr(self, name) for name in ("part", "unit", "dimension", "length")},
                 "examples": {name: len(examples) for name, examples in vars(self._study.split).items()},
                 "curve": self.curve.to_dict("records"),
                 "heads": self.heads.to_dict("records"),
@@ -239,7 +242,8 @@ class HeadRanks:
             for row in self.curve[:-1].itertuples()
         ]
         title = (
-            f"Cutting the {self.part} of {len(self.heads)} heads of dimension {self.dimension:g}: {self.unit}"
+            f"Cost of cutting the {self.part} of {len(self.heads)} heads of dimension {self.dimension:g}, "
+            f"on sequences of {self.length} ({self.unit})"
         )
         return rows, ["mean m_h", "predicted", "measured", "plain POD, one rank"], title
 

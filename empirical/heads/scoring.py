@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from bounds.core.errors import InputError
+from empirical.inputs.classes import are_probabilities
 from empirical.inputs.examples import Examples, is_scored
-from empirical.inputs.losses import are_probabilities
 from empirical.inputs.models import predictions_in
 
 _REAL_TOKENS = ("decoder_attention_mask", "attention_mask")

@@ -51,7 +51,7 @@ def truncations(
     return found
 
 
-def pod_modes(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _plain_pod(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The plain POD: the weighted one, with the keys' covariance for the weight.
 
     From (H, tokens, m_h) queries and keys it gives σ and each token's coordinates. The products of a query's
@@ -77,7 +77,7 @@ def _truncation(
     queries, keys, values = (torch.cat(parts, 1) for parts in zip(*projected, strict=True))
     # W_O has the lengths of its triangular factor, which keeps the values as narrow as the head.
     values = (values - values.mean(1, keepdim=True)) @ torch.linalg.qr(weights.output, mode="r").R.mT
-    spectrum, query_modes, key_modes = pod_modes(queries, keys)
+    spectrum, query_modes, key_modes = _plain_pod(queries, keys)
 
     outputs, visible_keys = [], 0
     changes, ceilings = np.zeros((2, attention.H, spectrum.shape[1] + 1))

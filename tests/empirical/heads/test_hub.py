@@ -30,7 +30,7 @@ def t5():
     [
         (llama, IDS, 4),
         (lambda: llama(attn_implementation="eager"), IDS, 4),
-        (t5, {"input_ids": IDS, "attention_mask": MASK, "decoder_input_ids": IDS[:, :5]}, 6),
+        (t5, {"input_ids": IDS, "attention_mask": MASK, "labels": IDS[:, :5]}, 6),
     ],
 )
 def test_a_cut_generates_with_its_cache_what_it_does_without(build, inputs, heads):

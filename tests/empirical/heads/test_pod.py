@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
+from bounds import InputError
 from empirical.heads.pod import weighted_pod
 from empirical.inputs.reading import read_inputs
 from tests.empirical.heads.models import (
@@ -63,3 +65,20 @@ def test_the_spectrum_is_that_of_the_exact_fisher_information(way, sharing, regr
     assert pod.extra_loss(2) == pytest.approx(
         float(squares[:, :-2].sum()) / (1 if regression else 2), rel=0.05
     )
+
+
+class Wrapped(Tagger):
+    def __init__(self, run_first):
+        super().__init__()
+        self.run_first = run_first
+
+    def forward(self, x, padding):
+        x = x + self.run_first(self.layers[0], x, padding)
+        return self.head(x + self.layers[1](x, padding))
+
+
+def test_a_checkpoint_changes_nothing_and_heads_without_a_gradient_are_refused():
+    checkpointed = Wrapped(lambda *call: checkpoint(*call, use_reentrant=False))
+    np.testing.assert_allclose(spectra(checkpointed, padded(10)), spectra(Tagger(), padded(10)), rtol=1e-4)
+    with pytest.raises(InputError, match=r"no gradient reaches layers\.0"):
+        spectra(Wrapped(lambda layer, *inputs: layer(*inputs).detach()), padded(10))

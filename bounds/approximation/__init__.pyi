@@ -1,0 +1,14 @@
+from ._pod import pod_linearised as pod_linearised
+from ._pod import pod_mean_square as pod_mean_square
+from ._pod import pod_mean_square_bounded as pod_mean_square_bounded
+from ._pod import pod_pointwise as pod_pointwise
+from ._pod import pod_rate as pod_rate
+from ._pod import pod_rate_best as pod_rate_best
+from ._pod import pod_tail as pod_tail
+from ._pod import pod_tail_finite as pod_tail_finite
+from ._recurrent import causal_floor as causal_floor
+from ._recurrent import dilated_cnn as dilated_cnn
+from ._recurrent import dilated_cnn_for as dilated_cnn_for
+from ._recurrent import linear_rnn as linear_rnn
+from ._total import pod_total as pod_total
+from ._total import pod_total_predicted as pod_total_predicted
