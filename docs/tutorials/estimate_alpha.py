@@ -1,58 +1,68 @@
 """
-Estimate α
-==========
+α of your own model
+===================
 
-How wide must an attention head be for a task? That is set by α, the decay of the singular values of the
-task's attention kernel. Here α is read from data alone, and used to choose a head dimension.
+Would wider attention heads help your model, and how fast? Here a small language model is trained on real text
+at several head dimensions, beside a curve that its widest version predicts.
 """
 
 # %%
-# First a task whose answer is known. A token is a place ``u`` and a sign ``z``. Each label is an average of
-# the signs, weighted by a kernel whose k-th singular value is ``0.25 · k^−α``, with α = 1.
+# The text is the source of Python's standard library, in windows of 17 characters that do not overlap. Each
+# character's label is the next one. Any ``Dataset`` or ``DataLoader`` of such pairs would do.
 import matplotlib.pyplot as plt
-import numpy as np
-from scipy.special import softmax
+import torch
+from torch.nn.functional import cross_entropy
 
 import empirical
+from empirical.training.characters import CharacterModel
+from empirical.training.texts import VOCABULARY, character_windows, standard_text
 
-random = np.random.default_rng(0)
-u, z = random.uniform(size=(6000, 8)), random.choice([-1.0, 1.0], size=(6000, 8))
-k = np.arange(1, 129)
-singular_values = 0.25 * k**-1.0 * random.choice([-1, 1], size=len(k))
-angles = np.pi * k * u[..., None]
-logits = 2 * (singular_values * np.sin(angles)) @ np.cos(angles).mT
-X, y = np.stack([u, z], axis=-1), np.einsum("nts,ns->nt", softmax(logits, axis=-1), z)
+ids = character_windows(standard_text("source"), length=17, count=20_000)
+data = ids[:, :-1], ids[:, 1:]
+
 
 # %%
-# ``estimate_alpha`` trains a model at each head dimension and fits the held-out errors. ``floor=0`` says
-# that the labels have no noise, which narrows the interval. The other settings are cut down to run in
-# seconds; for real work keep the defaults.
+# The model is an ordinary decoder in nanoGPT's style, with two heads of dimension 16. It has no argument for
+# that dimension: its attention is found while it runs, and narrowed. The loop is an ordinary one too.
+def make_model():
+    return CharacterModel(VOCABULARY, N=16, width=32, H=2, L=1)
+
+
+def train(model, inputs, labels, steps=800):
+    optimiser = torch.optim.AdamW(model.parameters(), lr=0.01, fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    for rows in torch.randint(len(inputs), (steps, 32)):
+        optimiser.zero_grad()
+        cross_entropy(model(inputs[rows]).flatten(0, 1), labels[rows].flatten()).backward()
+        optimiser.step()
+        schedule.step()
+
+
+# %%
+# One seed keeps this short. For real work keep the default of three, and train for longer.
 estimate = empirical.estimate_alpha(
-    X, y, m_h=[1, 2, 4, 6, 10], m_FF=48, steps=400, rate=0.01, floor=0, seeds=1, progress=False
+    data, make_model=make_model, train=train, m_h=[1, 2, 4, 8, 16], seeds=1, progress=False
 )
 print(estimate)
 estimate.plot()
 plt.show()
 
 # %%
-# The two points on the right are the widest model again, trained twice as long or with twice the
-# feed-forward units. Neither helps much, so it is the head dimension that limits the error. If either had,
-# the estimate would be marked unreliable.
+# The dotted curve comes from the widest model alone, with nothing fitted. ``ratio`` holds what a narrow head
+# really lost against what was predicted. The rest of the network adapts to a narrow head, which the
+# prediction leaves out, so on real text it gives the size only roughly.
 #
-# The fitted curve says how wide a head a smaller error needs, as long as the spectrum keeps its law.
-width, (least, most) = estimate.fit.size_for(2e-4)
-print(f"an error of 2e-4 needs m_h = {width:.0f} ({least:.0f} to {most:.0f})")
-
-# %%
-# If you have the errors already, fit them directly. The slope of the curve is not α: a mean squared error
-# falls with the power 2α − 1, and its root with α − 1/2. Say which you have, and both give one α.
-runs = estimate.table.query("run == 'sweep'").assign(rmse=lambda rows: rows["mse"] ** 0.5)
-for error in ("mse", "rmse"):
-    fit = empirical.fit(runs, x="m_h", y=error, form="pod", error=error, floor=0)
-    print(f"from {error}: exponent {fit.exponent:.2f}, α {fit.alpha:.2f}")
+# The point at the lower right is the widest model, trained twice. That gains more than the last doubling of
+# the head did, so the verdict is "limited by training": this α describes this budget, and not the text. With
+# one seed its interval is wide, too. ``tbounds run alpha-of-text`` trains eight.
+#
+# If you have the errors already, fit them directly. The slope of the curve is not α: a cross-entropy or a
+# mean square falls to its floor with the power 2α − 1, and a root mean square with α − 1/2.
+fit = empirical.fit(estimate.curve, x="m_h", y="measured", form="pod", error="mse", holdout=0)
+print(f"exponent {fit.exponent:.2f}, α {fit.alpha:.2f}")
 
 # %%
 # What to conclude
 # ----------------
-# A few small models are enough to read α, provided that the head dimension is what limits their error. Check
-# the verdict before you quote it, and never take the slope of the curve for α itself.
+# On real data, read the curve and the verdict first, and α last. Here a few dimensions give most of what
+# attention is worth, and further training is worth more than wider heads.

@@ -7,15 +7,48 @@ you have?
 """
 
 # %%
-# The answer depends on how fast the singular values of the target's attention kernel decay, as C·k^−α.
-# ``tbounds alpha`` estimates α from a data set. Here α is 1, the kernel has 48 modes, a sequence has 8
-# tokens, and the labels have noise of size 0.2. ``minimise`` finds the best whole ``m_h`` for each n.
+# The answer depends on how fast the singular values of the target's attention kernel decay, as C·k^−α. Take
+# a task whose answer is known. A token is a place ``u`` and a sign ``z``. Each label is an average of the
+# signs, weighted by a kernel of 48 modes with C = 0.25 and α = 1.
 import matplotlib.pyplot as plt
 import numpy as np
+from scipy.special import softmax
 
 import bounds
+import empirical
 from bounds.symbols import m_h
 
+random = np.random.default_rng(0)
+u, z = random.uniform(size=(6000, 8)), random.choice([-1.0, 1.0], size=(6000, 8))
+k = np.arange(1, 49)
+singular_values = 0.25 * k**-1.0 * random.choice([-1, 1], size=len(k))
+angles = np.pi * k * u[..., None]
+logits = 2 * (singular_values * np.sin(angles)) @ np.cos(angles).mT
+X, y = np.stack([u, z], axis=-1), np.einsum("nts,ns->nt", softmax(logits, axis=-1), z)
+
+# %%
+# ``estimate_alpha`` finds α from the arrays alone. ``floor=0`` says that the labels have no noise, which
+# narrows the interval. The other settings are cut down to run in seconds; for real work keep the defaults.
+estimate = empirical.estimate_alpha(
+    X, y, m_h=[1, 2, 4, 6, 10], m_FF=48, steps=400, rate=0.01, floor=0, seeds=1, progress=False
+)
+print(estimate)
+estimate.plot()
+plt.show()
+
+# %%
+# These are *output errors*: mean squares in the labels. The *kernel error* is the mean square
+# of the logits that a head drops. It falls at the same rate but has another size, so the same target asks for
+# another width. The fitted curve gives the width for an output error, as long as the spectrum keeps its law.
+width, (least, most) = estimate.fit.size_for(3e-4)
+print(f"an output error of 3e-4 needs m_h = {width:.0f} ({least:.0f} to {most:.0f})")
+kernel_error = bounds.approximation.pod_tail_finite.given(alpha=1, C=0.25, target_rank=48)
+print("a kernel error of 3e-4 needs m_h =", kernel_error.solve("m_h", target=3e-4))
+
+# %%
+# With noise in the labels
+# ------------------------
+# Now let the labels have noise of size 0.2. ``minimise`` finds the best whole ``m_h`` for each n.
 task = {"alpha": 1, "C": 0.25, "target_rank": 48, "N": 8, "sigma": 0.2}
 predicted = bounds.approximation.pod_total_predicted.given(**task)
 sizes = np.array([2048, 8192, 32768, 131072])

@@ -1,9 +1,13 @@
 """From a table of runs to one curve: retries put in, seeds put on one floor, and the prediction beside it."""
 
+import math
+
 import numpy as np
 from pandas import DataFrame
+from scipy.special import fdtri, stdtrit
 
 from empirical.estimation.alpha.controls import HELD_OUT, RETRY, SWEEP, TRAIN, error_column
+from empirical.fitting import Fit
 
 _FLAT_SHARE_OF_FALL = 0.01
 _FLAT_SHARE_OF_ERROR = 0.05
@@ -45,6 +49,29 @@ def on_one_floor(sweep: DataFrame, y: str) -> DataFrame:
     shifts = (weights * (sweep[y] - means)).groupby(sweep["seed"]).transform("sum")
     shifted = sweep[y] - shifts / weights.groupby(sweep["seed"]).transform("sum")
     return sweep.assign(**{y: shifted}) if (shifted > 0).all() else sweep
+
+
+def half_width_from_seeds(fitted: Fit, sweep: DataFrame, y: str) -> float:
+    """Of α's 95% interval, where the seeds' noise explains all the misfit. Otherwise infinite.
+
+    The fitter judges the noise by a few means, and so has very few degrees of freedom. With a floor for
+    each seed, every row's residual measures it.
+    """
+    logs = np.log(sweep[y])
+    means = logs.groupby(sweep["m_h"]).transform("mean")
+    widths, seeds = sweep["m_h"].nunique(), sweep["seed"].nunique()
+    noise_degrees = len(sweep) - widths - (seeds - 1)
+    misfit_degrees = widths - (2 if fitted.floor_interval is None else 3)
+    curve = fitted.predict(sweep["m_h"])
+    if min(noise_degrees, misfit_degrees) < 1 or not (curve > 0).all():
+        return math.inf
+    noise, misfit = float(((logs - means) ** 2).sum()), float(((means - np.log(curve)) ** 2).sum())
+    if not 0 < misfit / misfit_degrees < fdtri(misfit_degrees, noise_degrees, 0.95) * noise / noise_degrees:
+        return math.inf
+    degrees = noise_degrees + misfit_degrees
+    # The fitter's standard error is that of 2α − 1, at the scatter of the means alone.
+    error = fitted.standard_error / 2 * math.sqrt((noise + misfit) / degrees / (misfit / misfit_degrees))
+    return float(stdtrit(degrees, 0.975) * error)
 
 
 def mean_extra_losses(table: DataFrame) -> np.ndarray:

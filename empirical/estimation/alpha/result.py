@@ -13,6 +13,7 @@ from bounds.core.render.text import html_table
 from empirical.estimation.alpha.controls import HELD_OUT, OVERFIT, RETRY, SWEEP, TRAIN, error_column, problems
 from empirical.estimation.alpha.curve import (
     curve_of,
+    half_width_from_seeds,
     mean_extra_losses,
     modes_learnt,
     on_one_floor,
@@ -32,6 +33,8 @@ SEVERAL_HEADS = "the rate is proved for one head and one layer; with more, this 
 
 _LARGEST_ALPHA = 20
 """The fitter searches no further, so an interval that passes this says nothing."""
+_NEARLY_LINEAR = 0.3
+"""An interval from the slope of the curve alone is good up to this share of α."""
 _BENDS = ("break in slope", "exponent moves with the range", "spectrum ends")
 _HARMLESS_MISFIT = 0.05
 """The softmax bends even a good curve by a few percent. Within this share of the error above the floor, a
@@ -55,7 +58,7 @@ class AlphaEstimate:
     alpha: float
     """NaN where the errors do not determine it."""
     alpha_interval: tuple[float, float]
-    """The fit's 95% interval, widened where need be to α ± 0.1 for the method's own bias."""
+    """A 95% interval, widened where need be to α ± 0.1 for the method's own bias."""
     reliable: bool
     flags: list[str]
     """The short name of each reason why the estimate is unreliable."""
@@ -180,7 +183,7 @@ def judge(
         fitted = fit(fitted_rows, x="m_h", y=y, holdout=0, **form)
         flags += _fit_flags(fitted, fitted_rows.groupby("m_h")[y].mean())
         warnings += fitted.warnings
-        alpha, interval = _alpha_if_determined(fitted)
+        alpha, interval = _alpha_if_determined(fitted, half_width_from_seeds(fitted, fitted_rows, y))
     return AlphaEstimate(
         alpha=alpha,
         alpha_interval=interval,
@@ -204,9 +207,11 @@ def _fit_flags(fitted: Fit, means: Series) -> list[str]:
     return [flag for flag in fitted.flags if not (is_close and flag in _BENDS)]
 
 
-def _alpha_if_determined(fitted: Fit) -> tuple[float, tuple[float, float]]:
+def _alpha_if_determined(fitted: Fit, half_width: float) -> tuple[float, tuple[float, float]]:
     """Too few widths give no interval, and their α stands with its flag."""
     alpha, (low, high) = fitted.alpha or math.nan, fitted.alpha_interval or (math.nan, math.nan)
+    if half_width < _NEARLY_LINEAR * alpha:
+        low, high = alpha - half_width, alpha + half_width
     lacks_interval = "too few sizes" in fitted.flags and not math.isfinite(high)
     if "no decay" in fitted.flags or not (alpha if lacks_interval else high) < _LARGEST_ALPHA:
         return math.nan, (math.nan, math.nan)

@@ -193,7 +193,16 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
         findings.append(
             finding(f"error at m_h = {rank} on a target of rank {rank}", 0, at_rank["mse"].mean())
         )
-    return {"findings": findings, "fits": fits, "feed_forward_fits": betas, "errors": errors}
+    estimated, true = (
+        ", ".join(f"{row[name] or math.nan:.3g}" for row in fits) for name in ("alpha", "true_alpha")
+    )
+    return {
+        "headline": f"α = {estimated} from the errors of trained heads, on targets made with α = {true}",
+        "findings": findings,
+        "fits": fits,
+        "feed_forward_fits": betas,
+        "errors": errors,
+    }
 
 
 def _draw_rate(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:

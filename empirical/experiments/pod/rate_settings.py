@@ -28,7 +28,7 @@ Alpha = Annotated[float, AfterValidator(_summable), within(0.5, 10)]
 
 
 class Settings(SeededSettings):
-    """The settings of ``pod-rate``. docs/guides/alpha.md explains each."""
+    """The settings of ``pod-rate``. docs/theory/pod.md explains each."""
 
     alpha: Several[Alpha] = (0.6, 0.75, 1.0, 1.5, 2.0)
     C: Annotated[float, within(1e-3, 100)] = 0.25
