@@ -108,7 +108,7 @@ def pick_to_learn(
         seed: Seeds the generators of torch, numpy and Python for ``make_model`` and for each round.
         train: Your own ``train(model, inputs, targets)``, which takes some steps on the picked examples and
             changes the model in place. The default takes 25 or more AdamW steps and averages the weights.
-            It blurs a classifier's inputs with mixup and noise, if they are one tensor of floats.
+            It blurs a classifier's inputs with mixup and noise, if they are one tensor of redundant floats.
         loss: ``"zero-one"`` bounds the chance that an example is wrong. ``"cross-entropy"`` bounds the
             smoothed loss, by ``tolerance`` where an example is right and its largest value elsewhere.
         tolerance: For regression, the largest absolute error that counts as right. Without it the targets
@@ -150,8 +150,11 @@ def pick_to_learn(
     counted = draws(examples, independent=independent)
     if not pretrained:
         check_untrained(make_model, examples, classes=not regression)
-    trainer = partial(call_users, train) if train else AveragingTrainer(model, regression=regression)
-    unpicked = Unpicked(examples, criterion, affordable_batch(evaluation_copy(model), examples, batch_size))
+    batch_size = affordable_batch(evaluation_copy(model), examples, batch_size)
+    trainer = (
+        partial(call_users, train) if train else AveragingTrainer(model, criterion, regression=regression)
+    )
+    unpicked = Unpicked(examples, criterion, batch_size)
 
     picked: list[int] = []
     with progress_bar("pick_to_learn", shown=progress) as advance:

@@ -13,7 +13,6 @@ from bounds.core.errors import InputError, unknown
 from empirical.inputs import trivial
 from empirical.inputs.classes import are_probabilities, check_logits
 from empirical.inputs.examples import Examples, is_scored, scored_among
-from empirical.inputs.examples import example_means as example_means
 from empirical.inputs.models import evaluation_copy, predictions_in
 from empirical.inputs.numbers import POSITIVE
 from empirical.inputs.ordered import check_causal, check_shifted, predicts_next

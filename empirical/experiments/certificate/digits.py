@@ -13,7 +13,7 @@ _SIDE, _BRIGHTEST, _CLASSES = 8, 16, 10
 def digits() -> Examples:
     """Each image as 8 tokens of 8 pixels in [0, 1]."""
     pixels, labels = load_digits(return_X_y=True)
-    return read_examples((pixels.reshape(-1, _SIDE, _SIDE) / _BRIGHTEST, labels), torch.float32)
+    return read_examples((torch.tensor(pixels).float().view(-1, _SIDE, _SIDE) / _BRIGHTEST, labels))
 
 
 class DigitsEncoder(nn.Module):

@@ -96,7 +96,7 @@ def _draw(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure:
 EXPERIMENT = Experiment(
     name="own-model",
     question="Which guarantees say anything about an ordinary Transformer on real data?",
-    version=1,
+    version=2,
     settings=Settings,
     presets={
         "tiny": {"n": (8,), "seeds": 1, "d": 4, "L": 0, "guarantees": ("compression",)},
