@@ -11,7 +11,7 @@ from empirical.inputs.models import evaluation_copy, predictions_in
 from empirical.inputs.purity import affordable_batch, thinned
 from empirical.inputs.windows import are_in_order, are_windows, overlap_of, sequences_in
 
-_PROBED, _CUTS = 4, 8
+_PROBED, _CUTS, _COMPARED = 4, 8, 64
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,7 @@ def steps(model: nn.Module, examples: Examples) -> Steps:
     if are_windows(examples) and not are_in_order(examples):
         raise InputError("the rows are overlapping windows, but not in order: do not shuffle them")
     check_shifted(examples)
-    series = _series(examples)
-    # A table of floats may as well hold features as positions.
-    is_table = series is None or (series.ndim == 2 and series.is_floating_point())
-    by_position = predicts_next(examples) or (not is_table and series is not None and _align(series, targets))
+    series, by_position = _series(examples), _has_positions(examples.some(_COMPARED))
     if by_position:
         check_causal(model, examples)
     fresh = is_scored(targets).reshape(*targets.shape[:2], -1).any(2)
@@ -62,6 +59,17 @@ def steps(model: nn.Module, examples: Examples) -> Steps:
     return Steps(fresh, by_position)
 
 
+def _has_positions(examples: Examples) -> bool:
+    """Whether there is a target for each position of the inputs."""
+    series, targets = _series(examples), examples.targets
+    if series is None or not _align(series, targets):
+        return False
+    if series.ndim > 2 or not series.is_floating_point():
+        return True
+    # A table of floats may as well hold features, unless its targets are its inputs some steps on.
+    return any(_same(targets[:, :-lag], series[:, lag:]) for lag in range(1, series.shape[1]))
+
+
 def predicts_next(examples: Examples) -> bool:
     """Whether the target at each position is the input at the next."""
     series, targets = _series(examples), examples.targets
@@ -74,10 +82,11 @@ def check_shifted(examples: Examples) -> None:
     if predicts_next(examples) or (targets == targets.flatten()[0]).all():
         return
     pairs = [(targets, part) for part in examples.all_inputs]
-    if series is not None:
-        pairs.append(
-            (targets[:, 1:], series[:, :-1]) if _align(series, targets) else (targets, series[:, -1])
-        )
+    if series is not None and _align(series, targets):
+        pairs.append((targets[:, 1:], series[:, :-1]))
+    elif series is not None:
+        last = series[:, -1]
+        pairs += [(targets, part) for part in (last, *last.reshape(len(last), -1).unbind(1))]
     if any(_same(*pair) for pair in pairs):
         raise InputError(
             "the targets are not shifted, so the model is shown them: pass (ids[:, :-1], ids[:, 1:])"

@@ -13,6 +13,9 @@ from bounds.risk import occam, sequential
 from empirical import certify, certify_held_out, pick_to_learn
 from empirical.inputs.ordered import steps
 from empirical.inputs.reading import read_examples
+from empirical.training.characters import CharacterModel
+from empirical.training.loop import Adam, cosine, train
+from empirical.training.texts import VOCABULARY, character_windows, standard_text
 
 V = 5
 CHAIN = 0.8 * torch.eye(V).roll(1, 1) + 0.04
@@ -123,6 +126,7 @@ def test_targets_that_the_model_is_shown_and_shuffled_windows_are_refused():
     for model, data, loss, cause in [
         (bigram(), (rows, rows), "cross-entropy", "not shifted"),
         (bigram(), shifted(rows)[::-1], "zero-one", "not shifted"),
+        (nn.Linear(7, 7), (series[:, :-2], series[:, 2:]), "clipped-squared", "sees later tokens"),
         (nn.Linear(9, 1), (series, series[:, -1]), "clipped-squared", "not shifted"),
         (nn.Linear(8, 1), (series.flip(0)[:, :-1], series.flip(0)[:, -1]), "clipped-squared", "not in order"),
     ]:
@@ -180,3 +184,36 @@ def test_it_fails_no_more_often_than_delta_allows(process):
         optimistic += int(found.held_out_loss < expected)
     print(f"{failures} failures, and {optimistic} for the bare mean")
     assert failures <= 20 < binom.ppf(0.001, 200, 0.3) < optimistic
+
+
+@pytest.mark.verify
+def test_on_50_000_characters_the_guarantee_is_within_5_percent_of_the_loss():
+    torch.manual_seed(0)
+    rows = torch.from_numpy(character_windows(standard_text("prose"), 26))
+    seen, (x, y), model = rows[:-2000], shifted(rows[-2000:]), CharacterModel(VOCABULARY, 25, 48, 2, 1)
+
+    def loss(step):
+        inputs, targets = shifted(seen[torch.randint(len(seen), (32,))])
+        return F.cross_entropy(model(inputs).mT, targets)
+
+    train(model, loss, steps=1000, adam=Adam(0.01, schedule=cosine(warm_up=30)))
+    found, measured = (
+        certify_held_out(model, (x, y), "cross-entropy", ordered=True),
+        F.cross_entropy(model(x).mT, y).item(),
+    )
+    print(f"{found}\nmeasured without smoothing: {measured:.4f}")
+    assert found.n == 50_000 and measured < found.bound < 1.05 * measured and not found.vacuous
+
+
+@pytest.mark.verify
+def test_a_hub_model_is_certified_on_a_text_file(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    (tmp_path / "text.txt").write_text(standard_text("prose")[:60_000])
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+    rows = torch.tensor(tokenizer.encode((tmp_path / "text.txt").read_text())[:8193]).unfold(0, 65, 64)
+    found = certify_held_out(model, shifted(rows), "cross-entropy", ordered=True, progress=False)
+    print(found)
+    assert found.n == 8192 and found.held_out_loss < found.bound < found.trivial
+    with pytest.raises(InputError, match="not shifted"):
+        certify_held_out(model, {"input_ids": rows[:2], "labels": rows[:2]}, "cross-entropy")
