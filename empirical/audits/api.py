@@ -111,9 +111,8 @@ def audit(
         independence.check_is_fixed(data)
     draws = independence.draws(labelled[0], independent=independent) if labelled else None
     settings = {**(settings or {}), **({} if H is None else {"H": H})}
-    opening = partial(
-        open_model, batches=labelled or shown, layout=layout, settings=settings, member=member, N=N
-    )
+    batches = labelled or shown
+    opening = partial(open_model, batches=batches, layout=layout, settings=settings, member=member, N=N)
     opened = opening(model)
     network = opened.network
     if not network.attentions:

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from bounds.core import InputError
 from empirical.audits.network.opening import Model
@@ -18,18 +17,12 @@ MAX_TOKENS = 2048
 _MAX_CHARACTERS = 100 * MAX_TOKENS
 
 
-def read_sample(path: str | os.PathLike[str]) -> str:
+def token_sequences(path: str | os.PathLike[str], model: Model) -> tuple[list[list[int]], list[str]]:
+    """Each paragraph is a sequence, or several if it is longer than the window. Also gives notes."""
     if not os.path.exists(path):
         raise InputError(f"text must name a file, and there is no {os.fspath(path)[:80]!r}")
-    return read_text(Path(path))
-
-
-def load_tokenizer(model: Model) -> Any:
-    """The model's own ``tokenizers.Tokenizer``, which neither pads nor truncates."""
     if not isinstance(model.network.body[0], Embedding):
-        raise InputError(
-            f"{model.checkpoint.name} does not read text: pass tensors, or a .npy file, as inputs"
-        )
+        raise InputError(f"{model.checkpoint.name} does not read text: pass tensors or a .npy file as inputs")
     if find_spec("tokenizers") is None:
         raise InputError("reading text needs a tokenizer: pip install 'transformer-bounds[hf]'")
     from tokenizers import Tokenizer
@@ -40,14 +33,8 @@ def load_tokenizer(model: Model) -> Any:
         tokenizer = Tokenizer.from_file(str(file))
     except Exception as error:
         raise InputError(f"{file} is not a tokenizer: {first_line(error)}") from error
+    text = read_text(Path(path))
     tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer
-
-
-def token_sequences(path: str | os.PathLike[str], model: Model) -> tuple[list[list[int]], list[str]]:
-    """Each paragraph is a sequence, or several if it is longer than the window. Also gives notes."""
-    text, tokenizer = read_sample(path), load_tokenizer(model)
     tokenizer.enable_truncation(min(WINDOW, model.network.shape[0] or WINDOW))
     shortened = [f"Only the start of the text was used: at most {MAX_TOKENS:,} tokens."]
     sequences: list[list[int]] = []

@@ -34,16 +34,13 @@ def _probe(model: Model, batches: Sequence[Examples], N: int | None) -> Examples
     and a user's own code as many as the bounds will cover.
     """
     network, generator = model.network, torch.Generator().manual_seed(0)
-    first, (longest, *rest), window = (
-        network.body[0],
-        network.shape,
-        network.settings.get("sliding_window") or 0,
-    )
-    usual = _SHORT + window * (window < samples.MAX_PROBE)
-    tokens = min(N or (usual if model.stock else samples.covered_length(network, batches)), samples.MAX_PROBE)
-    tokens = (
-        int(longest or 0) if network.example or isinstance(first, Cut) else min(tokens, longest or tokens)
-    )
+    first, (longest, *rest) = network.body[0], network.shape
+    window = network.settings.get("sliding_window") or 0
+    usual = _SHORT + (window if window < samples.MAX_PROBE else 0)
+    wanted = N or (usual if model.stock else samples.covered_length(network, batches))
+    tokens = min(wanted, longest or wanted, samples.MAX_PROBE)
+    if network.example or isinstance(first, Cut):
+        tokens = longest
     if isinstance(first, Embedding):
         drawn = torch.randint(first.weight.shape[1], (1, tokens), generator=generator)
     else:
@@ -83,13 +80,9 @@ def compared(model: Model, batch: Examples) -> tuple[Tensor, Tensor, float]:
     if (mask := batch.named_inputs.get("attention_mask")) is not None and mask.shape == difference.shape[:2]:
         # Libraries differ on the output of a padding token that sees no key.
         difference = difference[mask.cpu() != 0]
-    found, tokens = (
-        float(difference.max() / real.abs().max().clamp(min=1e-300)),
-        samples.length(batch, network),
-    )
-    allowed = CHECK_TOLERANCE * max(
-        1, any(step.turns for step in network.attentions) * tokens / _EXACT_ANGLES
-    )
+    found = float(difference.max() / real.abs().max().clamp(min=1e-300))
+    tokens, rotary = samples.length(batch, network), any(step.turns for step in network.attentions)
+    allowed = CHECK_TOLERANCE * max(1, rotary * tokens / _EXACT_ANGLES)
     if not found <= allowed:
         advice = "Is the layout or a setting wrong?"
         if network.example:

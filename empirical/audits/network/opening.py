@@ -23,7 +23,8 @@ from empirical.audits.saved.tensors import WRAPPERS, Checkpoint, from_files, fro
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import evaluation_copy, running
 
-_LIBRARIES = ("torch", "transformers", "peft", "empirical")
+_LIBRARIES = {"torch", "transformers", "peft", "empirical"}
+_OWN_CODE = "the configuration names code of its own (auto_map), which was not read"
 _USUAL_PARTS = """
     Linear NonDynamicallyQuantizableLinear Embedding Conv2d LayerNorm RMSNorm MultiheadAttention Dropout
     Identity ReLU GELU SiLU Tanh TransformerEncoder TransformerEncoderLayer Sequential ModuleList
@@ -49,11 +50,11 @@ class Model:
 def _is_stock(module: nn.Module) -> bool:
     """Whether it is as its library builds it: with no class, hook, method or unusual layer of the user's."""
     for part in module.modules():
-        held = [getattr(value, "func", value) for value in vars(part).values() if callable(value)]
-        homes = [str(getattr(code, "__module__", "") or "torch") for code in (type(part), *held)]
-        unusual = homes[0].startswith("torch.") and type(part).__name__ not in _USUAL_PARTS
-        changed = part._forward_hooks or part._forward_pre_hooks or getattr(part, "max_norm", None)
-        if unusual or changed or any(home.partition(".")[0] not in _LIBRARIES for home in homes):
+        held = [*vars(part).values(), *part._forward_hooks.values(), *part._forward_pre_hooks.values()]
+        code = [getattr(value, "func", value) for value in (type(part), *held) if callable(value)]
+        homes = [str(getattr(each, "__module__", "") or "torch").partition(".")[0] for each in code]
+        unusual = homes[0] == "torch" and type(part).__name__ not in _USUAL_PARTS
+        if unusual or getattr(part, "max_norm", None) or not _LIBRARIES.issuperset(homes):
             return False
     return True
 
@@ -76,16 +77,12 @@ def open_model(
     if isinstance(model, nn.Module):
         return _live(model, batches, layouts, given, N)
     if not isinstance(model, Mapping | str | os.PathLike):
-        raise InputError(
-            f"a model is a name, a path, a torch module or a state dict, not {type(model).__name__}"
-        )
+        raise InputError(f"a model is a name, a path, a module or a state dict, not {type(model).__name__}")
     checkpoint = from_state_dict(model) if isinstance(model, Mapping) else from_files(model)
     adapter = None if isinstance(model, Mapping) else Adapter.beside(model, checkpoint)
     checkpoint = adapter.base if adapter else checkpoint
     config = checkpoint.config
-    doubts = ("the configuration names code of its own (auto_map), which was not read",) * (
-        "auto_map" in config
-    )
+    doubts = (_OWN_CODE,) if config.get("auto_map") else ()
     has_a_layout = not config.get("model_type") or (model_type(config) and all(map(suits_a_layout, batches)))
     if not adapter and (layouts or has_a_layout):
         network = assemble(checkpoint, layouts, given)
@@ -115,16 +112,20 @@ def _live(
 ) -> Model:
     """A layout serves where the user asks for one, and for a library's own code. Any other is recorded."""
     module = _without_wrappers(without_peft_wrapper(_without_wrappers(given)))
-
-    known = model_type(real_model.live_config(module)) and _is_stock(module)
+    config = real_model.live_config(module)
+    known = model_type(config) and _is_stock(module)
     library = (known or isinstance(module, nn.TransformerEncoder)) and all(map(suits_a_layout, batches))
     if layouts or settings.keys() - {"H"} or library or type(module).forward is nn.Module.forward:
         checkpoint = real_model.from_module(module)
         network = assemble(checkpoint, layouts, settings)
         return Model(checkpoint, network, real_model.live_forward(module, network), module)
+    # An adapter beside an output matrix that is written by hand would be read as a second attention.
+    by_hand = not any(isinstance(part, nn.MultiheadAttention) for part in module.modules())
+    merged = (
+        _without_wrappers(without_peft_wrapper(_without_wrappers(given), merge=True)) if by_hand else module
+    )
     # nanoGPT and its kin are read with all their positions, as their files are.
-    block_size = real_model.live_config(module).get("block_size")
-    return Model(*read_module(module, batches, N or block_size), module)
+    return Model(*read_module(merged, module, batches, N or config.get("block_size")), module)
 
 
 def _without_wrappers(module: nn.Module) -> nn.Module:
@@ -143,10 +144,10 @@ def _member_of_a_stack(module: Any, member: int | None, given: Mapping[str, Any]
     member = 0 if member is None and members == 1 else member
     if not isinstance(member, int) or not 0 <= member < members:
         raise InputError(f"this is a stack of {members} models: choose one with member=0 to {members - 1}")
-    settings = evaluation_copy(module, torch.float64, "cpu").audit_layout(member)
-    layout = {"name": name, "layer_name": "layers.{layer}"} | {
-        key: settings.pop(key) for key in ("layer", "final")
-    }
+    copy: Any = evaluation_copy(module, torch.float64, "cpu")
+    settings = copy.audit_layout(member)
+    steps = {key: settings.pop(key) for key in ("layer", "final")}
+    layout = {"name": name, "layer_name": "layers.{layer}", **steps}
     checkpoint = Checkpoint(name, settings, partial(in_memory, settings.pop("tensors")))
-    real = real_model.on_a_copy(module, lambda copy, batch: copy.audit_forward(batch.inputs[0], member))
+    real = real_model.on_a_copy(module, lambda stack, batch: stack.audit_forward(batch.inputs[0], member))
     return Model(checkpoint, assemble(checkpoint, [layout], given), real, module)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, partial, reduce
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -57,9 +57,8 @@ def main_output(outputs: Any) -> Tensor:
 
 def sequences_first(batch: Examples) -> Examples:
     """Masks stay as they are, since torch takes them with the examples first whatever its ``batch_first``."""
-    return batch.map(
-        lambda tensor: tensor.transpose(0, 1).contiguous() if tensor is main_input(batch) else tensor
-    )
+    main = main_input(batch)
+    return batch.map(lambda tensor: tensor.transpose(0, 1).contiguous() if tensor is main else tensor)
 
 
 def from_module(module: nn.Module) -> Checkpoint:
@@ -75,27 +74,21 @@ def from_module(module: nn.Module) -> Checkpoint:
     if not model_type(config) and (epsilons := [norm.eps for norm in norms if norm.eps]):
         # The smallest errs on the safe side of every bound, and the forward check shows if it matters.
         config["norm_eps"] = min(epsilons)
-    frequencies = next(
-        (buffer for name, buffer in module.named_buffers() if name.endswith(".inv_freq")), None
-    )
+    frequencies = next((x for name, x in module.named_buffers() if name.endswith(".inv_freq")), None)
     return Checkpoint(type(module).__name__, config, partial(live_tensors, module), frequencies=frequencies)
 
 
 def live_config(module: nn.Module) -> dict[str, Any]:
     """The configuration of the module, or else of the first part that has one."""
-    own: Any = next(
-        (part.config for part in module.modules() if getattr(part, "config", None) is not None), {}
-    )
+    own: Any = next(filter(None, (getattr(part, "config", None) for part in module.modules())), {})
     config = own.to_dict() if hasattr(own, "to_dict") else getattr(own, "__dict__", None) or own
     return (dict(config) if isinstance(config, Mapping) else {}) | {"architectures": _library_class(module)}
 
 
 def _library_class(module: nn.Module) -> list[str]:
     """The name of the class of `transformers` that the module is or extends, if there is one."""
-    names = [
-        kind.__name__ for kind in type(module).__mro__ if kind.__module__.startswith("transformers.models.")
-    ]
-    return [name for name in names[:1] if not name.endswith("PreTrainedModel")]
+    own = [kind for kind in type(module).__mro__ if kind.__module__.startswith("transformers.models.")]
+    return [kind.__name__ for kind in own[:1] if not kind.__name__.endswith("PreTrainedModel")]
 
 
 def _encoder_config(layer: nn.TransformerEncoderLayer) -> dict[str, Any]:
@@ -125,9 +118,8 @@ def live_forward(module: nn.Module, network: Network) -> Forward:
             return output(sequences_first(batch)).transpose(0, -2)
         return output(batch)
 
-    return on_a_copy(
-        [part for name, part in module.named_modules() if unwrapped(name) == network.owner][-1], call
-    )
+    owners = [part for name, part in module.named_modules() if unwrapped(name) == network.owner]
+    return on_a_copy(owners[-1], call)
 
 
 def _takes_sequences_first(real: nn.Module, output: Forward, batch: Examples) -> bool:
@@ -157,15 +149,12 @@ def _task_output(real: Any, batch: Examples) -> Tensor:
 
 def saved_forward(checkpoint: Checkpoint, network: Network) -> Forward | str:
     """The saved model as `transformers` builds it, or why that cannot be done."""
-    if not checkpoint.config.get("model_type") or (
-        network.head and not checkpoint.config.get("architectures")
-    ):
-        return (
-            "no Hugging Face configuration names a class to build the real model from; audit the live module"
-        )
+    config = checkpoint.config
+    if not config.get("model_type") or (network.head and not config.get("architectures")):
+        return "no Hugging Face configuration names the real model's class; audit the live module"
     if find_spec("transformers") is None:
         return "it needs transformers: pip install 'transformer-bounds[hf]'"
-    bare = not network.head and model_type(checkpoint.config) is not None
+    bare = not network.head and model_type(config) is not None
     real = cache(lambda: loaded(checkpoint, bare=bare)[0].float())
     return lambda batch: _task_output(real(), in_precision(batch, torch.float32))
 
@@ -185,17 +174,14 @@ def loaded(checkpoint: Checkpoint, *, bare: bool = False) -> tuple[Any, list[str
         config = transformers.AutoConfig.for_model(**plain)
         # An adapter names a task, and so one of the library's tables from configurations to classes.
         name = "MODEL_MAPPING" if bare or not config.architectures else config.architectures[0]
-        built = (
-            getattr(transformers, name)[type(config)]
-            if name.endswith("_MAPPING")
-            else getattr(transformers, name)
-        )
+        built = getattr(transformers, name)
+        built = built[type(config)] if name.endswith("_MAPPING") else built
         if not (isinstance(built, type) and issubclass(built, transformers.PreTrainedModel)):
             raise TypeError(f"{name!r} is not a model of transformers")
         state = {name: stored.load() for name, stored in checkpoint.tensors.items()}
         precision = reduce(torch.promote_types, {x.dtype for x in state.values() if x.is_floating_point()})
         options = {"attn_implementation": "eager", "torch_dtype": precision, "output_loading_info": True}
-        real, found = built.from_pretrained(None, config=config, state_dict=state, **options)
+        real, found = cast(Any, built).from_pretrained(None, config=config, state_dict=state, **options)
     return real.eval(), sorted(found["missing_keys"])
 
 

@@ -1,45 +1,23 @@
 """Attention, however it is spelt: a product of queries and keys, masks, a softmax, a product with values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, TypeGuard
 
 import torch
 from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-from empirical.audits.network.measure import weights_of
-from empirical.audits.network.steps import (
-    HIDDEN,
-    Attention,
-    Branches,
-    Linear,
-    Step,
-    Turn,
-    Weight,
-    identity,
-    run,
-    walk,
-)
+from empirical.audits.network import steps
+from empirical.audits.network.steps import HIDDEN, Attention, Branches, Linear, Step, Weight, identity, run
 from empirical.audits.network.token_steps import Gain, Scale, Shift
-from empirical.audits.recorded.flow import Flow, shared_steps
+from empirical.audits.recorded.flow import Flow, FlowOf, shared_steps
 from empirical.audits.recorded.pieces import scaled
 from empirical.audits.recorded.replay import replay
-from empirical.audits.recorded.tape import (
-    JOINS,
-    PRODUCTS,
-    Node,
-    Tape,
-    Unreadable,
-    Value,
-    fixed_number,
-    varies,
-)
+from empirical.audits.recorded.tape import PRODUCTS, Node, Tape, Unreadable, Value, fixed_number, varies
 from empirical.inputs.examples import Examples
-
-FlowOf = Callable[[Tensor], Flow]
-"""The flow whose entries have these ids."""
 
 
 def factors(product: Node) -> list[Value]:
@@ -49,12 +27,14 @@ def factors(product: Node) -> list[Value]:
 def softmax_behind(tape: Tape, ids: Tensor) -> tuple[Node, Tensor]:
     """The node that gave these weights, and their ids there. Setting NaN to 0 is passed over."""
     node = tape.owner(ids)
-    if node.name == "where" and varies(node.given["other"]) and not varies(node.given["self"]):
+    if (
+        node.name == "where"
+        and varies(kept := node.given["other"])
+        and not varies(fill := node.given["self"])
+    ):
         test = tape.owner(node.operand_ids(node.given["condition"], ids))
-        tested = test.name == "isnan" and test.operand_ids(test.given["self"], test.own_ids())
-        if tested is not False and tested.equal(node.given["other"].ids()):
-            zero = not node.given["self"].constant().any()
-            return softmax_behind(tape, node.operand_ids(node.given["other"], ids)) if zero else (node, ids)
+        if test.name == "isnan" and test.given["self"].ids().equal(kept.ids()) and not fill.constant().any():
+            return softmax_behind(tape, node.operand_ids(kept, ids))
     return node, ids
 
 
@@ -85,7 +65,7 @@ def read_attention(tape: Tape, flow_of: FlowOf, weights: Tensor, values: Tensor)
         shared = shared[:-1]
     _, sizes = torch.cat([k.rows, v.rows], 1).unique_consecutive(dim=0, return_counts=True)
     group = int(sizes[0]) if (sizes == sizes[0]).all() else 1
-    layer = sum(isinstance(step, Attention) for step in walk(shared))
+    layer = sum(isinstance(step, Attention) for step in steps.walk(shared))
     query, key, value = (
         _projection(part, shared, every, role, layer)
         for part, every, role in [(q, 1, "q"), (k, group, "k"), (v, group, "v")]
@@ -107,9 +87,8 @@ def read_attention(tape: Tape, flow_of: FlowOf, weights: Tensor, values: Tensor)
         turns=(q.turn or torch.clone, k.turn or torch.clone) if q.turn or k.turn else None,
     )
     places = torch.arange(values.numel()).view(N, H, -1).transpose(0, 1).flatten(0, 1)[order.argsort()]
-    return Flow(
-        (*shared, attention, *scaled(v.scale)), N, v.rows.numel(), places.reshape(*weights.shape[:2], -1)
-    )
+    places = places.reshape(*weights.shape[:2], -1)
+    return Flow((*shared, attention, *scaled(v.scale)), N, v.rows.numel(), places)
 
 
 def _logits(tape: Tape, ids: Tensor) -> tuple[Node, float, Tensor, Tensor]:
@@ -164,7 +143,7 @@ class _ByHead:
     rows: Tensor
     """(heads, dimension): those coordinates."""
     scale: float
-    turn: Turn | None
+    turn: steps.Turn | None
 
 
 def _by_head(tape: Tape, flow_of: FlowOf, ids: Tensor) -> _ByHead:
@@ -205,7 +184,8 @@ def _terms(tape: Tape, entry: Tensor, ids: Tensor, factor: Tensor) -> Iterator[t
         if node.name == "mul" and not varies(first):
             first, second = second, first
         fixed = not (isinstance(second, Value) and (second.varies or second.node.learnt))
-        if node.name in JOINS and (moved := node.moved_ids()) is not None:
+        parts: list[tuple[Tensor, Any]]
+        if (moved := node.moved_ids()) is not None:
             parts = [(moved.take(local - node.first_id), 1)]
         elif node.name == "neg":
             parts = [(node.operand_ids(first, local), -1)]
@@ -219,8 +199,8 @@ def _terms(tape: Tape, entry: Tensor, ids: Tensor, factor: Tensor) -> Iterator[t
         else:
             yield here, local, multiple
             continue
-        for earlier, by in parts:
-            yield from _terms(tape, here, earlier, multiple * by)
+        for earlier, times in parts:
+            yield from _terms(tape, here, earlier, multiple * times)
 
 
 def _is_multiple(tape: Tape, operand: object) -> bool:
@@ -229,25 +209,22 @@ def _is_multiple(tape: Tape, operand: object) -> bool:
 
 def _projection(part: _ByHead, shared: tuple[Step, ...], every: int, role: str, layer: int) -> Linear:
     """The part's own steps as one linear map, for every so many heads."""
-    steps = part.flow.steps[len(shared) :]
-    linear = steps[0] if len(steps) == 1 else None
-    if not isinstance(linear, Linear):
-        linear = _multiplied_out(steps) if steps else identity(role, layer, part.flow.width)
-    return linear.rows(part.rows[::every].flatten()).labelled(role, layer)
-
-
-def _multiplied_out(steps: tuple[Step, ...]) -> Linear:
-    """Several affine steps, such as a matrix and its adapter, as one."""
-    parts = list(walk(steps))
-    weights = [weight for step in parts for weight in weights_of(step)]
-    if not (all(map(_is_affine, steps)) and parts and isinstance(parts[0], Linear)):
+    own = part.flow.steps[len(shared) :] or (identity(role, layer, part.flow.width),)
+    first = next(steps.walk(own), None)
+    if not (isinstance(first, Linear) and all(map(_is_affine, own))):
         raise Unreadable("attends with queries, keys and values that are not linear maps of the same tokens")
-    basis = functional.pad(torch.eye(weights[0].shape[1], dtype=torch.float64), (0, 0, 0, 1))
-    (images,) = run(steps, [basis])
-    matrix, bias = (images[:-1] - images[-1]).T, images[-1]
-    shift = Weight("", None, weights[0].tensor, bias.shape, lambda: bias)
-    biased = any(isinstance(step, Shift) or getattr(step, "bias", None) for step in parts)
-    return Linear(replace(shift, shape=matrix.shape, read=lambda: matrix), shift if biased else None)
+    if own != (first,):
+        # Several steps, such as a matrix and its adapter, are multiplied out.
+        basis = functional.pad(torch.eye(first.weight.shape[1], dtype=torch.float64), (0, 0, 0, 1))
+        (images,) = run(own, [basis])
+        biased = any(isinstance(step, Shift) or getattr(step, "bias", None) for step in steps.walk(own))
+        bias = _holding(first.weight, images[-1]) if biased else None
+        first = Linear(_holding(first.weight, (images[:-1] - images[-1]).T), bias)
+    return first.rows(part.rows[::every].flatten()).labelled(role, layer)
+
+
+def _holding(weight: Weight, value: Tensor) -> Weight:
+    return replace(weight, shape=tuple(value.shape), read=lambda: value)
 
 
 def _is_affine(step: Step) -> bool:
@@ -258,7 +235,7 @@ def _is_affine(step: Step) -> bool:
     )
 
 
-def lacks_output(step: Step) -> bool:
+def lacks_output(step: Step) -> TypeGuard[Attention]:
     return isinstance(step, Attention) and step.o.weight.tensor is None
 
 
@@ -269,8 +246,7 @@ def side_by_side(heads: list[Attention]) -> Attention:
         raise Unreadable("concatenates heads that differ in their sizes, or that are rotary")
 
     def stacked(weights: list[Weight]) -> Weight:
-        whole = torch.cat([weight.read() for weight in weights])
-        return replace(weights[0], shape=tuple(whole.shape), read=lambda: whole)
+        return _holding(weights[0], torch.cat([weight.read() for weight in weights]))
 
     def linear(parts: list[Linear]) -> Linear:
         biases = [part.bias for part in parts if part.bias]
@@ -281,8 +257,12 @@ def side_by_side(heads: list[Attention]) -> Attention:
     first, count = heads[0], len(heads)
     return replace(
         first,
-        **{role: linear([getattr(head, role) for head in heads]) for role in "qkv"},
-        **{name: count * getattr(first, name) for name in ("H", "key_heads", "value_heads")},
+        q=linear([head.q for head in heads]),
+        k=linear([head.k for head in heads]),
+        v=linear([head.v for head in heads]),
+        H=count * first.H,
+        key_heads=count * first.key_heads,
+        value_heads=count * first.value_heads,
         o=identity("o", first.layer, count * first.o.weight.shape[0]),
         offsets=lambda batch: torch.cat([head.offsets(batch) for head in heads], 1),
     )

@@ -76,14 +76,20 @@ class Flow:
         """Settled, with one token along the last axis. Tokens that were flattened there become one."""
         flow = self.settled()
         rows = flow.places.reshape(-1, flow.places.shape[-1])
-        if (
-            rows.shape[1] == flow.width
-            and (rows == rows[:, :1] // flow.width * flow.width + flow.order).all()
-        ):
+        one_token_a_row = rows.equal(rows[:, :1] // flow.width * flow.width + flow.order)
+        if one_token_a_row and rows.shape[1] == flow.width:
             return flow
         if len(rows) == 1:
             return replace(flow.then(Flatten(flow.tokens, flow.width)), tokens=1, width=rows.shape[1])
         raise Unreadable("acts on an axis other than that of a token's coordinates")
+
+    def pooled(self, step: Step) -> "Flow":
+        """After a step that makes one token of those that lie along the last axis."""
+        flow = self.settled()
+        firsts = flow.places[..., :1] % flow.width
+        if not flow.places.equal(firsts + flow.width * torch.arange(flow.tokens)):
+            raise Unreadable("pools over an axis other than that of the tokens")
+        return replace(flow.then(step), tokens=1, places=firsts[..., 0])
 
     @property
     def order(self) -> Tensor:
@@ -95,6 +101,10 @@ class Flow:
         entries = constant.new_empty(self.tokens * self.width)
         entries[self.places] = constant.expand(self.places.shape)
         return entries.view(self.tokens, self.width)
+
+
+FlowOf = Callable[[Tensor], Flow]
+"""The flow whose entries have these ids."""
 
 
 def shared_steps(*flows: Flow) -> tuple[Step, ...]:

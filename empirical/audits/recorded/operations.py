@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from empirical.audits.network.steps import Activation, Attention, Embedding, Linear, Norm, Step
+from empirical.audits.network.steps import Activation, Attention, Embedding, Linear, Norm
 from empirical.audits.network.token_steps import Centre, Gain, Insert, Mean, Scale, Shift
 from empirical.audits.recorded import attention, pieces
 from empirical.audits.recorded.flow import Flow, Raw, joined
@@ -60,10 +60,6 @@ class Reader:
         steps = tuple(step(cut.shape[1]) for step in stream.waiting)
         return Flow(steps, len(cut), cut.shape[1], places.view(stream.places.shape))
 
-    def vector(self, origin: Value | None, flow: Flow, role: str) -> Any:
-        """A gain or a bias that lies along the flow's last axis."""
-        return origin and self.weights.of(origin, origin.constant().flatten()[flow.order.argsort()], role)
-
 
 def _input(reader: Reader, node: Node) -> Raw:
     if node is not reader.main_input or not node.dtype.is_floating_point:
@@ -104,24 +100,13 @@ def _picked(reader: Reader, node: Node) -> Flow:
     axis, index = axes[0]
     position = side_of(reader.tape, index.ids().flatten())
     flow = reader.flow(node.given["self"].ids().movedim(axis, -1))
-    return _pooled(
-        flow, node, Mean(lambda batch: functional.one_hot(position(batch)[:, 0] % flow.tokens, flow.tokens))
-    )
-
-
-def _pooled(flow: Flow, node: Node, step: Step) -> Flow:
-    """The flow has what is pooled along its last axis."""
-    flow = flow.settled()
-    rows = flow.places.reshape(-1, flow.places.shape[-1])
-    if not rows.equal(rows[:, :1] % flow.width + flow.width * torch.arange(flow.tokens)):
-        raise Unreadable("pools over an axis other than that of the tokens")
-    return replace(flow.then(step), tokens=1, places=rows[:, 0].view(node.shape))
+    step = Mean(lambda batch: functional.one_hot(position(batch)[:, 0].long() % flow.tokens, flow.tokens))
+    return flow.pooled(step)
 
 
 def _mean(reader: Reader, node: Node) -> Flow:
     rows = pieces.reduced_ids(node, node.own_ids())
-    flow = _pooled(reader.flow(rows), node, Mean())
-    return flow.then(Scale(rows.shape[-1])) if node.name == "sum" else flow
+    return reader.flow(rows).pooled(Mean()).then(*pieces.scaled(rows.shape[-1] if node.name == "sum" else 1))
 
 
 def _product(reader: Reader, node: Node) -> Flow:
@@ -151,7 +136,7 @@ def _product(reader: Reader, node: Node) -> Flow:
 
 def _linear(reader: Reader, flow: Flow, origin: Value, matrix: Tensor) -> Flow:
     flow = flow.by_token()
-    if not flow.order.equal(torch.arange(flow.width)):
+    if flow.order.diff().ne(1).any():
         matrix = matrix[:, flow.order.argsort()]
     step: Any = Linear(reader.weights.of(origin, matrix))
     if flow.steps and attention.lacks_output(last := flow.steps[-1]):
@@ -180,7 +165,10 @@ def _layer_norm(reader: Reader, node: Node) -> Flow:
     if len(given["normalized_shape"]) != 1 or not given["eps"] > 0:
         raise Unreadable("normalises over several axes, or with eps = 0")
     flow = reader.flow(given["input"].ids()).by_token()
-    gain, bias = reader.vector(given["weight"], flow, " gain"), reader.vector(given["bias"], flow, " bias")
+    gain, bias = (
+        origin and reader.weights.of(origin, origin.constant()[flow.order.argsort()], role)
+        for origin, role in [(given["weight"], " gain"), (given["bias"], " bias")]
+    )
     return flow.then(Norm(flow.width, gain, bias, True, given["eps"]))
 
 
@@ -188,7 +176,7 @@ def _batch_norm(reader: Reader, node: Node) -> Flow:
     """In evaluation mode it is a gain and a shift for each channel."""
     if node.given["training"]:
         raise Unreadable("normalises by the statistics of the batch")
-    weight, bias, mean, variance = map(node.given.get, ["weight", "bias", "running_mean", "running_var"])
+    weight, bias, mean, variance = (node.given[x] for x in ("weight", "bias", "running_mean", "running_var"))
     gain = (weight.constant() if weight else 1) / (variance.constant().double() + node.given["eps"]).sqrt()
     shift = (bias.constant() if bias else 0) - gain * mean.constant()
     flow = _with_constant(reader, reader.flow(node.given["input"].ids().movedim(1, -1)), variance, gain, Gain)
@@ -229,8 +217,8 @@ def _add(reader: Reader, node: Node) -> Stream:
         weight = reader.weights.of(table, other_sign * table.constant().T)
         return flow.then(Shift(weight, side_of(reader.tape, rows.take(local[:, 0] // flow.width))))
     if source.name == "mean" and (sign, other_sign) == (1, -1):
-        _require_own_token(
-            reader, flow, pieces.reduced_ids(source, source.own_ids()), other - source.first_id
+        pieces.require_own_token(
+            reader.flow, flow, pieces.reduced_ids(source, source.own_ids()), other - source.first_id
         )
         return flow.then(Centre())
     return joined(flow, reader.flow(other).then(*pieces.scaled(other_sign)), multiplied=False)
@@ -283,9 +271,9 @@ def _multiply(reader: Reader, node: Node) -> Stream:
     if argument is not None and (steps := pieces.activation(expression)):
         return reader.stream(argument).then(*steps)
     if power < 0 and reader.tape.owner(first).name == "sum":
-        return _masked_mean(reader, node, first, second)
+        return pieces.masked_mean(reader.tape, reader.flow, first, second)
     for tokens, factor in [(first, second), (second, first)][: 1 + (power > 0)]:
-        if normalised := _normalised(reader, tokens, factor, power):
+        if normalised := pieces.normalised(reader.tape, reader.flow, tokens, factor, power):
             return normalised
     if power < 0:
         raise Unreadable("divides by a tensor that depends on its input")
@@ -299,72 +287,6 @@ def _square(reader: Reader, node: Node) -> Flow:
     return joined(flow, flow, multiplied=True)
 
 
-def _normalised(reader: Reader, tokens: Tensor, factor: Tensor, power: int) -> Flow | None:
-    """None unless the factor is a function of a sum of squares."""
-    expression, ids = pieces.formula(reader.tape, factor)
-    if ids is None or (size := reader.tape.owner(ids)).name not in _SIZES:
-        return None
-    rows = pieces.reduced_ids(size, size.own_ids())
-    width, centred = rows.shape[-1], size.name in ("var", "std")
-    if size.name in ("mean", "sum"):
-        square, rows = pieces.formula(reader.tape, rows, depth=1)
-        if rows is None or square != pieces.X**2:
-            return None
-    elif not centred and size.given["ord"] != 2:
-        return None
-    correction = size.given.get("correction", 0)
-    count = (
-        width if size.name == "mean" else width - (1 if correction is None else correction) if centred else 1
-    )
-    measured = (width / count) ** (0.5 * _SIZES[size.name]) * pieces.RMS ** _SIZES[size.name]
-    flow = reader.flow(tokens).settled()
-    # A gain may be applied before the division as well as after it.
-    after = flow.steps[-1:] if flow.steps and isinstance(flow.steps[-1], Gain) else ()
-    if after and reader.flow(rows).settled().steps[-1:] == after:
-        after = ()
-    flow = replace(flow, steps=flow.steps[: len(flow.steps) - len(after)])
-    _require_own_token(reader, flow, rows, ids - size.first_id, centred=centred)
-    return flow.then(*pieces.normalisation(expression.subs(pieces.X, measured) ** -power, width), *after)
-
-
-def _require_own_token(
-    reader: Reader, flow: Flow, rows: Tensor, row: Tensor, *, centred: bool = False
-) -> None:
-    """Each entry of the flow meets a statistic of one of ``rows``, which must be the entry's own token."""
-    source = reader.flow(rows).by_token()
-    steps = source.steps + (Centre(),) * (centred and source.steps[-1:] != (Centre(),))
-    if steps != flow.steps or not source.places[..., 0].take(row).div(flow.width).long().equal(
-        flow.places // flow.width
-    ):
-        raise Unreadable("normalises by other than each token's own mean and spread")
-
-
-def _masked_mean(reader: Reader, node: Node, total: Tensor, count: Tensor) -> Flow:
-    """Σ mask·token / Σ mask. The divisor may be larger, by a floor or a small term."""
-    tape = reader.tape
-    terms = pieces.reduced_ids(tape.owner(total), total)
-    masked = tape.owner(terms)
-    zeroes = masked.name == "masked_fill" and fixed_number(masked.given["value"]) == 0
-    operands = sorted(masked.operands[:2], key=lambda value: not value.node.learnt)
-    divisor, count = pieces.formula(tape, count)
-    while count is not None and (cast := tape.owner(count)).name == "_to_copy":
-        count = cast.operand_ids(cast.given["self"], count)
-    if (masked.name == "mul" or zeroes) and all(map(varies, operands)) and count is not None:
-        tokens, mask = (masked.operand_ids(operand, terms) for operand in operands)
-        row = mask.reshape(-1, mask.shape[-1])[0]
-        counted = pieces.reduced_ids(cast, count) if cast.name == "sum" else mask[..., :1]
-        if (
-            pieces.at_least_the_count(divisor)
-            and (mask == row).all()
-            and (pieces.mask_behind(tape, mask, negated=zeroes) == pieces.mask_behind(tape, counted))
-        ):
-            kept = side_of(tape, row)
-            return _pooled(
-                reader.flow(tokens), node, Mean(lambda batch: ~kept(batch) if zeroes else kept(batch))
-            )
-    raise Unreadable("divides a sum by other than the number of tokens that its mask keeps")
-
-
 def _cat(reader: Reader, node: Node) -> Flow:
     """Class tokens at either end of the sequence, or heads that were computed one by one."""
     parts, axis = [part for part in node.operands if all(part.window[0])], node.given["dim"] % len(node.shape)
@@ -373,11 +295,12 @@ def _cat(reader: Reader, node: Node) -> Flow:
     if not all(each.in_order() for each in flows):
         raise Unreadable("concatenates tensors that it has rearranged")
     if len(flows) == len(parts) and axis == len(node.shape) - 1:
-        if not all(
-            each.steps[:-1] == flow.steps[:-1] and attention.lacks_output(*each.steps[-1:]) for each in flows
-        ):
+        heads: list[Any] = [
+            each.steps[-1] for each in flows if each.steps and each.steps[:-1] == flow.steps[:-1]
+        ]
+        if len(heads) < len(flows) or not all(map(attention.lacks_output, heads)):
             raise Unreadable("concatenates features other than the outputs of a layer's heads")
-        layer = attention.side_by_side([each.steps[-1] for each in flows])
+        layer = attention.side_by_side(heads)
         return flow.mapped((*flow.steps[:-1], layer), node.shape[-1])
     if len(flows) > 1 or axis == len(node.shape) - 1 or flow.places.shape[axis] != flow.tokens:
         raise Unreadable("concatenates other than learnt tokens to one sequence")
@@ -389,8 +312,6 @@ def _cat(reader: Reader, node: Node) -> Flow:
 
 
 _SOFTMAX = ("_softmax", "_safe_softmax")
-_SIZES = {"mean": 2, "sum": 2, "var": 2, "std": 1, "linalg_vector_norm": 1}
-"""The reductions that measure a token, each with its power of the root mean square."""
 _RULES: dict[str, Callable[[Reader, Node], Stream]] = {
     "input": _input,
     **dict.fromkeys(["embedding", "index", "index_select"], _embedding),

@@ -5,6 +5,7 @@ Each is known by its formula, never by trying it on some inputs, so a term that 
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import sympy
@@ -12,7 +13,9 @@ import torch
 from torch import Tensor
 
 from empirical.audits.network.steps import Activation, Norm, Projection, Step
-from empirical.audits.network.token_steps import Scale
+from empirical.audits.network.token_steps import Centre, Gain, Mean, Scale
+from empirical.audits.recorded.flow import Flow, FlowOf
+from empirical.audits.recorded.replay import side_of
 from empirical.audits.recorded.tape import Node, Tape, Unreadable, fixed_number, varies
 
 X = sympy.Symbol("x", real=True)
@@ -33,6 +36,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "erf": _ERF,
     "sigmoid": _SIGMOID,
 }
+_SIZES = {"mean": 2, "sum": 2, "var": 2, "std": 1, "linalg_vector_norm": 1}
+"""The reductions that measure a token, each with its power of the root mean square."""
 # Each activation is x·(gate(argument) + offset) / (1 + offset).
 _GATED = {
     _TANH: ("gelu_tanh", math.sqrt(2 / math.pi) * (X + 0.044715 * X**3), 1),
@@ -84,7 +89,42 @@ def scaled(factor: float) -> list[Step]:
     return [] if math.isclose(factor, 1, rel_tol=1e-7) else [Scale(factor)]
 
 
-def normalisation(divisor: Any, width: int) -> list[Step]:
+def normalised(tape: Tape, flow_of: FlowOf, tokens: Tensor, factor: Tensor, power: int) -> Flow | None:
+    """The tokens times the factor to this power, or None unless that is a function of a sum of squares."""
+    expression, ids = formula(tape, factor)
+    if ids is None or (size := tape.owner(ids)).name not in _SIZES or size.given.get("ord", 2) != 2:
+        return None
+    rows: Any = reduced_ids(size, size.own_ids())
+    width, centred = rows.shape[-1], size.name in ("var", "std")
+    count = width if size.name == "mean" else 1
+    if centred:
+        count = width - (1 if size.given["correction"] is None else size.given["correction"])
+    elif size.name in ("mean", "sum"):
+        square, rows = formula(tape, rows, depth=1)
+        if rows is None or square != X**2:
+            return None
+    measured = (math.sqrt(width / count) * RMS) ** _SIZES[size.name]
+    flow = flow_of(tokens).settled()
+    # A gain may be applied before the division as well as after it.
+    gains = [
+        step for step in flow.steps[-1:] if isinstance(step, Gain) and step not in flow_of(rows).steps[-1:]
+    ]
+    flow = replace(flow, steps=flow.steps[: len(flow.steps) - len(gains)])
+    require_own_token(flow_of, flow, rows, ids - size.first_id, centred=centred)
+    return flow.then(*_normalisation(expression.subs(X, measured) ** -power, width), *gains)
+
+
+def require_own_token(flow_of: FlowOf, flow: Flow, rows: Tensor, row: Tensor, centred: bool = False) -> None:
+    """Each entry of the flow meets a statistic of one of ``rows``, which must be the entry's own token."""
+    source = flow_of(rows).by_token()
+    if centred and source.steps[-1:] != (Centre(),):
+        source = source.then(Centre())
+    same_tokens = (source.places[..., 0].take(row) // flow.width).equal(flow.places // flow.width)
+    if source.steps != flow.steps or not same_tokens:
+        raise Unreadable("normalises by other than each token's own mean and spread")
+
+
+def _normalisation(divisor: Any, width: int) -> list[Step]:
     """The steps of x / divisor, for a divisor that is a function of the token's root mean square."""
     a, c, e = (sympy.Wild(name, properties=[lambda x: x.is_number and x.is_positive]) for name in "ace")
     factor, divisor = divisor.as_independent(RMS, as_Add=False)
@@ -107,19 +147,36 @@ def reduced_ids(node: Node, ids: Tensor) -> Tensor:
     return rows[ids - node.first_id]
 
 
-def at_least_the_count(divisor: Any) -> bool:
-    """Whether it is X, X plus a small term, or X with a floor."""
-    excess = divisor - X
-    return X in divisor.args if isinstance(divisor, sympy.Max) else bool(excess.is_number and excess >= 0)
+def masked_mean(tape: Tape, flow_of: FlowOf, total: Tensor, divisor: Tensor) -> Flow:
+    """Σ mask·token / Σ mask. The divisor may be larger, by a floor or a small term."""
+    refusal = Unreadable("divides a sum by other than the number of tokens that its mask keeps")
+    terms = reduced_ids(tape.owner(total), total)
+    masked, (expression, count) = tape.owner(terms), formula(tape, divisor)
+    zeroes = masked.name == "masked_fill" and fixed_number(masked.given["value"]) == 0
+    operands = sorted(filter(varies, masked.operands), key=lambda value: not value.node.learnt)
+    floored = isinstance(expression, sympy.Max) and X in expression.args
+    large_enough = floored or ((expression - X).is_number and expression - X >= 0)
+    if count is None or not large_enough or len(operands) != 2 or not (zeroes or masked.name == "mul"):
+        raise refusal
+    while (counting := tape.owner(count)).name == "_to_copy":
+        count = counting.operand_ids(counting.given["self"], count)
+    tokens, mask = (masked.operand_ids(operand, terms) for operand in operands)
+    row = mask.reshape(-1, mask.shape[-1])[0]
+    if counting.name != "sum" or (mask != row).any():
+        raise refusal
+    if _mask_behind(tape, mask, negated=zeroes) != _mask_behind(tape, reduced_ids(counting, count)):
+        raise refusal
+    kept = side_of(tape, row)
+    return flow_of(tokens).pooled(Mean(lambda batch: ~kept(batch) if zeroes else kept(batch)))
 
 
-def mask_behind(tape: Tape, ids: Tensor, *, negated: bool = False) -> tuple[Any, ...]:
+def _mask_behind(tape: Tape, ids: Tensor, *, negated: bool = False) -> tuple[Any, ...]:
     """A mask's entries without casts and negations, so that two spellings of one mask compare equal."""
     node = tape.owner(ids)
     source = node.given.get("self")
     inverts = node.name in ("bitwise_not", "logical_not") and node.dtype == torch.bool
     if inverts or node.name == "_to_copy":
-        return mask_behind(tape, node.operand_ids(source, ids), negated=negated != inverts)
+        return _mask_behind(tape, node.operand_ids(source, ids), negated=negated != inverts)
     if node.name in ("eq", "ne") and (other := fixed_number(node.given["other"])) is not None:
         return node.operand_ids(source, ids).tolist(), other, negated != (node.name == "eq")
     if node.dtype != torch.bool and node.name != "input":

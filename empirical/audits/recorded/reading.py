@@ -37,9 +37,9 @@ _LINKS: dict[str, Any] = {
 
 
 def read_module(
-    module: nn.Module, batches: Sequence[Examples], N: int | None
+    module: nn.Module, real: nn.Module, batches: Sequence[Examples], N: int | None
 ) -> tuple[Checkpoint, Network, real_model.Forward]:
-    """By the first example on which the module runs and can be read."""
+    """By the first example on which the module runs and can be read. It is checked against ``real``."""
     checkpoint = Checkpoint(type(module).__name__, {}, lambda: in_memory(module.state_dict()))
     # float32 unless it is float64 already, because many a forward pass casts to float32.
     precision = torch.float64 if any(p.dtype == torch.float64 for p in module.parameters()) else torch.float32
@@ -58,7 +58,7 @@ def read_module(
             # One example was recorded, so the axis of examples is the first that has length 1, if any has.
             shape = output.window[0]
             call = partial(_output, transposed, shape.index(1) if 1 in shape else 0, network.output_width)
-            return checkpoint, network, real_model.on_a_copy(module, call)
+            return checkpoint, network, real_model.on_a_copy(real, call)
     if refusals:
         # An attempt with the axes the wrong way round says the least.
         cause = min(refusals, key=lambda refusal: "batch_first" in str(refusal))

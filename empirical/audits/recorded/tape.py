@@ -25,7 +25,6 @@ MAX_OPERATIONS = 50_000
 PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
 JOINS = {"cat", "stack"}
 _MOVES = JOINS | {"index", "index_select", "gather", "flip", "roll", "repeat", "im2col", "replication_pad1d"}
-_EXACT_CASTS = [{torch.float32, torch.float64}, {torch.int32, torch.int64}]
 _OUT_OF_TORCH = {
     *("tolist", "numpy", "__array__", "__dlpack__", "__repr__", "__format__", "__reduce_ex__"),
     *("data_ptr", "storage", "untyped_storage", "apply_", "map_", "map2_"),
@@ -79,7 +78,8 @@ class Node:
         if self.name in ("clone", "_to_copy", "copy"):
             source = self.given.get("src", self.given["self"])
             kinds = {self.dtype, source.node.dtype}
-            exact = len(kinds) == 1 or kinds in _EXACT_CASTS
+            widens = self.dtype == torch.long and not source.node.dtype.is_floating_point
+            exact = widens or len(kinds) == 1 or kinds == {torch.float32, torch.float64}
             return source.ids().expand(self.shape) if exact else None
         if self.name not in _MOVES:
             return None
@@ -106,7 +106,7 @@ class Node:
     def operands(self) -> list["Value"]:
         return values_in(list(self.given.values()))
 
-    def operand_ids(self, operand: "Value", ids: Tensor) -> Tensor:
+    def operand_ids(self, operand: Any, ids: Tensor) -> Tensor:
         """Of an operation that works entry by entry: the entries of the operand behind these of its own."""
         return operand.ids().expand(self.shape).take(ids - self.first_id)
 
@@ -264,13 +264,15 @@ class Exits(TorchFunctionMode):
         self.tape = tape
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
+        name, given = getattr(func, "__name__", ""), [*args, *(kwargs or {}).values()]
+        read = given if name in _OUT_OF_TORCH else given[1:] if name == "tensor_split" else []
         if name in ("tensor", "as_tensor", "asarray", "new_tensor"):
-            # These read the tensors in a list as Python numbers, and out of the tape's sight.
-            listed = [part for part in [*args, *(kwargs or {}).values()] if isinstance(part, list | tuple)]
-            self.tape.check_read(list(map(self.tape.value, _tensors(listed))), name)
-        elif name in _OUT_OF_TORCH:
-            self.tape.check_read(list(map(self.tape.value, _tensors(args))), name)
+            # These read the tensors in a list as Python numbers, and so does a list that is an index.
+            read = [part for part in given if isinstance(part, list | tuple)]
+        elif name in ("__getitem__", "__setitem__"):
+            indices = args[1] if isinstance(args[1], tuple) else args[1:2]
+            read = [part for part in indices if isinstance(part, list | tuple)]
+        self.tape.check_read(list(map(self.tape.value, _tensors(read))), name)
         return func(*args, **(kwargs or {}))
 
 

@@ -86,8 +86,8 @@ def _base(config: dict[str, Any], name: str) -> Checkpoint:
     return found
 
 
-def without_peft_wrapper(module: Any) -> nn.Module:
-    """The model inside a ``PeftModel``. Its adapted layers stay in it."""
+def without_peft_wrapper(module: Any, *, merge: bool = False) -> nn.Module:
+    """The model inside a ``PeftModel``. Its adapted layers stay in it, unless ``merge`` asks for a copy."""
     if not hasattr(type(module), "get_base_model"):
         return module
     if module.active_peft_config.is_prompt_learning:
@@ -95,12 +95,13 @@ def without_peft_wrapper(module: Any) -> nn.Module:
             "prompt and prefix tuning are not supported: the adapter must merge into the weights"
         )
     layers = [layer for _, layer in _adapted_layers(module, "")]
-    on_attention = any(
+    # An adapted nn.MultiheadAttention swaps its parameters as it runs, which cannot be read or recorded.
+    merge = merge or any(
         isinstance(getattr(layer, "base_layer", None), nn.MultiheadAttention) for layer in layers
     )
-    if on_attention and not any(layer.disable_adapters for layer in layers):
-        # Such a layer swaps its parameters as it runs, which cannot be read or recorded.
-        merging: Any = evaluation_copy(module, next(module.parameters()).dtype, "cpu")
+    if merge and not any(layer.disable_adapters for layer in layers):
+        precision = torch.promote_types(next(module.parameters()).dtype, torch.float32)
+        merging: Any = evaluation_copy(module, precision, "cpu")
         return merging.merge_and_unload()
     return module.get_base_model()
 

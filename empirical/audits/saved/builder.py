@@ -152,7 +152,7 @@ class Builder:
         )
 
     def pool(self, at: str) -> Step:
-        padding = self.checkpoint.config.get("pad_token_id")
+        padding: Any = self.checkpoint.config.get("pad_token_id")
         skips_padding = at == "last" and len(self.shape) == 1 and isinstance(padding, int)
         return Mean(partial(_last_token, padding)) if skips_padding else _POOLS[at]
 

@@ -119,6 +119,8 @@ def attend(self, x, keys=None, **options):
         (lambda _, x: x[:, 0] + 0 * torch.tensor([x.max()]), "in Python"),
         (lambda _, x: x[:, 0] * (1 + len(x[x > 99])), "in Python"),
         (lambda _, x: x[:, 0] * (1 + (x.detach().numpy() > 99).any()), "in Python"),
+        (lambda _, x: x[:, [(x.max() > 99).long()]][:, 0], "in Python"),
+        (lambda _, x: x.tensor_split((x.max() > 99)[None] + 1, dim=1)[0][:, 0], "in Python"),
         (lambda _, x: functional.dropout(x, 0.1)[:, 0], "random in evaluation mode"),
         (lambda _, x: x[:, 0] + 1e-9 * torch.randn(D), "random in evaluation mode"),
         (lambda self, x: x[:, 0] * self.head.bias[0].item(), "'head.bias' into a Python value"),

@@ -15,6 +15,7 @@ from empirical.audits.network.changes import Change, changes
 from empirical.audits.network.doubts import doubts
 from empirical.audits.network.forward_check import check_forward
 from empirical.audits.network.measure import measure
+from empirical.audits.network.opening import open_model
 from empirical.inputs.models import unfused_attention
 from tests.empirical.audits.hugging_face import IDS, assert_same_output, save, tiny
 from tests.empirical.audits.recorded.modules import Rows, built
@@ -173,3 +174,13 @@ def test_an_adapter_that_cannot_be_read_is_refused_by_name(changed, words, tmp_p
     path.write_text(json.dumps(json.loads(path.read_text()) | changed))
     with pytest.raises(InputError, match=words):
         opened(tmp_path)
+
+
+def test_lora_on_a_type_without_a_layout(tmp_path):
+    base = save(tiny("GPTNeoXForCausalLM", num_hidden_layers=1, num_attention_heads=2), tmp_path / "base")
+    config = peft.LoraConfig(r=2, task_type="CAUSAL_LM", target_modules=["dense"])
+    real = adapted(hf.GPTNeoXForCausalLM.from_pretrained(base), config)
+    real.save_pretrained(tmp_path / "adapter")
+    model, start = (open_model(folder, N=len(IDS)) for folder in (tmp_path / "adapter", base))
+    assert_same_output(model.network, real(IDS[None]).logits)
+    assert [weight.role for weight, change in changes(model, start).matrices.items() if change.rank] == ["o"]
