@@ -58,7 +58,6 @@ def compared(model: Model, batch: Examples) -> tuple[Tensor, Tensor, float]:
     """The real and the rebuilt logits, and their difference over the largest. Too much of it is an error."""
     if isinstance(model.real, str):
         raise InputError(f"the forward check cannot be run: {model.real}")
-    network, rebuilt = model.network, rebuilt_outputs(model, batch)
     try:
         with running():
             real = model.real(batch).double()
@@ -69,6 +68,7 @@ def compared(model: Model, batch: Examples) -> tuple[Tensor, Tensor, float]:
             f"the real model could not be run for the forward check ({type(error).__name__}: "
             f"{first_line(error)}): --no-check, or check=False, skips it"
         ) from error
+    network, rebuilt = model.network, rebuilt_outputs(model, batch)
     if real.ndim == 2:
         # A layout need not say that its classifier reads the first position.
         real, rebuilt = real[:, None], rebuilt[:, :1]

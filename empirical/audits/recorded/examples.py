@@ -50,7 +50,9 @@ def _guessed(module: nn.Module, N: int | None) -> Iterator[Tensor]:
     sizes |= {size // width for size in widths for width in widths if size % width == 0}
     longest = min(N or samples.USUAL_LENGTH, samples.MAX_PROBE)
     lengths = [longest, *sorted((size for size in sizes if 1 < size < longest), reverse=True)]
-    yield from (torch.zeros(length, dtype=torch.long) for length in lengths)
+    # The id 2 is rarely that of padding, for which some models count no position.
+    words = next((part.num_embeddings for part in parts if isinstance(part, nn.Embedding)), 1)
+    yield from (torch.full([length], min(2, words - 1)) for length in lengths)
     for first in [part for part in parts if isinstance(part, nn.Conv2d)][:1]:
         squares = [(side, side) for side in dict.fromkeys(map(math.isqrt, lengths))]
         for down, across in [*squares, *((1, length) for length in lengths)]:
