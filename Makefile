@@ -34,6 +34,7 @@ docs: $(VENV)/.installed-dev  ## the site, in build/docs
 figures: $(VENV)/.installed-dev  ## redraw the docs' figures and reference pages from the committed tables and the code
 	$(BIN)/python docs/redraw.py
 	$(BIN)/python docs/audits/redraw.py
+	$(BIN)/python docs/heads/redraw.py
 	$(BIN)/python docs/generate.py
 
 bench: $(VENV)/.installed-dev  ## every benchmark against its baseline

@@ -31,8 +31,8 @@ FAMILIES = {
 }
 # Approximation, then generalisation, then separations, as on the theory pages. Each is the start of a name.
 RESULTS_ORDER = (
-    *("pod-rate", "pod-real-heads", "alpha", "width-and-data"),
-    *("excess-risk", "own-model", "offset", "heavy-tails", "no-curvature", "certificate"),
+    *("alpha-of-text", "pod-rate", "pod-real-heads", "alpha", "width-and-data"),
+    *("text-curve", "excess-risk", "own-model", "offset", "heavy-tails", "no-curvature", "certificate"),
     *("qstr-separation", "qstr", "order", "succinctness", "state"),
 )
 

@@ -15,7 +15,7 @@ def demo(
     device: DeviceOption = "cpu",
     as_json: JsonFlag = False,
 ) -> None:
-    """Hold three small experiments against their theorems, in a report."""
+    """Hold three small experiments against theory, in a report."""
     from empirical.experiments.runner.running import run_demo
     from empirical.sweeps.pools import Workers
 

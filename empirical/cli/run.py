@@ -9,7 +9,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -99,11 +98,12 @@ def plain_warnings() -> Iterator[None]:
 
 
 def print_report(done: Report, as_json: bool, *, failures_are_errors: bool = True) -> None:
-    """The findings, and then the report's path."""
-    lines = []
-    for name, rows in groupby(done.summary.get("findings", []), key=lambda row: row.get("experiment")):
-        findings = [{key: value for key, value in row.items() if key != "experiment"} for row in rows]
-        lines += [*([name] if name else []), _wrapped_table(findings), ""]
+    """The findings or, for the demo, a line for each experiment, and then the report's path."""
+    findings = done.summary.get("findings", [])
+    names = dict.fromkeys(row["experiment"] for row in findings if "experiment" in row)
+    lines = [f"{name}: {done.summary[name].get('headline', 'see the report')}" for name in names]
+    if findings and not names:
+        lines = [_wrapped_table(findings), ""]
     statuses = done.table["status"].value_counts().to_dict()
     if statuses.keys() != {"ok"}:
         lines.append("Runs: " + ", ".join(f"{count} {status}" for status, count in statuses.items()))

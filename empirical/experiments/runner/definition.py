@@ -45,7 +45,7 @@ class Experiment(Generic[Settings]):
     train: Callable[[list[Run], Job], list[Metrics]]
     """Trains one batch. It sees only the runs, so nothing else can change a result."""
     summarise: Callable[[DataFrame, Settings], Summary]
-    """Its ``findings`` are rows made by `findings.finding`, which are printed."""
+    """Its ``findings``, rows made by `findings.finding`, are printed, and in the demo its ``headline``."""
     plots: Sequence[Plot[Settings]]
     stack_by: Callable[[Run], Hashable] | None = None
     """Runs with equal keys may share a batch. Without it each run is a batch of its own."""

@@ -12,7 +12,7 @@ from empirical.store.folder import Results
 
 DEMO_TITLE = "Transformer learning theory against experiment"
 DEMO_INTRODUCTION = (
-    "Three small experiments, each of which trains models and holds them against a theorem. Every measured "
+    "Three small experiments, each of which trains models and holds them against theory. Every measured "
     "point comes from a run stored in the experiment's subfolder."
 )
 _OVERVIEW_CAPTION = "Points are means over the seeds that gave a number. Bars show their range."
@@ -30,10 +30,13 @@ def experiment_page(
                 f"analysed with version {experiment.version}. Run it again to bring them up to date."
             )
         )
+    blocks += [summary["headline"]] if "headline" in summary else []
     blocks += [Picture(figures[plot.name], plot.caption) for plot in experiment.plots if plot.name in figures]
     if summary.get("findings"):
         blocks.append(Section("Findings", [Table.of(summary["findings"])]))
-    if details := _details({name: value for name, value in summary.items() if name != "findings"}):
+    if details := _details(
+        {name: value for name, value in summary.items() if name not in ("findings", "headline")}
+    ):
         blocks.append(Section("The rest of summary.json", details, folded=True))
     return [*blocks, _provenance(results)]
 

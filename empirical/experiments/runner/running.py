@@ -20,7 +20,7 @@ from empirical.sweeps.job import Job, Metrics, Run
 from empirical.sweeps.pools import Workers
 from empirical.sweeps.study import Study, keyed
 
-DEMO_EXPERIMENTS = ("pod-rate", "excess-risk", "qstr-separation")
+DEMO_EXPERIMENTS = ("alpha-of-text", "pod-rate", "excess-risk")
 
 
 def run(

@@ -117,11 +117,12 @@ def test_a_seed_without_a_number_blanks_the_mean():
     ]
 
 
-def test_the_demo_gathers_its_experiments_and_ends_with_the_findings(monkeypatch, capsys):
+def test_the_demo_gathers_its_experiments_and_prints_a_line_for_each(monkeypatch, capsys):
     monkeypatch.setattr("empirical.experiments.runner.running.DEMO_EXPERIMENTS", ["toy-decay"])
     status, out, _ = tbounds(capsys, "demo --jobs 1")
-    assert status == 0 and out.endswith(f"Report: {Path('runs/demo/report.html')}\n")
-    assert re.search(r"plain +0.5 +0.5", out)
+    assert (
+        status == 0 and out == f"toy-decay: error falls as a power\nReport: {Path('runs/demo/report.html')}\n"
+    )
     assert json.loads(Path("runs/demo/toy-decay/summary.json").read_text())["rows"] == 4
     page = Path("runs/demo/report.html").read_text()
     assert page.count("<img") == 1
