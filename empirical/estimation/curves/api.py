@@ -68,7 +68,7 @@ def learning_curve(
         train_picked: Your own round of training for :func:`pick_to_learn`.
         b: A cap on each loss, chosen in advance. For regression every guarantee needs one.
         tolerance: For regression, the largest error that sample compression counts as right.
-        sigma: For regression, the noise level of the twins' labels. By default that of the test residuals.
+        sigma: For regression, the noise level of the twins' labels. By default it is estimated.
         independent: Vouch that every row is a draw of its own. By default rows with the same inputs count
             once, and overlapping windows or a test set that shares many rows with ``data`` are refused.
         pretrained: Vouch that a model which fits before training has never seen these examples.

@@ -17,7 +17,7 @@ from empirical.estimation.curves.trial import Plan
 from empirical.estimation.curves.writing import write_text
 from empirical.inputs.classes import are_probabilities
 from empirical.inputs.examples import IGNORED, Examples, example_means, is_scored
-from empirical.inputs.losses import at_label, cross_entropy, scores_and_labels
+from empirical.inputs.losses import SQUARED, at_label, cross_entropy, scores_and_labels
 from empirical.inputs.models import predictions_in, seeded
 from empirical.inputs.ordered import predicts_next
 from empirical.inputs.purity import affordable_batch
@@ -108,16 +108,20 @@ class Teacher:
 
     @cached_property
     def _residuals(self) -> Tensor:
-        """From the test set, since a teacher that interpolates has none on its own examples."""
-        targets = self.plan.test.targets.cpu()
-        outputs = [predictions_in(batch.run(self.model)[0]) for batch in self.plan.test.batches(self._block)]
-        residuals = targets.double() - torch.cat(outputs).cpu().reshape(targets.shape)
-        known, shape = residuals[is_scored(targets)], self.sample.targets.shape[1:]
+        """Rows of noise. They are from the test set, since a teacher may interpolate its own examples."""
+        test, shape = self.plan.test, self.sample.targets.shape[1:]
+        outputs = [predictions_in(batch.run(self.model)[0]).cpu() for batch in test.batches(self._block)]
+        residuals = test.targets.cpu().double() - torch.cat(outputs).reshape(test.targets.shape)
+        known = residuals[is_scored(test.targets).cpu()]
         if len(known) < residuals.numel() or residuals.shape[1:] != shape:  # no whole rows to resample
             with seeded(self.seed):
-                residuals = known[torch.randint(len(known), (len(targets), *shape))]
-        size = float(known.square().mean().sqrt())
-        return residuals * self.plan.sigma / size if self.plan.sigma is not None and size else residuals
+                residuals = known[torch.randint(len(known), (len(test), *shape))]
+        tested = float(known.square().mean())
+        trained = SQUARED.mean(self.model, self.sample, self._block, allow_nan=False)
+        # For least squares σ² is the geometric mean of the two. Copying the nearest label has 2σ² in tests.
+        variance = max(math.sqrt(trained * tested), tested / 2)
+        sigma = math.sqrt(variance) if self.plan.sigma is None else self.plan.sigma
+        return residuals * sigma / math.sqrt(tested) if tested else residuals
 
     @cached_property
     def _sharpness(self) -> float:

@@ -64,12 +64,23 @@ def summarise(table: pd.DataFrame, settings: Settings) -> Summary:
             finding("slope of the train-test gap in n", str(slow.rate("n")), slope(gaps)),
             finding("bound / measured gap", "at least 1", shared.ratio_range(gaps)),
         ],
+        "headline": _headline(points),
         "slope": slope(points),
         "points": points,
         "gap_slope": slope(gaps),
         "gap_points": gaps,
         **{name: series for name, series in panels.items() if series},
     }
+
+
+def _headline(points: list[Point]) -> str | None:
+    if not points or "predicted" not in points[-1]:
+        return None
+    last = points[-1]
+    return (
+        f"excess risk {last['measured']:.2g} at n = {last['n']:,}; predicted {last['predicted']:.2g}, "
+        f"σ²P/n {last['parameter_count']:.2g}, upper bound {last['best_bound']:.2g}"
+    )
 
 
 @functools.lru_cache
