@@ -12,8 +12,8 @@ from empirical.estimation.curves.figure import draw_predicted_curve, new_axes
 from empirical.store.plain import plain
 
 UNDER_TRAINED = (
-    "doubtful: the twin fits its own labels worse than the teacher does, so training stops short. "
-    "If more data also brings more steps, the gain will be larger"
+    "doubtful: a twin fits its own labels worse than the teacher does, so training stops short of the "
+    "minimum, and twins may miss much of the gain"
 )
 
 
