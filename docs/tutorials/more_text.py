@@ -63,6 +63,6 @@ plt.show()
 # %%
 # What to conclude
 # ----------------
-# The twins foresee most of the gain without one more real window. They measure what is lost by estimating
-# from few examples. They cannot foresee a pattern that the teacher has not begun to learn, so they tend to
-# understate the gain. The :doc:`results page </results>` holds them against a power law, on another text.
+# The twins foresee most of the gain, but not all, without one more real window. They measure what is lost by
+# estimating from few examples, and cannot foresee a pattern that the teacher has not begun to learn.
+# The :doc:`results page </results>` holds them against a power law, on another text.

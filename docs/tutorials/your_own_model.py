@@ -71,6 +71,6 @@ print("labels for an excess risk of 1e-5:", risk.solve("n", target=1e-5))
 # ----------------
 # Holding out a quarter of the examples gives the tightest guarantee. Sample compression holds nothing out,
 # and still says something, because a part of the images is enough to get all the others right. The weight
-# code and the class bound pay for every weight, so they need far more images than there are. A prediction
-# comes far closer than any of them, and guarantees nothing.
+# code and the class bound pay for every weight, so they need far more images than there are. The prediction
+# guarantees nothing, and understates the gain: twins cannot learn what 100 images never taught their teacher.
 # The :doc:`results page </results>` has the guarantees up to n = 1,400.

@@ -33,6 +33,7 @@ def measure(runs: list[Run], job: Job) -> list[Metrics]:
         model = teacher.model if n == run["teacher_n"] else plan.trained_on(plan.pool.some(n, seed), seed)
         held = certify_held_out(model, plan.test, "cross-entropy", run["delta"], ordered=True, progress=False)
         metrics = {"test_loss": held.held_out_loss, "guarantee": held.bound, "trivial": held.trivial}
+        metrics["train_loss"] = plan.error_of(model, plan.pool.some(n, seed))
         if fisher is not None:
             metrics |= {"fisher": fisher(n=n).value, "fisher_doubtful": fisher.doubtful(n=n)}
         found.append(metrics | {"parameters": parameters} | teacher.measure_twin(n))
