@@ -197,7 +197,7 @@ def _weight_code(run: _Run) -> Metrics:
 def _class(run: _Run) -> Metrics:
     plan, loss = run.plan, run.plan.loss
     if loss.name not in ("zero-one", "clipped-squared"):
-        return {"note": "for this loss it bounds only the excess risk"}
+        return {"note": "it is drawn for error rates and squared errors, and otherwise over the twins"}
 
     def on(sample: Examples) -> tuple[float, float, Bound]:
         fit = plan.error_of(run.model, sample) if plan.regression else 0
