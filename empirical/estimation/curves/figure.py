@@ -76,7 +76,7 @@ def draw_twins(ax: Axes, runs: pd.DataFrame) -> None:
     log10_bound = runs["excess_log10_bound"].astype(float).groupby(runs["n"]).mean().dropna()
     if log10_bound.empty:
         return
-    label = "class bound, for the best fit with the teacher's norms"
+    label = "class bound, at the teacher's norms"
     is_vacuous = 10 ** log10_bound.clip(upper=300) >= runs["trivial"].mean()
     if log10_bound.max() > _MOST_DECADES:
         ax.plot(

@@ -95,10 +95,14 @@ def _summarise(table: pd.DataFrame, settings: Settings) -> Summary:
     for width, rows in _by_width(table):
         ahead, name = rows[rows["n"] > rows["teacher_n"]], f"width {width}"
         for column, method in _FORECASTS.items():
-            miss = (ahead[column] - ahead["test_loss"]).abs().max()
-            if not np.isnan(miss):
-                quantity = f"{name}: largest miss past the teacher's n, in nats: {method}"
-                findings.append(finding(quantity, "near 0" if column == "predicted" else "a rival", miss))
+            errors = ahead[column] - ahead["test_loss"]
+            if len(errors) and errors.notna().all():
+                of_means, of_seeds = errors.groupby(ahead["n"]).mean().abs().max(), errors.abs().max()
+                quantity = f"{name}: largest miss past the teacher's n, by {method}"
+                expected = "near 0" if column == "predicted" else "a rival"
+                findings.append(
+                    finding(quantity, expected, f"{of_means:.3f} nats; worst seed {of_seeds:.3f}")
+                )
         means = rows.assign(count=_parameter_count(rows)).groupby("n", as_index=False).mean(numeric_only=True)
         points[width] = series = means.to_dict("records")
         ratios = {"guarantee": ("guarantee / measured loss", "at least 1", "test_loss")}
@@ -135,8 +139,11 @@ def _draw(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure |
 def _draw_losses(ax: Axes, rows: pd.DataFrame, delta: float) -> None:
     means = rows.groupby("n").mean(numeric_only=True)
     marks.level(ax, rows["trivial"].mean(), "the characters' frequencies")
-    label = f"guarantee along the held-out text, δ = {delta:g}"
-    ax.plot(means.index, means["guarantee"], "_-", color=style.COLOURS[0], linewidth=1.5, label=label)
+    label = f"guarantee, δ = {delta:g}"
+    bound = means["guarantee"].where(means["guarantee"] < means["trivial"])
+    if bound.isna().any():
+        label += f" (vacuous at $n$ = {bound.index[bound.isna()].max():,})"
+    ax.plot(means.index, bound, "_-", color=style.COLOURS[0], linewidth=1.5, label=label)
     marks.measured(ax, rows, x="n", y="test_loss", label="measured", colour=curves.MEASURED)
     curves.draw_prediction(ax, rows)
     ahead = means[means.index >= means["teacher_n"]]
@@ -151,7 +158,9 @@ def _draw_excess(ax: Axes, rows: pd.DataFrame) -> None:
     curves.draw_twins(ax, rows)
     if "fisher" in rows and rows["fisher"].notna().all():
         fisher, doubtful = rows.groupby("n")["fisher"].mean(), rows.loc[rows["fisher_doubtful"].eq(True), "n"]
-        label = "Fisher prediction" + (f" (doubtful up to $n$ = {doubtful.max():,})" if len(doubtful) else "")
+        label = "Fisher, at the minimum" + (
+            f" (doubtful up to $n$ = {doubtful.max():,})" if len(doubtful) else ""
+        )
         ax.plot(fisher.index, fisher, "_:", color=style.COLOURS[1], linewidth=2.2, label=label)
     count = _parameter_count(rows).groupby(rows["n"]).mean()
     ax.plot(count.index, count, "_-", color=style.GREY, linewidth=0.9, label="counting weights, $P/(2nN)$")
