@@ -1,96 +1,51 @@
 """Covering numbers, from one matrix to a whole Transformer."""
 
-from bounds.covering._architecture import Architecture
-from bounds.covering._attention import Attention, CrossAttention, Encoder, Head
-from bounds.covering._blocks import (
-    Activation,
-    AppendOne,
-    Embedding,
-    LayerNorm,
-    Linear,
-    Multiply,
-    Projection,
-    RMSNorm,
-    Scale,
-    Shift,
-)
-from bounds.covering._branches import Concatenate, Product, Residual, Sum
-from bounds.covering._catalogue import (
-    matrix_ball,
-    matrix_entrywise,
-    matrix_l21,
-    matrix_manifold,
-    matrix_rank,
-    matrix_schatten,
-    matrix_vector,
-    multi_layer_norm,
-    multi_layer_rank,
-    single_head_norm,
-    single_head_rank,
-    transformer_norm,
-    transformer_rank,
-)
-from bounds.covering._composition import Block, Chain, Effect, Piece
-from bounds.covering._contributions import Contribution
-from bounds.covering._matrix import Matrix
-from bounds.covering._positions import (
-    ClassToken,
-    FixedPositions,
-    Flatten,
-    Loss,
-    MeanPool,
-    PositionTable,
-    ReadPosition,
-)
-from bounds.covering._repeat import Repeat
-from bounds.covering._rotary import RotaryHeads
+from bounds.covering._architecture import Architecture as Architecture
+from bounds.covering._attention import Attention as Attention
+from bounds.covering._attention import CrossAttention as CrossAttention
+from bounds.covering._attention import Encoder as Encoder
+from bounds.covering._attention import Head as Head
+from bounds.covering._blocks import Activation as Activation
+from bounds.covering._blocks import AppendOne as AppendOne
+from bounds.covering._blocks import Embedding as Embedding
+from bounds.covering._blocks import LayerNorm as LayerNorm
+from bounds.covering._blocks import Linear as Linear
+from bounds.covering._blocks import Multiply as Multiply
+from bounds.covering._blocks import Projection as Projection
+from bounds.covering._blocks import RMSNorm as RMSNorm
+from bounds.covering._blocks import Scale as Scale
+from bounds.covering._blocks import Shift as Shift
+from bounds.covering._branches import Concatenate as Concatenate
+from bounds.covering._branches import Product as Product
+from bounds.covering._branches import Residual as Residual
+from bounds.covering._branches import Sum as Sum
+from bounds.covering._catalogue import matrix_ball as matrix_ball
+from bounds.covering._catalogue import matrix_entrywise as matrix_entrywise
+from bounds.covering._catalogue import matrix_l21 as matrix_l21
+from bounds.covering._catalogue import matrix_manifold as matrix_manifold
+from bounds.covering._catalogue import matrix_rank as matrix_rank
+from bounds.covering._catalogue import matrix_schatten as matrix_schatten
+from bounds.covering._catalogue import matrix_vector as matrix_vector
+from bounds.covering._catalogue import multi_layer_norm as multi_layer_norm
+from bounds.covering._catalogue import multi_layer_rank as multi_layer_rank
+from bounds.covering._catalogue import single_head_norm as single_head_norm
+from bounds.covering._catalogue import single_head_rank as single_head_rank
+from bounds.covering._catalogue import transformer_norm as transformer_norm
+from bounds.covering._catalogue import transformer_rank as transformer_rank
+from bounds.covering._composition import Block as Block
+from bounds.covering._composition import Chain as Chain
+from bounds.covering._composition import Effect as Effect
+from bounds.covering._composition import Piece as Piece
+from bounds.covering._contributions import Contribution as Contribution
+from bounds.covering._matrix import Matrix as Matrix
+from bounds.covering._positions import ClassToken as ClassToken
+from bounds.covering._positions import FixedPositions as FixedPositions
+from bounds.covering._positions import Flatten as Flatten
+from bounds.covering._positions import Loss as Loss
+from bounds.covering._positions import MeanPool as MeanPool
+from bounds.covering._positions import PositionTable as PositionTable
+from bounds.covering._positions import ReadPosition as ReadPosition
+from bounds.covering._repeat import Repeat as Repeat
+from bounds.covering._rotary import RotaryHeads as RotaryHeads
 
-__all__ = [
-    "Activation",
-    "AppendOne",
-    "Architecture",
-    "Attention",
-    "Block",
-    "Chain",
-    "ClassToken",
-    "Concatenate",
-    "Contribution",
-    "CrossAttention",
-    "Effect",
-    "Embedding",
-    "Encoder",
-    "FixedPositions",
-    "Flatten",
-    "Head",
-    "LayerNorm",
-    "Linear",
-    "Loss",
-    "Matrix",
-    "MeanPool",
-    "Multiply",
-    "Piece",
-    "PositionTable",
-    "Product",
-    "Projection",
-    "RMSNorm",
-    "ReadPosition",
-    "Repeat",
-    "Residual",
-    "RotaryHeads",
-    "Scale",
-    "Shift",
-    "Sum",
-    "matrix_ball",
-    "matrix_entrywise",
-    "matrix_l21",
-    "matrix_manifold",
-    "matrix_rank",
-    "matrix_schatten",
-    "matrix_vector",
-    "multi_layer_norm",
-    "multi_layer_rank",
-    "single_head_norm",
-    "single_head_rank",
-    "transformer_norm",
-    "transformer_rank",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]

@@ -6,8 +6,6 @@ import numpy as np
 
 from bounds.separation._hard_attention import check_word
 
-__all__ = ["Automaton"]
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Automaton:

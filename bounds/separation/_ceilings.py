@@ -9,8 +9,6 @@ import sympy
 from bounds.core import Assumption, Bound, Special, keyword, sources
 from bounds.core.symbols import N
 
-__all__ = ["copy_error", "lookup_error"]
-
 MAX_LOOKUP_LENGTH = 10**9
 _NEGLIGIBLE_LOG = -70.0
 

@@ -11,8 +11,6 @@ import numpy as np
 
 from bounds.core.errors import InputError, unknown
 
-__all__ = ["HardAttention", "HardAttentionTransformer", "Rectify"]
-
 Form = Mapping[str, int | Fraction]
 """An affine form: weights by coordinate. ``"1"`` is the constant, and ``"x'"`` is x where attention lands."""
 

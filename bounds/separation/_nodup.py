@@ -14,8 +14,6 @@ from bounds.separation._automaton import Automaton, minimise
 from bounds.separation._hard_attention import HardAttention, HardAttentionTransformer, Rectify
 from bounds.separation._sizes import nodup_states
 
-__all__ = ["nodup_automaton", "nodup_fooling_set", "nodup_transformer"]
-
 MAX_TRANSFORMER_BITS = 100_000
 MAX_LISTED_BITS = 4
 """With one bit more, the automaton and the fooling set have over four billion entries."""

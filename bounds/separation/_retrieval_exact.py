@@ -5,8 +5,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from bounds.core import InputError
 
-__all__ = ["exact_construction_risk", "exact_ffn_floor"]
-
 
 def exact_construction_risk(*, codes: ArrayLike, logit_scale: float) -> float:
     """Compute the hand-built Transformer's exact risk on 1STR, for a unit linear link and normal tokens.

@@ -1,20 +1,12 @@
 """What sparse token regression requires. Proofs are in docs/theory/retrieval.md."""
 
+from typing import Any
+
 from sympy import Max, Symbol, log, sqrt
 
 from bounds.core import Assumption, Bound, keyword
 from bounds.core.symbols import H, N, d, delta, n, q
 from bounds.separation._retrieval_upper import PAPER, RISK, degree
-
-__all__ = [
-    "ffn_floor",
-    "ffn_floor_confident",
-    "head_floor",
-    "head_floor_published",
-    "head_floor_uncoupled",
-    "rnn_sample_floor",
-    "rnn_width_floor",
-]
 
 sample_exponent = keyword("sample_exponent", "unknown power of N in an RNN's sample floor", latex=r"\kappa")
 readout_depth = keyword("readout_depth", "layers of an RNN's readout", latex=r"L_y", domain="count")
@@ -24,6 +16,7 @@ _HALF_EMPTY = [
     "the last ⌈N/2⌉ tokens are zero and ask for the first q < N/2, which are standard normal",
     "their label is Σ_j (‖x_j‖² − d)/√(qd)",
 ]
+_RISK_FLOOR: dict[str, Any] = {"lhs": RISK, "quantity": "risk", "side": "lower", "trivial": 0}
 _ALL_WEIGHTS = "It holds for all weights, so no number of prompts helps."
 
 head_floor = Bound(
@@ -31,13 +24,10 @@ head_floor = Bound(
     Max(0, (q - H) / q) * Max(0, (d - H) / d),
     title="Risk of a Transformer with too few heads",
     description=f"{_ALL_WEIGHTS} It is never below `separation.head_floor_published`.",
-    lhs=RISK,
-    quantity="risk",
-    side="lower",
+    **_RISK_FLOOR,
     origin="derived",
     source=PAPER,
     assumptions=_HALF_EMPTY,
-    trivial=0,
     example={"H": 2, "q": 4, "d": 10},
 )
 
@@ -46,13 +36,10 @@ head_floor_published = Bound(
     Max(0, (q * d - H * (q + d)) / (q * d)),
     title="Risk of a Transformer with too few heads, in the paper's form",
     description=_ALL_WEIGHTS,
-    lhs=RISK,
-    quantity="risk",
-    side="lower",
+    **_RISK_FLOOR,
     origin="rederived",
     source=PAPER.at("Proposition 4"),
     assumptions=_HALF_EMPTY,
-    trivial=0,
     example=head_floor.example,
 )
 
@@ -61,13 +48,10 @@ head_floor_uncoupled = Bound(
     Max(0, (q - H) / q),
     title="Risk with too few heads, when attention does not couple data with positions",
     description=f"{_ALL_WEIGHTS} H heads that each read one token attain it.",
-    lhs=RISK,
-    quantity="risk",
-    side="lower",
+    **_RISK_FLOOR,
     origin="rederived",
     source=PAPER.at("Proposition 21"),
     assumptions=[*_HALF_EMPTY, "d = 1, and no logit multiplies a token's data by a position code"],
-    trivial=0,
     example={"H": 2, "q": 4},
 )
 
@@ -78,9 +62,7 @@ ffn_floor = Bound(
     description="The first layer sees only the span of the n training inputs, out of N·d directions. "
     "It holds on average for each unit u, and on every sample for the worst u. "
     "`exact_ffn_floor` gives the floor for one sample and one u.",
-    lhs=RISK,
-    quantity="risk",
-    side="lower",
+    **_RISK_FLOOR,
     holds="in expectation",
     origin="rederived",
     source=PAPER.at("Theorem 9"),
@@ -91,7 +73,6 @@ ffn_floor = Bound(
         "the learner returns a stationary point under an ℓ2 penalty on W, or a fit of least norm",
     ],
     notes=["Online Adam or AdamW is not among the learners that this covers."],
-    trivial=0,
     example={"n": 300, "N": 100, "d": 10},
 )
 
@@ -108,15 +89,12 @@ ffn_floor_confident = Bound(
     title="Risk of a fully connected network on 1STR, with high probability",
     description="`separation.ffn_floor` less a deviation, by Cantelli's inequality. "
     "It holds for each unit u, and for every such network on one training set at once.",
-    lhs=RISK,
-    quantity="risk",
-    side="lower",
+    **_RISK_FLOOR,
     holds="with probability 1 − δ",
     origin="derived",
     source=PAPER,
     assumptions=ffn_floor.assumptions,
     notes=ffn_floor.notes,
-    trivial=0,
     example={"n": 4096, "N": 512, "d": 20, "delta": 0.05},
 )
 

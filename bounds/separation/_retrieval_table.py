@@ -10,8 +10,6 @@ from bounds.core.render.text import text_table
 from bounds.separation._retrieval_floors import ffn_floor, head_floor, rnn_sample_floor
 from bounds.separation._retrieval_upper import code_length, rnn_simple_rate, transformer_risk_kl
 
-__all__ = ["RetrievalTable", "retrieval_table"]
-
 _LOSS_CAP, _TRAIN_LOSS, _TOKEN_TAIL, _EPS = 4, 0.01, 0.001, 0.01
 
 

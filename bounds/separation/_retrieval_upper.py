@@ -9,19 +9,6 @@ from bounds.risk._certificates import train_loss
 from bounds.risk._kl import kl_inverse
 from bounds.risk._symbols import INDEPENDENT
 
-__all__ = [
-    "code_length",
-    "construction_error",
-    "construction_head_error",
-    "construction_risk",
-    "rnn_simple_rate",
-    "transformer_entropy",
-    "transformer_rate",
-    "transformer_risk",
-    "transformer_risk_kl",
-    "transformer_samples",
-]
-
 d_e = keyword("d_e", "entries of a position code", domain="count")
 logit_scale = keyword("logit_scale", "logit of the wanted key", latex=r"\beta", domain="nonnegative")
 coherence = keyword("coherence", "largest inner product of two position codes", latex=r"\mu", domain="real")

@@ -5,17 +5,6 @@ import sympy
 from bounds.core import Assumption, Bound, keyword, sources
 from bounds.separation._ceilings import state_bits
 
-__all__ = [
-    "automaton_gap",
-    "ltl_gap",
-    "nodup_ltl_size",
-    "nodup_state_bits",
-    "nodup_states",
-    "nodup_weights",
-    "rnn_gap",
-    "rnn_states",
-]
-
 block_bits = keyword("block_bits", "bits in a block of the language NODUP", latex="k", domain="count")
 weights = keyword("weights", "non-zero weights of a hard-attention Transformer", latex="W", domain="size")
 
