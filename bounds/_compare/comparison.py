@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bounds._compare import paper_table
 from bounds._compare.conversions import converted
 from bounds._compare.rows import Row, row_of, row_of_order
 from bounds.core import Bound, InputError, Order, Source, unknown
+from bounds.core.evaluate.arguments import as_list
 from bounds.core.labels import checked
 from bounds.core.render.text import html_table, text_table
 from bounds.published import CLAIMED_RATES, ClaimedRate
@@ -19,6 +21,7 @@ from bounds.published import CLAIMED_RATES, ClaimedRate
 Entry = Bound | Order | ClaimedRate | str
 
 
+@dataclass(eq=False, repr=False)
 class Comparison(Sequence[Row]):
     """Several bounds evaluated on one setting, as a sequence of rows. `compare` returns one.
 
@@ -40,18 +43,13 @@ class Comparison(Sequence[Row]):
     """The keywords that were passed."""
     claimed_rates: dict[str, ClaimedRate]
     """The results known by their rate alone, by label. They follow the rows in every table."""
+    _rows: tuple[Row, ...]
+    _shows_orders: bool
 
-    def __init__(
-        self,
-        rows: Iterable[Row],
-        *,
-        over: str,
-        setting: Mapping[str, Any],
-        claimed_rates: Mapping[str, ClaimedRate],
-        shows_orders: bool,
-    ) -> None:
-        self._rows, self.n, self.over, self._shows_orders = tuple(rows), setting.get("n"), over, shows_orders
-        self.setting, self.claimed_rates = dict(setting), dict(claimed_rates)
+    @property
+    def n(self) -> Any:
+        """The sample sizes that were passed, or None."""
+        return self.setting.get("n")
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -211,7 +209,7 @@ def compare(
             "an order is shown as it is: to convert it, or set its variables or values, pass its bound"
         )
     named = [(name, item, *converted(item, quantity)) for name, item in entries if isinstance(item, Bound)]
-    variables = None if order is None else tuple(order if _is_iterable(order) else [order])
+    variables = None if order is None else tuple(as_list(order))
     accepted = dict.fromkeys(["n", *(key for _, _, bound, _ in named for key in bound.accepted)])
     for key in (*values, *(variables or ()), over or "n"):
         if key not in accepted:
@@ -230,21 +228,13 @@ def compare(
         for name, item in entries
         if not isinstance(item, ClaimedRate)
     ]
-    return Comparison(
-        rows,
-        over=over,
-        setting=values,
-        claimed_rates={name: item for name, item in entries if isinstance(item, ClaimedRate)},
-        shows_orders=wants_orders or any(row.is_order_alone for row in rows),
-    )
+    claimed_rates = {name: item for name, item in entries if isinstance(item, ClaimedRate)}
+    shows_orders = wants_orders or any(row.is_order_alone for row in rows)
+    return Comparison(over, values, claimed_rates, tuple(rows), shows_orders)
 
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or np.ndim(value) > 0
-
-
-def _is_iterable(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str)
 
 
 def _labelled(items: Iterable[Any]) -> Iterator[tuple[str, Bound | Order | ClaimedRate]]:
@@ -252,7 +242,7 @@ def _labelled(items: Iterable[Any]) -> Iterator[tuple[str, Bound | Order | Claim
         if isinstance(item, Mapping):
             yield from ((str(label), _found(entry)) for label, entry in item.items())
         else:
-            for entry in map(_found, item if _is_iterable(item) else [item]):
+            for entry in map(_found, as_list(item)):
                 yield (entry._bound if isinstance(entry, Order) else entry).name, entry
 
 

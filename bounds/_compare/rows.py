@@ -128,17 +128,8 @@ def row_of(
     if needs_values and missing - can_wait:
         bound(**swept)  # raises, and names what is missing
     result = None if missing else bound(**swept)
-    return Row(
-        name,
-        bound,
-        result,
-        conversion,
-        original,
-        variables,
-        over,
-        logs,
-        is_order_alone=bool(missing - can_wait),
-    )
+    is_order_alone = bool(missing - can_wait)
+    return Row(name, bound, result, conversion, original, variables, over, logs, is_order_alone)
 
 
 def row_of_order(name: str, order: Order) -> Row:

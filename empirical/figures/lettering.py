@@ -49,6 +49,7 @@ def fit_labels(ax: Axes, *, height: float) -> None:
 
 
 def thin_ticks(ax: Axes) -> None:
+    """Hide the tick labels that would overlap, or rotate them if they are names."""
     for axis in (ax.xaxis, ax.yaxis):
         _thin(axis)
 

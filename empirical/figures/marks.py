@@ -121,8 +121,7 @@ def finish(
     legend: str | None = "best",
 ) -> None:
     """Scales, labels and the legend. ``legend`` is a matplotlib location, "below", or None."""
-    for axis, scale in (("x", xscale), ("y", yscale)):
-        ax.set(**{f"{axis}scale": scale})
+    ax.set(xscale=xscale, yscale=yscale)
     for along in (ax.xaxis, ax.yaxis):
         low, high = sorted(along.get_view_interval())
         if along.get_scale() == "log" and high > 1e4 * low:

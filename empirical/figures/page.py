@@ -1,10 +1,10 @@
 """Fitting a finished figure to a page: a width, a font size, and one panel or all of them."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,11 @@ from matplotlib.legend import Legend
 from matplotlib.transforms import ScaledTranslation
 
 from bounds.core import InputError
+from bounds.core.render.line_breaks import inches
 from empirical.figures import lettering
 from empirical.figures.style import points_for
 from empirical.inputs.numbers import Range, whole_numbers
 
-_PER_INCH = {"": 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}
 _PRINT_POINTS = 8
 """The font size on a page, unless the caller or rcParams set one."""
 _SHRINK_TO, _NARROWEST_INCHES = 0.62, 2.1
@@ -46,7 +46,7 @@ class Page:
         _FONT_SIZES.check_if_given(**{"the font size": font_size})
         if font_size is None and width is not None and rcParams["font.size"] == rcParamsDefault["font.size"]:
             font_size = _PRINT_POINTS
-        page = cls(None if width is None else _inches(width), font_size)
+        page = cls(None if width is None else _checked_inches(width), font_size)
         least = _NARROWEST_INCHES * page._points / 10
         if page.width and page.width < least:
             raise InputError(f"text of {page._points:g} points needs a width of at least {least:.2f} in")
@@ -85,14 +85,12 @@ def panels_of(figure: Figure) -> list[Axes]:
     return [ax for ax in figure.axes if ax.axison and ax.get_visible() and ax.get_subplotspec()]
 
 
-def _inches(width: float | str) -> float:
-    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(in|cm|mm|pt|)", str(width).strip().lower())
-    inches = float(found[1]) / _PER_INCH[found[2]] if found else 0
-    if not 1 <= inches <= 40:
+def _checked_inches(width: float | str) -> float:
+    if not 1 <= inches(width) <= 40:
         raise InputError(
             f"the width must be from 1 to 40 inches, such as 3.25in, 8.5cm or 397pt, not {width!r}"
         )
-    return inches
+    return inches(width)
 
 
 def _share_of_width(ax: Axes) -> float:
@@ -186,13 +184,7 @@ def _legend_below(ax: Axes, handles: list[Any], labels: list[str]) -> None:
         -indent / figure.dpi, (whole.y0 - ax.bbox.y0) / figure.dpi, figure.dpi_scale_trans
     )
     place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": ax.transAxes + shift}
-    _fitted_legend(
-        lambda *entries, **look: ax.legend(*entries, **place, **look),
-        handles,
-        labels,
-        figure,
-        ax.bbox.width + indent,
-    )
+    _fitted_legend(partial(ax.legend, **place), handles, labels, figure, ax.bbox.width + indent)
 
 
 def _share_legend(figure: Figure, panels: list[Axes]) -> None:
@@ -200,13 +192,8 @@ def _share_legend(figure: Figure, panels: list[Axes]) -> None:
     common = max(labels, key=lambda own: labels.count(own) * bool(own), default=[])
     if common and labels.count(common) >= _SHARED_FROM:
         taken = [_take_legend(ax) for ax, own in zip(panels, labels, strict=True) if own == common]
-        place = {"loc": "outside upper center"}
-        _fitted_legend(
-            lambda *entries, **look: figure.legend(*entries, **place, **look),
-            *taken[0],
-            figure,
-            0.97 * figure.bbox.width,
-        )
+        make = partial(figure.legend, loc="outside upper center")
+        _fitted_legend(make, *taken[0], figure, 0.97 * figure.bbox.width)
 
 
 def _fitted_legend(

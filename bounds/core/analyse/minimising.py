@@ -15,7 +15,7 @@ import sympy
 
 from bounds.core.errors import InputError, KeywordError, unknown
 from bounds.core.evaluate import intervals
-from bounds.core.evaluate.arguments import common_shape
+from bounds.core.evaluate.arguments import as_list, common_shape
 from bounds.core.evaluate.evaluation import require_values
 from bounds.core.evaluate.program import State
 from bounds.core.evaluate.wide import Array, Wide
@@ -54,7 +54,7 @@ def minimise(bound: Any, over: Any, subject_to: Any, values: dict[str, Any]) -> 
 
 def as_names(over: Any) -> list[str]:
     """The names in ``over``, which holds names or symbols."""
-    items = _listed(over)
+    items = as_list(over)
     if not items or not all(isinstance(item, str | sympy.Symbol) for item in items):
         raise InputError("over must list the sizes to choose, such as ['m_h', 'm_FF']")
     names = list(dict.fromkeys(map(str, items)))
@@ -65,7 +65,7 @@ def as_names(over: Any) -> list[str]:
 
 def as_budget(subject_to: Any) -> tuple[Assumption, ...]:
     """The conditions in ``subject_to``."""
-    items = _listed(subject_to)
+    items = as_list(subject_to)
     if any(item is False for item in items):
         raise InputError("subject_to holds a plain False: write an equality as sympy.Eq(a, b), not a == b")
     return tuple(
@@ -130,7 +130,7 @@ class _Problem:
             raise InputError(self._why_none(budget, complete, undefined=len(points) > 0))
         best = points[order[usable[order]][0]]
         if not complete:
-            self._refuse_runaway(best)
+            self._refuse_unbounded(best)
         return best, complete
 
     def _may_be_zero(self, name: str) -> bool:
@@ -203,7 +203,7 @@ class _Problem:
         first, last = allowed.argmax(axis=0), len(points) - 1 - allowed[::-1].argmax(axis=0)
         return np.concatenate([points[first, each], points[last, each]])
 
-    def _refuse_runaway(self, best: Array) -> None:
+    def _refuse_unbounded(self, best: Array) -> None:
         """Refuse a bound that keeps falling as a size grows, which rounding would make look flat."""
         for i, name in enumerate(self.names):
             points = np.tile(best, (3, 1))
@@ -225,10 +225,6 @@ class _Problem:
         return f"{self.name}: {verdict} {sizes} can meet " + " and ".join(
             f"the {k} {text}" for k, text in kinds
         )
-
-
-def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
 
 
 def _volumes(boxes: Boxes) -> Array:

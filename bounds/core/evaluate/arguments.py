@@ -1,7 +1,7 @@
 """Check the values that a caller passes, and convert them to Wide numbers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from numbers import Rational, Real
 from typing import Any
@@ -45,6 +45,11 @@ def as_wide(name: str, value: Any) -> Wide:
         raise InputError(f"{name} must be finite, not {np.asarray(result.value)[unusable].flat[0]}")
     is_rounded = array.dtype.kind == "O" or (array.dtype.kind in "iu" and (abs(result.value) >= 2**53).any())
     return _with_original(array.astype(object), result) if is_rounded else result
+
+
+def as_list(items: Any) -> list[Any]:
+    """An argument that may be one item or several, as a list. A string is one item."""
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str) else [items]
 
 
 def common_shape(values: Mapping[str, Wide]) -> tuple[int, ...]:

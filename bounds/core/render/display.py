@@ -14,8 +14,6 @@ from bounds.core.render.typesetting import as_text, typeset, typeset_numbers
 from bounds.core.result import RELATIONS, listed
 from bounds.core.statement import Statement
 
-__all__ = ["latex", "provenance", "text", "typeset"]
-
 _LATEX_RELATIONS = {"upper": r"\le", "lower": r"\ge", "exact": "=", "approximate": r"\approx"}
 _SHOWN_DEFINITIONS = 24
 _GIVEN_PER_ROW = 6

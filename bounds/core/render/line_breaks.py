@@ -12,7 +12,7 @@ import sympy
 from bounds.core.errors import InputError
 from bounds.core.render.typesetting import typeset
 
-_POINTS_PER = {"in": 72.27, "cm": 28.45, "mm": 2.845, "pt": 1.0}
+_PER_INCH = {"": 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}
 _INCHES = (2, 24)
 INDENT = r"\qquad "
 
@@ -39,20 +39,22 @@ _INVISIBLE = (
 _TOKEN = re.compile(r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+|\\.|.", re.DOTALL)
 
 
+def inches(width: float | str) -> float:
+    """A length in inches, from a number of them or from text such as "8cm". NaN if it is neither."""
+    if isinstance(width, Real) and not isinstance(width, bool):
+        return float(width)
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(in|cm|mm|pt|)", str(width).strip().lower())
+    return float(found[1]) / _PER_INCH[found[2]] if found else math.nan
+
+
 def points(width: float | str) -> float:
-    """A page width in TeX's points, from inches or from text such as "8cm"."""
-    found = (
-        re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(in|cm|mm|pt)?\s*", width) if isinstance(width, str) else None
-    )
-    size = float(found[1]) * _POINTS_PER[found[2] or "in"] if found else math.nan
-    if isinstance(width, Real):
-        size = float(width) * _POINTS_PER["in"]
-    if not _INCHES[0] <= size / _POINTS_PER["in"] <= _INCHES[1]:
+    """A page width in TeX's points."""
+    if not _INCHES[0] <= inches(width) <= _INCHES[1]:
         raise InputError(
             f'width must be {_INCHES[0]} to {_INCHES[1]} inches, as a number or as text such as "8cm" or '
             f'"397pt", not {width!r}'
         )
-    return size
+    return inches(width) * _PER_INCH["pt"]
 
 
 def measure(latex: str) -> float:
@@ -100,11 +102,8 @@ def pieces(expr: sympy.Basic, room: float) -> list[str]:
     if isinstance(expr, sympy.exp):
         return _call(r"\exp", expr.args, room)
     name, bracket, _ = whole.partition(r"\left(")
-    return (
-        _call(name.rstrip("{"), expr.args, room)
-        if bracket and expr.is_Function | _is_extreme(expr)
-        else [whole]
-    )
+    is_call = bracket and (expr.is_Function or isinstance(expr, sympy.Min | sympy.Max))
+    return _call(name.rstrip("{"), expr.args, room) if is_call else [whole]
 
 
 def summed(terms: Iterable[sympy.Expr], room: float) -> list[str]:
@@ -121,10 +120,6 @@ def summed(terms: Iterable[sympy.Expr], room: float) -> list[str]:
 def bracketed(left: str, parts: list[str], right: str) -> list[str]:
     parts = [f"{left} {parts[0]}".strip(), *parts[1:]]
     return [*parts[:-1], f"{parts[-1]} {right}".strip()]
-
-
-def _is_extreme(expr: sympy.Basic) -> bool:
-    return isinstance(expr, sympy.Min | sympy.Max)
 
 
 def _factor(expr: sympy.Expr, room: float) -> list[str]:
