@@ -1,4 +1,4 @@
-"""One group's rows to its Fit: estimate, measure the uncertainty, and judge."""
+"""Fit one group of rows: estimate the parameters and their intervals, and check reliability."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,10 +12,9 @@ from empirical.fitting.data.rows import Rows, copied_rows
 from empirical.fitting.data.sample import Sample, estimate
 from empirical.fitting.data.selection import Selection
 from empirical.fitting.data.value_range import perfect_score
-from empirical.fitting.forms import Curve, signed_power
+from empirical.fitting.forms import Curve, require_separate_sizes, signed_power
 from empirical.fitting.options import Options
 from empirical.fitting.prediction import FittedCurve, HeldOut, check_held_out
-from empirical.fitting.product_form import require_separate_sizes
 from empirical.fitting.result import Fit
 from empirical.fitting.uncertainty import Uncertainty, measure_uncertainty
 from empirical.fitting.verdict import Checks, Problem, too_few_sizes
@@ -37,7 +36,7 @@ def fit_one(chosen: Selection, options: Options) -> Fit:
 
 
 def _scatter(fit: Fit) -> float:
-    """In units of the geometric mean, in which the smaller of raw and log scatter is the likelier."""
+    """The norm of the residuals. With y divided by its geometric mean, raw and log norms are comparable."""
     curve, rows = fit._fitted.curve, fit._rows
     sample = Sample.of(rows.x, curve.mirrored(rows.y) / curve.unit, rows.reached, fit.residuals)
     with np.errstate(all="ignore"):
@@ -127,7 +126,7 @@ def _fit_and_judge(
 
 
 def _beyond_perfect(fitted: FittedCurve, limit: float, column: object, y: np.ndarray) -> list[str]:
-    """A remark on a curve that would carry a proportion past its end."""
+    """Warn if the fitted curve would take a proportion, such as an accuracy, above its maximum."""
     if fitted.curve.mirror is None:
         perfect = perfect_score(column, y)
         if fitted.parameters[0] < 0 and np.isfinite(perfect):
@@ -138,7 +137,7 @@ def _beyond_perfect(fitted: FittedCurve, limit: float, column: object, y: np.nda
 
 
 def _bends(fitted: FittedCurve) -> dict[str, Any]:
-    """What only the shifted and the broken form have, with intervals."""
+    """The shift of the shifted form, or the break and first exponent of the broken form, with intervals."""
     curve, parameters = fitted.curve, fitted.parameters
     half = fitted.uncertainty.half_widths(np.eye(len(parameters)))
     spread = parameters[:, None] + np.nan_to_num(half[:, None] * [0, -1, 1], posinf=np.inf, neginf=-np.inf)

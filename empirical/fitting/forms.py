@@ -1,5 +1,6 @@
-"""The curves that can be fitted: a floor plus one decaying term per column of sizes."""
+"""The curves that can be fitted: a floor plus a power of each size, or plus a product of such powers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -7,6 +8,7 @@ from itertools import product
 import numpy as np
 
 import bounds
+from bounds.core.errors import InputError
 
 FORMS = ("power", "power-floor", "power-ceiling", "shifted", "broken", "product", "pod")
 ERROR_POWERS = {"mse": 1.0, "rmse": 0.5, "mae": 0.5}
@@ -18,6 +20,8 @@ _MOST_LOG_FALL = 400.0
 _DIFFERENCE_STEP = 1e-5
 # How far ln y falls across the range, for each exponent that the solver's scan tries.
 _FALLS = {1: np.geomspace(0.02, 60, 32), 2: np.geomspace(0.05, 30, 12), 3: np.geomspace(0.1, 20, 5)}
+_LEAST_PRODUCT_SCALE = 0.5
+_LEAST_INDEPENDENCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -176,3 +180,44 @@ class Curve:
 def signed_power(value: np.ndarray | float, power: float) -> np.ndarray:
     """A power that keeps the sign, so that a negative floor has a square root."""
     return np.sign(value) * np.abs(value) ** power
+
+
+@dataclass(frozen=True)
+class ProductCurve(Curve):
+    """The single term Π_j x_j^−decay_j."""
+
+    @property
+    def term_count(self) -> int:
+        return 1
+
+    def exponent_scale(self, parameters: np.ndarray) -> np.ndarray:
+        """An exponent of zero is a finding here, that a size does not matter, and can be precise."""
+        return np.maximum(super().exponent_scale(parameters), _LEAST_PRODUCT_SCALE)
+
+    def log_shapes(self, shape: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return super().log_shapes(shape, sizes).sum(-1, keepdims=True)
+
+    def log_shape_gradient(self, shape: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.log_shapes(shape, sizes), -np.log(sizes / self.centres)
+
+    def log_scales(self, shape: np.ndarray) -> np.ndarray:
+        return super().log_scales(shape).sum(keepdims=True)
+
+    def trial_shapes(self, sizes: np.ndarray, totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        design = np.column_stack([-np.log(sizes / self.centres), np.ones(len(sizes))])
+        return np.clip(self.log_linear_fits(design[None], totals, weights)[:, 0, :-1], *self.decay_range)
+
+
+def require_separate_sizes(sizes: np.ndarray, names: Sequence[str]) -> None:
+    """Refuse sizes of which one is a product of powers of the others: any of them could be the cause."""
+    logs = np.log(sizes)
+    if len(logs) <= len(names) or not np.ptp(logs, axis=0).all():
+        return  # too few sizes, which the verdict says
+    logs -= logs.mean(0)
+    _, strengths, directions = np.linalg.svd(logs / np.linalg.norm(logs, axis=0), full_matrices=False)
+    involved = np.linalg.norm(directions[strengths < _LEAST_INDEPENDENCE], axis=0) > 0.1
+    if together := [repr(name) for name, chosen in zip(names, involved, strict=True) if chosen]:
+        raise InputError(
+            f"{' and '.join(together)} always move together, so their exponents cannot be told apart: "
+            "add runs that change one alone, or leave one out of x"
+        )

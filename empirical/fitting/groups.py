@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Answer = TypeVar("Answer")
+Answer = TypeVar("Answer", bound=Any)
 
 
 class ByGroup(dict[Any, Answer]):
@@ -22,7 +22,7 @@ class ByGroup(dict[Any, Answer]):
 
     def to_dict(self) -> dict[str, Any]:
         """The groups' own dicts, in a list under ``"groups"``."""
-        return {"groups": [answer.to_dict() for answer in self._answers()]}
+        return {"groups": [answer.to_dict() for answer in self.values()]}
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw every group.
@@ -35,13 +35,10 @@ class ByGroup(dict[Any, Answer]):
         """
         from empirical.figures.series import plot_answers
 
-        return plot_answers(self._answers(), ax)
-
-    def _answers(self) -> list[Any]:
-        return list(self.values())
+        return plot_answers(list(self.values()), ax)
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.values()))
 
     def _repr_html_(self) -> str:
-        return "".join(answer._repr_html_() for answer in self._answers())
+        return "".join(answer._repr_html_() for answer in self.values())

@@ -10,8 +10,7 @@ from bounds.core.errors import InputError, unknown
 from empirical.fitting.bent_forms import BrokenCurve, ShiftedCurve
 from empirical.fitting.data.sample import RESIDUALS
 from empirical.fitting.data.value_range import perfect_score, words_in
-from empirical.fitting.forms import ERROR_POWERS, FORMS, Curve, signed_power
-from empirical.fitting.product_form import ProductCurve
+from empirical.fitting.forms import ERROR_POWERS, FORMS, Curve, ProductCurve, signed_power
 from empirical.inputs.numbers import FINITE, POSITIVE, whole_numbers
 
 MAX_SIZE_COLUMNS, MAX_FACTORS = 4, 8
@@ -73,7 +72,7 @@ class Options:
                 raise InputError(message)
 
     def suited_to(self, y: np.ndarray, column: object) -> "Options":
-        """The options with what the values settle: the highest ceiling, and residuals that exist."""
+        """For the ceiling form: cap a proportion at its maximum, and use raw residuals if logs fail."""
         if self.form != "power-ceiling":
             return self
         floor = (-math.inf, perfect_score(column, y)) if self.floor is None else self.floor

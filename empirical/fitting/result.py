@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -202,9 +202,7 @@ class Fit:
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON values: NaN and infinities become None."""
-        values = {
-            item.name: getattr(self, item.name) for item in fields(self) if not item.name.startswith("_")
-        }
+        values = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return plain({**values, "held_out": [asdict(point) for point in self.held_out]})
 
     def __repr__(self) -> str:

@@ -166,6 +166,7 @@ def _add_each(
 
 
 def p_value(gain: float, left: float, degrees: int, added: int = 1) -> float:
+    """The F-test of ``added`` parameters that lower the sum of squares by ``gain``, to ``left``."""
     if degrees < 1 or not gain > 0:
         return 1.0
     return float(fdtrc(added, degrees, gain / added / max(left / degrees, 1e-300)))

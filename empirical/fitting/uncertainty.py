@@ -99,7 +99,7 @@ def measure_uncertainty(curve: Curve, solution: Solution, seeds: np.ndarray | No
 
 
 def _block_scores(basis: np.ndarray, residuals: np.ndarray, *, correction: float) -> np.ndarray:
-    """The pull of each block of neighbouring sizes, corrected for its leverage.
+    """Cluster-robust scores of blocks of neighbouring sizes, corrected for their leverage.
 
     A ``correction`` of 1/2 is unbiased for even noise, and 1 is the effect of leaving the block out.
     """

@@ -7,8 +7,7 @@ import numpy as np
 
 from empirical.fitting.bent_forms import BrokenCurve
 from empirical.fitting.data.sample import Sample, Solution
-from empirical.fitting.forms import Curve
-from empirical.fitting.product_form import ProductCurve
+from empirical.fitting.forms import Curve, ProductCurve
 from empirical.fitting.shape_tests import Problem, p_value, wrong_shape
 from empirical.fitting.uncertainty import LARGEST_RELATIVE_ERROR, Uncertainty
 

@@ -1,12 +1,23 @@
-"""The two models that learn a convolution in ``order-and-mixing``. Both map (members, batch, N) to itself."""
+"""The two models that learn a convolution in ``order-and-mixing``, and their training on fresh inputs.
 
-from collections.abc import Sequence
+Both map (members, batch, N) to the same shape.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Generator, Tensor, nn
 
-from empirical.experiments.recurrence.convolution_task import causal_matrix
+from bounds.approximation import causal_floor
+from empirical.experiments.recurrence.convolution_task import causal_matrix, target_matrix
+from empirical.training.loop import Adam, cosine, train
 from empirical.training.stacked import StackedLinear, StackedMLP, normal
+from empirical.training.streams import stream
+
+TEST_SEQUENCES = 2048
+_TEST_BATCHES = 32
+_VALUE_SIZE, _CODE_SIZE = 8, 31
 
 
 def impulse_response(transition: Tensor, write: Tensor, read: Tensor, lags: int) -> Tensor:
@@ -50,14 +61,12 @@ class PositionalTransformer(nn.Module):
     W_Q, W_K and W_V are folded into the last layer of f̂, which leaves the class of functions as it is.
     """
 
-    def __init__(
-        self, generators: Sequence[Generator], *, N: int, m_h: int, m_FF: int, values: int = 8, code: int = 31
-    ) -> None:
+    def __init__(self, generators: Sequence[Generator], *, N: int, m_h: int, m_FF: int) -> None:
         super().__init__()
-        self.parts = [m_h, m_h, values]
-        self.positions = nn.Parameter(normal(generators, 1, N, code))
-        self.inner = _FeedForward(generators, 1 + code, m_FF, sum(self.parts))
-        self.outer = _FeedForward(generators, values, m_FF, 1)
+        self.parts = [m_h, m_h, _VALUE_SIZE]
+        self.positions = nn.Parameter(normal(generators, 1, N, _CODE_SIZE))
+        self.inner = _FeedForward(generators, 1 + _CODE_SIZE, m_FF, sum(self.parts))
+        self.outer = _FeedForward(generators, _VALUE_SIZE, m_FF, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         # Inputs are uniform on [0, 1]. Standardising them is an affine map that f̂ could absorb.
@@ -66,3 +75,56 @@ class PositionalTransformer(nn.Module):
         queries, keys, values = self.inner(tokens).split(self.parts, dim=-1)
         attention = (queries @ keys.mT / queries.shape[-1] ** 0.5).softmax(-1)
         return self.outer(attention @ values).squeeze(-1)
+
+
+def train_convolution(
+    runs: Sequence[Mapping[str, Any]], *, device: str, progress: Callable[[float], None] | None = None
+) -> list[dict[str, Any]]:
+    """Train runs that differ only in ``target`` and ``seed``, as one stack.
+
+    The targets of one seed share their starting weights and their inputs, so a ratio of errors is paired.
+    """
+    shared = runs[0]
+    N = shared["N"]
+
+    def streams(purpose: str) -> list[Generator]:
+        return [stream(run["seed"], shared["model"], purpose) for run in runs]
+
+    matrices = [
+        target_matrix(run["target"], N=N, swapped=run["swapped"], mixed=run["mixed"], seed=run["seed"])
+        for run in runs
+    ]
+    targets = torch.stack(matrices).to(device)
+    model: nn.Module
+    if shared["model"] == "rnn":
+        model = LinearRNN(streams("weights"), shared["width"])
+    else:
+        model = PositionalTransformer(streams("weights"), N=N, m_h=shared["m_h"], m_FF=shared["m_FF"])
+    model.to(device)
+
+    def errors(sources: list[Generator], sequences: int) -> Tensor:
+        x = torch.stack([torch.rand(sequences, N, generator=source) for source in sources]).to(device)
+        return (model(x) - x @ targets.mT).square().mean((1, 2))
+
+    batches = streams("batches")
+    schedule = cosine(warm_up=shared["steps"] // 30)
+    history = train(
+        model,
+        lambda step: errors(batches, shared["batch"]),
+        steps=shared["steps"],
+        adam=Adam(shared["rate"], betas=(0.9, 0.99), eps=1e-12, schedule=schedule),
+        progress=progress,
+    )
+    with torch.no_grad():
+        tests = streams("test")
+        parts = [errors(tests, TEST_SEQUENCES // _TEST_BATCHES) for _ in range(_TEST_BATCHES)]
+        held_out = torch.stack(parts).mean(0).tolist()
+    return [
+        {"diverged": True}
+        if diverged
+        else {
+            "mse": mse,
+            "causal_floor": causal_floor(matrix.numpy(), input_mean=1 / 2, input_variance=1 / 12),
+        }
+        for mse, matrix, diverged in zip(held_out, matrices, history.diverged, strict=True)
+    ]

@@ -84,7 +84,7 @@ def runs(settings: Settings) -> Iterator[Run]:
 
 
 def train(batch: list[Run], job: Job) -> list[Metrics]:
-    from empirical.experiments.recurrence.convolution_training import train_convolution
+    from empirical.experiments.recurrence.convolution_models import train_convolution
     from empirical.experiments.recurrence.kernel_weights import measure_widths
 
     if batch[0]["part"] == "width":

@@ -43,7 +43,7 @@ def runs(settings: Settings) -> Iterator[Run]:
 
 
 def train(batch: list[Run], job: Job) -> list[Metrics]:
-    from empirical.experiments.recurrence.bottleneck_training import train_bottleneck
+    from empirical.experiments.recurrence.bottleneck_models import train_bottleneck
 
     return train_bottleneck(batch, device=job.device, progress=job.progress)
 

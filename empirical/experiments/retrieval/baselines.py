@@ -12,6 +12,7 @@ from empirical.experiments.retrieval.task import QSTR
 from empirical.training.stacked import StackedLinear, StackedMLP, uniform
 
 _FEW_LIVE = 0.3
+_GATED_STATE, _GATED_READOUT = 8, 32
 _GATES = {"relu": 1, "gru": 3, "lstm": 4}
 
 
@@ -53,7 +54,7 @@ class FeedForward(nn.Module):
         own = own[:, :1].abs().sum((2, 3)).unsqueeze(2).expand(-1, tokens.shape[1], 1)
         inputs = torch.cat([data.flatten(2), targets, own], 2).mT
         (first, second, third), (shift, *biases) = self.weights, self.biases
-        # Long prompts kill most first-layer units, and one that no prompt of the batch wakes has no gradient.
+        # On long prompts most first-layer ReLUs are dead. They have no gradient, so backward skips them.
         few_live = self.live_share < _FEW_LIVE
         with torch.set_grad_enabled(torch.is_grad_enabled() and not few_live):
             units = torch.baddbmm(shift.mT, first, inputs)
@@ -140,21 +141,13 @@ class GatedRNN(nn.Module):
     """
 
     def __init__(
-        self,
-        generators: Sequence[Generator],
-        *,
-        N: int,
-        d: int,
-        token_size: int,
-        gate_width: int = 64,
-        state_size: int = 8,
-        readout_width: int = 32,
+        self, generators: Sequence[Generator], *, N: int, d: int, token_size: int, gate_width: int = 64
     ) -> None:
         super().__init__()
         self.d, self.gate_shift = d, math.log(N)
         self.gate = StackedMLP(generators, [token_size - d, gate_width, 1])
-        self.value = StackedLinear(generators, token_size, state_size, bias=False)
-        self.readout = StackedMLP(generators, [2 * state_size, readout_width, 1])
+        self.value = StackedLinear(generators, token_size, _GATED_STATE, bias=False)
+        self.readout = StackedMLP(generators, [2 * _GATED_STATE, _GATED_READOUT, 1])
 
     def forward(self, tokens: Tensor) -> Tensor:
         updates = (self.gate(tokens[..., self.d :]) - self.gate_shift).sigmoid() * self.value(tokens)

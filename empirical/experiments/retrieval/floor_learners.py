@@ -1,4 +1,4 @@
-"""Learners that the qSTR floors speak of: a Transformer with few heads, and an FFN under weight decay."""
+"""Learners that the qSTR lower bounds cover: a Transformer with few heads, and an FFN with weight decay."""
 
 from collections.abc import Callable, Sequence
 

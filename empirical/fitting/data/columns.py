@@ -1,4 +1,4 @@
-"""Whatever the user passed, as a table, and its columns as truth values, labels or groups."""
+"""Convert the user's data to a DataFrame, and read its columns as booleans, labels or groups."""
 
 import os
 from collections.abc import Hashable, Sequence

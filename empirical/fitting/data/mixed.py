@@ -98,8 +98,8 @@ def _explained_share(scatter: np.ndarray, cell: np.ndarray, levels: np.ndarray) 
         return 0.0
     left = _minus_group_means(scatter, groups)
     share = float(1 - (left @ left) / (scatter @ scatter))
-    beyond_chance = fdtrc(added, degrees, share / added / max((1 - share) / degrees, 1e-300)) < 1e-4
-    return share if beyond_chance and share > 0.2 else 0.0
+    is_significant = fdtrc(added, degrees, share / added / max((1 - share) / degrees, 1e-300)) < 1e-4
+    return share if is_significant and share > 0.2 else 0.0
 
 
 def _minus_group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -95,7 +95,7 @@ def pool_sizes(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def stretches(logs: np.ndarray, most: int) -> np.ndarray:
-    """For ascending ln x, the number of each one's stretch of neighbours, of ``most`` stretches or fewer."""
+    """Group ascending ln x into at most ``most`` bins of neighbours, and return each one's bin."""
     # Halfway between equal counts and equal ratios, so that neither end of the range is one stretch.
     along = ((logs - logs[0]) / (logs[-1] - logs[0]) + np.linspace(0, 1, len(logs))) / 2
     return np.unique(np.floor(along * (most - 1e-9)), return_inverse=True)[1]

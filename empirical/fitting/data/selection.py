@@ -1,4 +1,4 @@
-"""From whatever the user passed to the rows of each group, and the part that each column plays."""
+"""Read the user's table or arrays, find the columns that a fit needs, and filter and group the rows."""
 
 from __future__ import annotations
 

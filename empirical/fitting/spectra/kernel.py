@@ -20,8 +20,6 @@ from empirical.store.plain import plain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["KernelSpectrum", "kernel_spectrum"]
-
 MAX_PAIRS = 4096**2
 _LEAST_SAMPLE = 4
 _NUMBERS_AT_ONCE = 2**22

@@ -10,8 +10,6 @@ from bounds import InputError
 from empirical.fitting.spectra.kernel import MAX_PAIRS, KernelSpectrum, kernel_spectrum
 from empirical.inputs.numbers import COUNT
 
-__all__ = ["rearranged_spectra"]
-
 _MAX_POINTS = math.isqrt(MAX_PAIRS)
 
 

@@ -2,8 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from empirical.experiments.recurrence.bottleneck_models import Bottleneck, DiagonalSSM, TanhRNN
-from empirical.experiments.recurrence.bottleneck_training import all_strings
+from empirical.experiments.recurrence.bottleneck_models import Bottleneck, DiagonalSSM, TanhRNN, all_strings
 from empirical.training.streams import stream
 
 STRINGS = all_strings(6)
