@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from bounds.core.render.text import html_table, text_table
+from empirical.store.plain import plain
 
 _HEADER = ("constant", "claimed", "found", "share", "input radius", "")
 
@@ -62,17 +63,8 @@ class BlockCheck:
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as JSON values. The share of a beaten claim of zero is None."""
-        rows = [
-            vars(constant)
-            | {
-                "share": constant.share if math.isfinite(constant.share) else None,
-                "beaten": constant.share > 1,
-                "inputs": [x.tolist() for x in constant.inputs],
-                "moved": constant.moved and [x.tolist() for x in constant.moved],
-            }
-            for constant in self.constants
-        ]
-        return {"block": self.block, "passed": self.passed, "constants": rows}
+        rows = [vars(one) | {"share": one.share, "beaten": one.share > 1} for one in self.constants]
+        return plain({"block": self.block, "passed": self.passed, "constants": rows})
 
     def _headline(self) -> str:
         if self.passed:

@@ -14,8 +14,6 @@ from empirical.store.readers.names import find_column, require_column
 from empirical.store.readers.numbers import AMBIGUOUS
 from empirical.store.readers.runs import add_settings_from_names, join_runs
 
-__all__ = ["read_table"]
-
 NOTES = "notes"
 """The key in ``DataFrame.attrs`` of what the reader left out. A fit repeats these among its warnings."""
 FROM_ZERO = "counted from zero"

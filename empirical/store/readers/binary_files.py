@@ -21,20 +21,17 @@ GZIP = b"\x1f\x8b"
 PARQUET = b"PAR1"
 _ZIP = b"PK\x03\x04"
 WORKBOOKS = (_ZIP, b"\xd0\xcf\x11\xe0")
-_CHUNK = 2**24
 
 
 def decompress(content: bytes, source: str) -> bytes:
     """The file inside a gzip file. pandas could open it, but would not stop at the limit."""
-    chunks: list[bytes] = []
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
-            while chunk := file.read(_CHUNK):
-                chunks.append(chunk)
-                _check_grown_size(sum(map(len, chunks)), source)
+            unpacked = file.read(text.MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error):
         raise InputError(f"{source} is a gzip file that is damaged or cut short") from None
-    return b"".join(chunks)
+    _check_unpacked_size(len(unpacked), source)
+    return unpacked
 
 
 def read_parquet(content: bytes, source: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -45,7 +42,7 @@ def read_parquet(content: bytes, source: str) -> tuple[pd.DataFrame, pd.DataFram
         layout = parquet.read_metadata(io.BytesIO(content))
         text.check_shape(layout.num_rows, layout.num_columns, source)
         groups = map(layout.row_group, range(layout.num_row_groups))
-        _check_grown_size(sum(group.total_byte_size for group in groups), source)
+        _check_unpacked_size(sum(group.total_byte_size for group in groups), source)
         stored = parquet.read_table(io.BytesIO(content))
         table = stored.to_pandas()
     except (ArrowException, OSError):
@@ -86,7 +83,7 @@ def sheets_as_text(content: bytes, source: str) -> dict[str, str]:
     try:
         if content.startswith(_ZIP):
             members = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            _check_grown_size(sum(member.file_size for member in members), source)
+            _check_unpacked_size(sum(member.file_size for member in members), source)
         sheets = pd.read_excel(
             io.BytesIO(content),
             sheet_name=None,
@@ -119,7 +116,7 @@ def _without_decimal_mark(cell: object) -> object:
     return f"{'-' * negative}{''.join(map(str, digits))}e{exponent}"
 
 
-def _check_grown_size(size: int, source: str) -> None:
+def _check_unpacked_size(size: int, source: str) -> None:
     if size > text.MAX_BYTES:
         raise InputError(
             f"{source} grows past the limit of {text.MAX_BYTES // 2**20} MiB when it is unpacked"

@@ -25,6 +25,8 @@ _TRAINER_STATE = "trainer_state.json"
 _TEXT = r".*\.(csv|tsv|jsonl|ndjson)"
 # One log is often saved in several formats, so a folder is read as the first kind that has the metric.
 _KINDS = (_TEXT, _TRAINER_STATE, rf"{_TEXT}\.gz", r".*\.parquet", r".*\.(xlsx?|ods)", EVENT_FILE, r".*\.json")
+# An object, or an array of them. A printed Python dict, which starts {', is not JSON.
+_JSON_START = re.compile(r"\s*(\{(?!')|\[\s*[{\]])")
 _MOST_NAMED = 5
 
 
@@ -168,11 +170,8 @@ def _read_workbook(
 
 
 def _is_json(text: str, path: Path) -> bool:
-    start = text[:1000].lstrip()
-    looks_so = (start.startswith("{") and not start.startswith("{'")) or start[:1] + start[1:].lstrip()[
-        :1
-    ] in ("[{", "[]")
-    return looks_so or path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
+    looks_like_json = _JSON_START.match(text[:1000]) is not None
+    return looks_like_json or path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
 
 
 def _without_apostrophes(table: pd.DataFrame) -> pd.DataFrame:

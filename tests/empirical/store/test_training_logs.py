@@ -199,6 +199,7 @@ def test_a_file_that_grows_past_the_limit_or_is_cut_short(tmp_path, monkeypatch,
     monkeypatch.setattr(text_reader, "MAX_BYTES", 2 * path.stat().st_size)
     with pytest.raises(bounds.InputError, match="grows past the limit"):
         empirical.read_table(path)
+    monkeypatch.undo()  # the first 200 bytes of the gzip file also unpack past that limit
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(bounds.InputError, match="damaged"):
         empirical.read_table(path)
