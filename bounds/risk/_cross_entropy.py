@@ -19,7 +19,12 @@ from bounds.risk._symbols import (
 from bounds.risk._train_excess import ExcessRiskBound
 
 _CONTEXTS = {
-    "fresh": (n, INDEPENDENT, "a sequence's loss is the mean over its labels"),
+    "fresh": (
+        n,
+        INDEPENDENT,
+        "a sequence's loss is the mean over its labels",
+        "which positions are scored does not depend on the labels, as it does if a stop token ends the text",
+    ),
     "training": (
         n * N,
         "the text is nN tokens, each predicted from those before it: nothing need be independent",

@@ -13,7 +13,7 @@ from empirical.inputs.independence import Draws, samples
 from empirical.inputs.losses import LossFunction, checked_loss
 from empirical.inputs.models import evaluation_copy
 from empirical.inputs.numbers import COUNT, PROBABILITY
-from empirical.inputs.purity import affordable_batch
+from empirical.inputs.purity import affordable_batch, check_is_as_trained
 from empirical.inputs.reading import read_examples
 from empirical.sweeps.progress import progress_bar
 
@@ -104,6 +104,7 @@ def certify_held_out(
     COUNT.check(choices=choices, batch_size=batch_size)
     subject, examples = evaluation_copy(model), read_examples(data, model)
     scored = checked_loss(model, examples, loss, b)
+    check_is_as_trained(model, examples)
     counted = samples(model, data, examples, ordered=ordered, independent=independent)
     batch_size = affordable_batch(subject, examples, batch_size)
     with progress_bar("certify_held_out", shown=progress) as advance:

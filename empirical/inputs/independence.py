@@ -1,7 +1,8 @@
 """How many independent draws a data set holds, and keeping the parts of a split apart.
 
-Rows with the same inputs may agree by chance or be copies of one draw, and the data cannot tell which. By
-default all here is safe either way. With ``independent=True`` the user vouches that every row is a draw.
+Rows with the same inputs may agree by chance or be copies of one draw, and the data cannot tell which.
+A bound taken at `Draws` holds if all repeats are chance, and if all are copies. With ``independent=True``
+the user vouches that every row is a draw.
 """
 
 from dataclasses import dataclass
@@ -83,7 +84,9 @@ def split(
 ) -> tuple[Examples, Examples]:
     """The rest and a random held-out part, both shuffled, with all the copies of an input on one side.
 
-    The part has ``held_out`` rows, or the nearest count that whole groups of copies allow.
+    The part has ``held_out`` rows, or the nearest count that whole groups of copies allow. This is for
+    measuring. Where repeats are chance neither side is a fair sample, since a common input is missing from
+    one: a guarantee needs rows of `Examples.shuffled`, and `are_new` then tells which to measure on.
     """
     groups = draws(examples, independent=independent).groups
     sizes, generator = torch.bincount(groups), torch.Generator().manual_seed(seed)
@@ -97,11 +100,16 @@ def split(
     return examples[rows[~is_held_out]], examples[rows[is_held_out]]
 
 
+def are_new(test: Examples, training: Examples) -> Tensor:
+    """For each test row, whether its inputs are absent from training."""
+    return torch.from_numpy(~np.isin(row_digests(test.all_inputs), row_digests(training.all_inputs)))
+
+
 def unseen(test: Examples, training: Examples, *, independent: bool = False) -> Examples:
     """The test set less the few rows whose inputs are in training. More than a few are refused."""
     if independent:
         return test
-    shared = torch.from_numpy(np.isin(row_digests(test.all_inputs), row_digests(training.all_inputs)))
+    shared = ~are_new(test, training)
     if shared.sum() > _MOST_SHARED * len(test):
         raise InputError(
             f"{int(shared.sum()):,} of the {len(test):,} test inputs are also in the training data: "

@@ -35,6 +35,13 @@ def evaluation_copy(
     except Exception as error:  # any object may refuse to be copied, in its own way
         cause = str(error).partition("\n")[0]
         raise InputError(f"the model cannot be copied: {cause}") from error
+    # Without gradients these would zero the padded positions and skip a subclass's overrides, so a model
+    # that is handed back would not be the one that was measured.
+    for part in duplicate.modules():
+        if isinstance(part, nn.TransformerEncoder):
+            part.use_nested_tensor = False
+        elif isinstance(part, nn.TransformerEncoderLayer):
+            part.activation_relu_or_gelu = 0  # only the fused kernel reads this
     duplicate.zero_grad(set_to_none=True)
     return duplicate.eval()
 

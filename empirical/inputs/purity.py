@@ -1,5 +1,6 @@
 """A check that a model is a fixed function of one example, as every guarantee assumes."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from bounds.core.errors import InputError
-from empirical.inputs.examples import Examples
+from empirical.inputs.examples import Examples, is_scored
 from empirical.inputs.models import dense_tensors, evaluation_copy, same_values
 from empirical.inputs.reachable import leaves
 
@@ -19,6 +20,7 @@ _PROBE_SIZE, _SMALLEST_PROBE = 16, 4
 _MOST_OUTPUTS = 2**24
 """Numbers that one call of a model may return. A language model's logits soon fill any memory."""
 _MOST_COMPARED = 2**12
+_NESTED_BATCH = 64
 MIXES_ITS_BATCH = (
     "the model's output for one example depends on the rest of its batch: "
     "check batch_first, and that batch normalisation tracks running statistics"
@@ -141,4 +143,33 @@ def check_is_a_function(
                 is_loss = loss is not None and whole is outputs[-1]
                 raise InputError(
                     "one example's loss depends on the rest of its batch" if is_loss else MIXES_ITS_BATCH
+                )
+
+
+def check_is_as_trained(model: nn.Module, examples: Examples) -> None:
+    """Refuse a module whose outputs change under ``no_grad``, for a guarantee about that very module.
+
+    There a stock encoder packs its batch as a nested tensor, and returns zeros at the padded positions.
+    """
+    if not any(getattr(part, "use_nested_tensor", False) for part in model.modules()):
+        return
+    plain, nested = evaluation_copy(model), evaluation_copy(model)
+    for original, first, second in zip(model.modules(), plain.modules(), nested.modules(), strict=True):
+        if isinstance(original, nn.TransformerEncoder):
+            vars(second)["use_nested_tensor"] = original.use_nested_tensor
+        elif isinstance(original, nn.TransformerEncoderLayer):
+            for twin in (first, second):
+                vars(twin)["activation_relu_or_gelu"] = original.activation_relu_or_gelu
+    # Every example, since few may be padded.
+    for batch in examples.batches(affordable_batch(plain, examples, _NESTED_BATCH)):
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            outputs = [_tensors(batch.copied_to(each).call(each))[:1] for each in (plain, nested)]
+        for trained, packed in zip(*outputs, strict=True):
+            if batch.labelled and batch.targets.ndim > 1 and trained.shape[:2] == batch.targets.shape[:2]:
+                scored = is_scored(batch.targets).reshape(*trained.shape[:2], -1).any(2).to(trained.device)
+                trained, packed = trained[scored], packed[scored]
+            if not _agree(trained, packed, rounding_slack(trained)):
+                raise InputError(
+                    "the model reads padded positions, which nn.TransformerEncoder zeroes only under "
+                    "no_grad: build it with enable_nested_tensor=False, or do not pool the padding"
                 )

@@ -125,3 +125,41 @@ def test_inputs_that_do_not_fit_the_model_are_described():
 def test_infinite_targets_give_a_vacuous_certificate():
     certificate = certify_held_out(perfect(), (X, X[:, 0] / 0), "clipped-squared", b=2)
     assert certificate.vacuous and certificate.trivial == 2
+
+
+class Padded(nn.Module):
+    def __init__(self, pools, **options):
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(4, 2, 4, 0.0, batch_first=True)
+        self.embedding, self.encoder = nn.Embedding(9, 4), nn.TransformerEncoder(layer, 1, **options)
+        self.pools = pools
+
+    def forward(self, ids):
+        states = self.encoder(self.embedding(ids), src_key_padding_mask=ids == 0)
+        return states.mean(1) if self.pools else states
+
+
+def test_an_encoder_that_changes_under_no_grad_is_refused_or_returned_as_measured():
+    torch.manual_seed(0)
+    ids, pooling = torch.randint(1, 9, (300, 6)), Padded(pools=True).eval()
+    ids[217, 2:] = 0
+    data = ids, pooling(ids).argmax(1)
+    with pytest.raises(InputError, match="enable_nested_tensor=False"):
+        certify_held_out(pooling, data)
+    assert certify_held_out(Padded(pools=True, enable_nested_tensor=False), data).n > 290
+    assert certify_held_out(Padded(pools=False), (ids, (ids % 4).where(ids > 0, -100))).n > 290
+    returned = pick_to_learn(lambda: Padded(pools=True), data, rounds=1, pretrained=True).model
+    with_gradients = returned(ids)
+    with torch.no_grad():
+        assert torch.allclose(returned(ids), with_gradients, atol=1e-5)
+
+
+def test_a_returned_model_keeps_a_layers_override_under_no_grad():
+    class Amplified(nn.TransformerEncoderLayer):
+        def _ff_block(self, x):
+            return 50 * super()._ff_block(x)
+
+    model, x = Amplified(4, 2, 4, 0.0, batch_first=True), torch.randn(20, 3, 4)
+    returned, trained = certify_held_out(model, (x, torch.zeros(20, 3).long())).model, model(x)
+    with torch.no_grad():
+        assert torch.allclose(returned(x), trained, atol=1e-4)
