@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+import bounds
 from empirical.cli.output import JsonFlag, columns, emit
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `tbounds list`.")]
@@ -30,7 +31,6 @@ def list_bounds(
     as_json: JsonFlag = False,
 ) -> None:
     """List the bounds, with what each bounds and from which side."""
-    import bounds
 
     entries = bounds.catalogue(family=family, quantity=quantity, word=word)
     rows = [(bound.name, bound.quantity, bound.side, bound.constants, bound.title) for bound in entries]
@@ -57,7 +57,6 @@ def show(
 
     Example: tbounds show risk.offset_rank --order n,H,d,rank train_excess=0
     """
-    import bounds
     from bounds.core.notation import KEYWORDS
 
     bound = bounds.get(name).given(**parse_keywords(settings))
@@ -98,7 +97,6 @@ def evaluate(name: Name, settings: Settings = None, as_json: JsonFlag = False) -
 
     Example: tbounds eval approximation.pod_tail alpha=1 m_h=8 C=0.5
     """
-    import bounds
 
     result = bounds.get(name)(**parse_keywords(settings))
     emit(as_json, result.to_dict(), repr(result))
@@ -115,7 +113,6 @@ def solve(
 
     Example: tbounds solve approximation.pod_tail --for m_h --target 0.01 alpha=1 C=0.5
     """
-    import bounds
 
     values = parse_keywords(settings)
     for key, value in values.items():
@@ -123,6 +120,7 @@ def solve(
             raise bounds.InputError(f"solve takes one value per keyword, but {key} has {len(value)}")
     bound = bounds.get(name)
     answer = bound.given(**values).solve(keyword, _number("--target", target))
+    assert isinstance(answer, bounds.Solution)  # no argument is a list
     if keyword in values:
         print(f"tbounds: solving for {keyword}, so its given value is not used", file=sys.stderr)
     data = answer.to_dict()
@@ -133,7 +131,6 @@ def solve(
 
 def parse_keywords(settings: list[str] | None) -> dict[str, Any]:
     """Numbers, or lists of them, from KEY=VALUE arguments."""
-    import bounds
 
     values: dict[str, Any] = {}
     for setting in settings or []:
@@ -156,7 +153,6 @@ def parse_names(text: str) -> list[str]:
 
 def _number(name: str, text: str) -> Decimal | Fraction:
     """Kept exact, since 1e400 is a fair sample size for a deep network."""
-    import bounds
 
     try:
         return Fraction(text) if "/" in text else Decimal(text)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import bounds
 from empirical.cli.catalogue import LogsFlag, parse_keywords, parse_names
 from empirical.cli.output import JsonFlag, emit
 
@@ -43,7 +44,6 @@ def compare(
 
     Example: tbounds compare risk.offset_finite published.li_excess_risk n=1e3,1e6 functions=100 offset=1
     """
-    import bounds
 
     if plot is not None and plot.suffix.lower() not in (".pdf", ".svg", ".png"):
         raise bounds.InputError(f"--plot writes a .pdf, .svg or .png file, not {plot.name!r}")

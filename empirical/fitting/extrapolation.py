@@ -98,7 +98,7 @@ def _backtest(
 
 
 def _origins(logs: np.ndarray) -> np.ndarray:
-    """The last point that each backtest sees, spread evenly over the upper half of the range."""
+    """The index of each backtest's last training point. They are evenly spread over the upper half."""
     back = np.linspace(0, min(np.ptp(logs) / 2, _FURTHEST_BACK), _BACKTESTS + 1)[1:]
     origins = np.searchsorted(logs, logs[-1] - back + _ROUNDING, side="right") - 1
     return np.unique(origins[(origins >= LEAST_SIZES - 1) & (origins < len(logs) - 1)])

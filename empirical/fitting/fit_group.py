@@ -79,8 +79,8 @@ def _fit_rows(chosen: Selection, rows: Rows, options: Options, notes: list[str])
             mixed = hidden_setting(chosen.table, roles, rows, sample.cell, residuals)
             if mixed:
                 problems.insert(0, ("mixed settings", mixed))  # the likely cause of the others
-        estimates = _estimates(fitted, several=len(names) > 1) | _bends(fitted)
-    notes += _beyond_perfect(fitted, estimates["floor"], roles.y, rows.y)
+        estimates = _estimates(fitted, several=len(names) > 1) | _shift_or_break(fitted)
+    notes += _warn_above_maximum(fitted, estimates["floor"], roles.y, rows.y)
 
     return Fit(
         form=options.form,
@@ -125,7 +125,7 @@ def _fit_and_judge(
     return fitted, list(dict(checks.problems()).items()), held_out
 
 
-def _beyond_perfect(fitted: FittedCurve, limit: float, column: object, y: np.ndarray) -> list[str]:
+def _warn_above_maximum(fitted: FittedCurve, limit: float, column: object, y: np.ndarray) -> list[str]:
     """Warn if the fitted curve would take a proportion, such as an accuracy, above its maximum."""
     if fitted.curve.mirror is None:
         perfect = perfect_score(column, y)
@@ -136,7 +136,7 @@ def _beyond_perfect(fitted: FittedCurve, limit: float, column: object, y: np.nda
     return []
 
 
-def _bends(fitted: FittedCurve) -> dict[str, Any]:
+def _shift_or_break(fitted: FittedCurve) -> dict[str, Any]:
     """The shift of the shifted form, or the break and first exponent of the broken form, with intervals."""
     curve, parameters = fitted.curve, fitted.parameters
     half = fitted.uncertainty.half_widths(np.eye(len(parameters)))

@@ -46,6 +46,12 @@ def fit(table: Any = None, *, x: Any, y: Any, by: None = None, **keywords: Unpac
 def fit(
     table: Any = None, *, x: Any, y: Any, by: str | Sequence[str], **keywords: Unpack[_Keywords]
 ) -> ByGroup[Fit]: ...
+@overload
+def fit(
+    table: Any = None, *, x: Any, y: Any, by: str | Sequence[str] | None, **keywords: Unpack[_Keywords]
+) -> Fit | ByGroup[Fit]: ...
+
+
 def fit(
     table: Any = None,
     *,

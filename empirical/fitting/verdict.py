@@ -20,7 +20,7 @@ _POD_EXACT_MISFIT = 0.002
 
 
 def too_few_sizes(curve: Curve, sample: Sample, names: Sequence[str]) -> Problem | None:
-    """One spare size lets the form be wrong, and a second or repeated runs show the noise."""
+    """A fit needs one more size than it has parameters, and a further size or repeats to measure noise."""
     measured = sample.sizes[sample.measured]
     needed = curve.free_count + (1 if sample.reached.sum() >= 2 * len(measured) else 2)
     if len(measured) < needed:
@@ -128,7 +128,7 @@ class Checks:
         return float(abs(parameters[-1]) / max(abs(parameters[-1] + above), 1e-300))
 
     def _ignored_sizes(self) -> Problem | None:
-        """Raw and relative residuals hardly notice a curve that passes far below small values."""
+        """Flag a curve that misses many sizes by a factor of 2, which raw and relative residuals allow."""
         cells = self.solution.sample.cells.only(self.solution.sample.measured)
         if cells.log or cells.targets.min() <= 0:
             return None

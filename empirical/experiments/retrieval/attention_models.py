@@ -57,7 +57,7 @@ class TheoryTransformer(_Stack):
         """Predict at ``queries``, a slice or a vector of positions. Each still attends to all N tokens."""
         members, n, _, size = tokens.shape
         H, width = self.attention.shape[1], self.hidden.weight.shape[1]
-        probes = torch.bmm(_asking(tokens, queries), self.attention.transpose(1, 2).flatten(2))
+        probes = torch.bmm(_query_tokens(tokens, queries), self.attention.transpose(1, 2).flatten(2))
         if H == 1 and 2 * width <= size:
             # The weights sum to 1, so a narrow hidden layer can go first, and less is averaged.
             units = _attend(tokens, probes, self.hidden(tokens))
@@ -133,7 +133,7 @@ class PaperTransformer(_Stack):
         key = self.scale * self.key
         forms = torch.bmm(key.mT, self.query).view(members, -1, size).mT
         bias = torch.bmm(self.query_bias, key).view(members, 1, -1)
-        probes = torch.bmm(_asking(tokens, queries), forms).add_(bias)
+        probes = torch.bmm(_query_tokens(tokens, queries), forms).add_(bias)
         weight = torch.bmm(torch.bmm(self.value, self.output).view(members, -1, size), self.hidden)
         shift = torch.baddbmm(self.output_bias, self.value_bias, self.output.view(members, -1, size))
         shift = torch.baddbmm(self.hidden_bias, shift, self.hidden)
@@ -160,7 +160,7 @@ class PaperTransformer(_Stack):
         return {"tensors": state, "H": len(stored["query"]), "layer": [attention], "final": _RELU_READOUT}
 
 
-def _asking(tokens: Tensor, queries: slice | Tensor) -> Tensor:
+def _query_tokens(tokens: Tensor, queries: slice | Tensor) -> Tensor:
     return tokens[:, :, queries].flatten(1, 2)
 
 

@@ -17,7 +17,7 @@ MOMENTUM = 0.97
 
 # Step sizes relative to the learning rate. Code entries far outnumber data entries and hardly vary, so at
 # one common rate they switch the ReLU units off before the data are learnt.
-ATTENTION_PACE, DATA_PACE, CODE_PACE = 0.2, 5.0, 0.05
+ATTENTION_RATE, DATA_RATE, CODE_RATE = 0.2, 5.0, 0.05
 
 
 def train_heads(
@@ -42,13 +42,13 @@ def train_heads(
         start = start / 10 + aimed_heads(task, H=H, logit_scale=AIMED_LOGIT)
     is_data = torch.arange(task.token_size) < task.d
     allowed = (is_data[:, None] == is_data) | coupled
-    model.attention.data = start / ATTENTION_PACE
+    model.attention.data = start / ATTENTION_RATE
     model.readout.weight.data.zero_()
-    # Units that start well on can carry the label's offset. Without them only its positive part is fitted.
+    # Units with a large bias stay active and fit the label's offset. Without them only its positive part is.
     model.hidden.get_parameter("bias").data[:, ::8] = 4
-    register_parametrization(model, "attention", _Times(allowed * ATTENTION_PACE))
+    register_parametrization(model, "attention", _Times(allowed * ATTENTION_RATE))
     register_parametrization(
-        model.hidden, "weight", _Times(torch.where(is_data, DATA_PACE, CODE_PACE).repeat(H))
+        model.hidden, "weight", _Times(torch.where(is_data, DATA_RATE, CODE_RATE).repeat(H))
     )
     model.to(task.device)
     streams = task.streams("train")

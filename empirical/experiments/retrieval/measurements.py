@@ -1,4 +1,4 @@
-"""What the sparse-retrieval experiments share: measurements and findings."""
+"""Measurements, cost estimates and findings that the sparse-retrieval experiments share."""
 
 from __future__ import annotations
 
@@ -126,7 +126,7 @@ def growth(runs: DataFrame, x: str) -> dict[str, Any]:
 
 
 def _censored_power(runs: DataFrame, x: str) -> dict[str, Any]:
-    """The power fitted to every run. Lower limits enter the fit as such."""
+    """The exponent fitted to all runs, with those that missed the threshold as censored observations."""
     from empirical.fitting import fit
 
     counted = runs[runs["samples"] > 0]

@@ -26,7 +26,7 @@ _FINISHED = re.compile("ok|done|complete(d)?|finished|succe(ss|ssful|eded)|termi
 
 @dataclass(frozen=True)
 class Roles:
-    """Which column of the table plays which part."""
+    """The names of the columns that hold the sizes, the errors, the seeds and the censoring flags."""
 
     x: tuple[Hashable, ...]
     y: Hashable

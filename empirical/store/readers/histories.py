@@ -175,7 +175,7 @@ def _histories(
         own = steps[measured, 0]
         forward, back = np.sum(np.diff(own) > 0), np.sum(np.diff(own) < 0)
         if back and forward >= 2 * back and len(np.unique(own)) < len(own):
-            steps[measured, 0] = own = _counted_on(steps[measured], values[measured])
+            steps[measured, 0] = own = _cumulative_steps(steps[measured], values[measured])
             # A rerun, or a run resumed from a checkpoint, replaces all that was logged from its step on.
             restarts = np.append(np.where(np.diff(own) < 0, own[1:], np.inf), np.inf)
             kept = own < np.minimum.accumulate(restarts[::-1])[::-1]
@@ -189,8 +189,8 @@ def _histories(
     return steps, histories
 
 
-def _counted_on(steps: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The first column of steps, counted on where it starts again but training plainly continues."""
+def _cumulative_steps(steps: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The first column of steps, made cumulative where the counter restarts but training continues."""
     own, counted, start = steps[:, 0], steps[:, 0].copy(), 0
     for at in (np.flatnonzero((np.diff(own) < 0) & (own[1:] <= own[0])) + 1).tolist():
         from_the_end, from_the_start = np.abs(values[at] - values[[at - 1, start]])

@@ -240,13 +240,13 @@ class Region:
                     raise NoOrder("the best value of a free parameter is exponentially large or small")
 
     def _sum(self, terms: Sequence[Monomial]) -> Sum:
-        return _without_beaten(terms, self.below)
+        return _undominated(terms, self.below)
 
     def _least(self, sums: Iterable[Sum]) -> Growth:
         distinct = list({frozenset(terms): terms for terms in sums}.values())
         if len(distinct) > _MOST_CASES:
             raise NoOrder(f"it splits into more than {_MOST_CASES} cases: ask for fewer variables")
-        return _without_beaten(distinct, lambda large, small: self._sum_below(small, large))
+        return _undominated(distinct, lambda large, small: self._sum_below(small, large))
 
     def _sum_below(self, small: Sum, large: Sum) -> bool:
         return all(any(self.below(s, t, if_useful=True) for t in large) for s in small)
@@ -261,9 +261,9 @@ def is_numeric(term: Monomial) -> bool:
     return all(isinstance(power, Fraction) for _, power in term)
 
 
-def _without_beaten(items: Iterable[_Item], beaten_by: Callable[[_Item, _Item], bool]) -> tuple[_Item, ...]:
+def _undominated(items: Iterable[_Item], dominated_by: Callable[[_Item, _Item], bool]) -> tuple[_Item, ...]:
     kept: list[_Item] = []
     for item in dict.fromkeys(items):
-        if not any(beaten_by(item, other) for other in kept):
-            kept = [other for other in kept if not beaten_by(other, item)] + [item]
+        if not any(dominated_by(item, other) for other in kept):
+            kept = [other for other in kept if not dominated_by(other, item)] + [item]
     return tuple(kept)

@@ -13,9 +13,9 @@ from bounds.core.analyse.orders.growth import ONE, ZERO, Region, single, terms_o
 from bounds.core.analyse.orders.logarithms import LogRegion
 from bounds.core.analyse.orders.search import (
     CARRIED,
-    at_its_best,
     is_capped,
     new_reader,
+    optimised_growth,
     outweighed,
     simplified,
     sizes,
@@ -184,10 +184,10 @@ def _order(bound: Statement, names: tuple[str, ...], or_else: Statement | None, 
     hides_n = is_capped(bound) and "n" in bound.accepted and "n" not in (*names, *bound.setting.ties)
     carried = [name for name in CARRIED if name in bound.keywords and name not in names]
     moving = [*names, *carried, *["n"] * hides_n]
-    region, growth, assumptions = at_its_best(bound, moving, kind)
+    region, growth, assumptions = optimised_growth(bound, moving, kind)
     trivial = region.vacuous_level
     if or_else is not None:
-        other_region, other, _ = at_its_best(or_else, moving, kind)
+        other_region, other, _ = optimised_growth(or_else, moving, kind)
         for atom in other_region.exponents.keys() - region.directions.keys():
             region.add_atom(atom, 1)
         region.signs.conditions += [

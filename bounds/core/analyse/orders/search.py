@@ -1,4 +1,4 @@
-"""A bound's growth with its free parameters at their best, over the range where it is not vacuous."""
+"""Optimise the free parameters out of a bound's growth, and drop the terms that never dominate."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def new_reader(
     return reader
 
 
-def at_its_best(
+def optimised_growth(
     bound: Statement, moving: list[str], kind: type[Region]
 ) -> tuple[Region, Growth, list[sympy.Basic]]:
     """The region, the growth with free parameters at their best, and the assumptions on the keywords."""
