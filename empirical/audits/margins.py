@@ -59,6 +59,8 @@ def _shares(logits: Tensor, targets: Tensor) -> Tensor:
         logits, targets = logits[:, 0], targets.flatten() if targets.numel() == len(targets) else targets
     elif targets.ndim == 1:
         raise InputError("this model gives an output at every position, so it needs a label at each")
+    if logits.shape == targets.shape and logits.shape[-1] > 1 and not targets.is_floating_point():
+        raise InputError("the labels have a column for each class: pass class indices, or else floats")
     scores, labels = scores_and_labels(logits, targets)
     if scores.isnan().any():
         raise InputError("the model's logits on the data are not finite")

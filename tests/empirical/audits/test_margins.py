@@ -77,6 +77,7 @@ def test_one_output_takes_either_coding_of_two_classes():
         (Rows, [0, 1, 2, 0.5], "one is 0.5"),
         (Rows, [0, 1, 2], "4 inputs and 3 targets"),
         (Rows, [[0, 1]] * 4, "do not fit targets"),
+        (Rows, [[0, 1, 0]] * 4, "pass class indices"),
         (modules.Shared, [0, 1, 2, 3], "at every position"),
     ],
 )
