@@ -85,8 +85,9 @@ class _CheckedState(State):
             with wide.watching_range():
                 self.compute(slot)
             with np.errstate(all="ignore"):
-                error = np.fmin(self._error(slot), np.inf)  # NaN counts as infinite
-                self.errors[slot] = np.where(self._is_exact(slot), 0.0, error) if thorough else error
+                self.errors[slot] = np.fmin(self._error(slot), np.inf)  # NaN counts as infinite
+                if thorough:
+                    self._mark_exact(slot)
             # What a whole sweep shares, such as 2L/3 − 2/3 in a sweep over n, is redone once.
             is_shared = thorough and np.size(self[slot].value) < prod(self.shape)
             if is_shared and all(np.all(self.errors.get(x, 0) < np.inf) for x in step.operands):
@@ -146,7 +147,8 @@ class _CheckedState(State):
     def _error(self, slot: Slot) -> Array:
         step, result = self.program.steps[slot], self[slot]
         if step.kind == "input":
-            return 0.0 if result.exact is None else rounding_of(result)
+            # A Decimal or Fraction that a float holds exactly, such as 8, was not rounded.
+            return 0.0 if result.exact is None else (result.exact != result.value) * rounding_of(result)
         if step.constant is not None:
             is_half = step.constant.is_Rational and step.constant.q in (1, 2) and abs(result.value) < 2**51
             return 0.0 if is_half or np.isinf(result.log) else rounding_of(result)
@@ -166,17 +168,20 @@ class _CheckedState(State):
         relative = 2 * (error + log_rounding(a) + log_rounding(b)) / width
         return error + np.where(width > 0, relative, np.where(absorbed, np.inf, 0.0))
 
-    def _is_exact(self, slot: Slot) -> Array:
-        """Where a step has no error at all: simple arithmetic, and f(x) − f(y) at x = y."""
+    def _mark_exact(self, slot: Slot) -> None:
+        """Clear the error where a step has none: simple arithmetic, and f(x) − f(y) at x = y."""
         steps, step = self.program.steps, self.program.steps[slot]
         if not step.operation or len(step.operands) != 2:
-            return np.False_
+            return
         exact = is_exact(step.kind, [self[x] for x in step.operands], self[slot])
         exact = exact & (self.errors[step.operands[0]] == 0) & (self.errors[step.operands[1]] == 0)
         for a, b in (step.operands, step.operands[::-1]) if step.kind == "add" else ():
             if steps[b].kind == "multiply" and steps[steps[b].operands[0]].constant == -1:
-                exact = exact | self._are_equal(a, steps[b].operands[1], depth=4)
-        return exact
+                # numpy may round f on an array and on a scalar differently, so the zero is written in.
+                cancels = self._are_equal(a, steps[b].operands[1], depth=4) & (self[a].log < np.inf)
+                self._values[slot] = wide.where(cancels, Wide(np.float64(0)), self[slot])
+                exact = exact | cancels
+        self.errors[slot] = np.where(exact, 0.0, self.errors[slot])
 
     def _are_equal(self, a: Slot, b: Slot, *, depth: int) -> Array:
         """Where two steps are the same function of the same numbers."""

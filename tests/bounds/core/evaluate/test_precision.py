@@ -210,3 +210,13 @@ def test_erfc_is_evaluated_and_inverted_at_any_size():
     assert tail.solve("n", target=0.1, x=100) == math.ceil(100 * mpmath.erfinv(0.9) ** 2) == 136
     assert tail.rate("n", x=100).power == -math.inf
     assert upper(sympy.erf(1 / n)).rate("n").power == -1
+
+
+@pytest.mark.parametrize("kind", [float, Fraction])
+@pytest.mark.parametrize("alpha", [0.6, 0.75, 1.3, 2.2])
+def test_equal_terms_cancel_to_exactly_zero_in_a_sweep(kind, alpha):
+    for rank in (3, 6, 17, 64):
+        heads = [kind(rank - 1), kind(rank), kind(rank + 2)]
+        tail = bounds.approximation.pod_tail_finite(alpha=alpha, m_h=heads, C=1, target_rank=kind(rank))
+        assert tail.value[0] == pytest.approx(rank ** (-2 * alpha), rel=1e-9)
+        assert tail.value[1:].tolist() == [0, 0]
