@@ -33,7 +33,8 @@ _TRAINING, _TESTING = -1, -2
 
 def run_twins(plan: Plan, runs: list[Run], job: Job) -> list[Metrics]:
     """One teacher, and a twin for each of the runs, which differ only in ``n``."""
-    teacher, found = Teacher(plan, runs[0]["teacher_n"], runs[0]["seed"]), []
+    teacher = Teacher(plan, runs[0]["teacher_n"], runs[0]["seed"])
+    found: list[Metrics] = []
     for run in runs:
         job.progress((1 + len(found)) / (1 + len(runs)))
         found.append(teacher.measure_twin(run["n"]))

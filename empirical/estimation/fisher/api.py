@@ -90,7 +90,7 @@ def predict_risk(
         doubts.append(f"{len(examples):,} inputs are too few to measure {len(spectrum):,} directions")
     misfit = 0.0
     if has_targets and sigma:
-        misfit = _loss_beyond_the_noise(found, sigma, np.count_nonzero(spectrum))
+        misfit = _loss_beyond_the_noise(found, sigma, int(np.count_nonzero(spectrum)))
     elif has_targets:
         misfit, sigma = _loss_that_a_step_removes(found, len(examples), precision, regression=regression)
     if misfit:

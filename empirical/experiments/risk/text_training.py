@@ -22,7 +22,8 @@ _ADAM = Adam(1e-2, weight_decay=0.01, schedule=cosine(warm_up=20))
 
 def measure(runs: list[Run], job: Job) -> list[Metrics]:
     """Runs that differ only in n, and so share a teacher."""
-    first, found = runs[0], []
+    first = runs[0]
+    found: list[Metrics] = []
     plan = _plan(first, job.device)
     teacher = Teacher(plan, first["teacher_n"], first["seed"])
     parameters = sum(weights.numel() for weights in teacher.model.parameters())
