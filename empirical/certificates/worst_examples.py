@@ -61,7 +61,9 @@ class Unpicked:
     def wrong_copies(self, model: nn.Module) -> list[int]:
         """The other rows of picked examples that the model still gets wrong."""
         repeated = ~self._left & (np.bincount(self._kinds) > 1)
-        worst = self._worst(model, repeated, len(repeated))[0] if repeated.any() else []
+        if not repeated.any():
+            return []
+        worst, _ = self._worst(model, repeated, len(repeated))
         return np.setdiff1d(np.flatnonzero(np.isin(self._kinds, worst)), self._rows).tolist()
 
     def _worst(self, model: nn.Module, among: NDArray[np.bool_], most: int) -> tuple[NDArray[np.intp], int]:

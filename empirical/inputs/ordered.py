@@ -50,7 +50,8 @@ def steps(model: nn.Module, examples: Examples) -> Steps:
     fresh = is_scored(targets).reshape(*targets.shape[:2], -1).any(2)
     # The inputs show an overlap better than a few classes do. Otherwise it is that of a forecast's horizon.
     rows = series if by_position and series is not None else targets
-    if shared := overlap_of(rows) * are_in_order(examples):
+    shared = overlap_of(rows) if are_in_order(examples) else 0
+    if shared:
         continues = (rows[1:, :shared] == rows[:-1, -shared:]).flatten(1).all(1)
         scored_before = fresh.clone()
         for row in continues.nonzero()[:, 0].tolist():

@@ -1,7 +1,7 @@
 """Reading a user's data: tensors and arrays, tuples and dicts of them, a Dataset or a DataLoader."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -186,8 +186,8 @@ def _visited_by(loader: DataLoader[Any]) -> Any:
 
 def _collated(data: Any) -> Any:
     """All examples as one batch, so that a ``collate_fn`` which pads gives them one length."""
-    collate: Callable[[Sequence[Any]], Any] = default_collate  # type: ignore[assignment]
-    dataset = getattr(data, "dataset", data) if isinstance(data, DataLoader) else data
+    collate: Callable[[list[Any]], Any] = default_collate
+    dataset: Any = data.dataset if isinstance(data, DataLoader) else data
     if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
         raise InputError("the data must be a fixed set of examples, and this Dataset is a stream")
     if isinstance(data, DataLoader):
