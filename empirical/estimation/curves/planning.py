@@ -15,7 +15,7 @@ from empirical.estimation.curves.twins import writes_its_inputs
 from empirical.estimation.curves.writing import can_write_more
 from empirical.inputs.classes import are_classes
 from empirical.inputs.examples import Examples, is_scored
-from empirical.inputs.independence import check_is_fixed, check_no_windows, split, unseen
+from empirical.inputs.independence import are_new, check_is_fixed, check_no_windows, unseen
 from empirical.inputs.losses import SQUARED, BoundedLoss, checked_loss
 from empirical.inputs.models import new_model
 from empirical.inputs.numbers import NOT_NEGATIVE, PROBABILITY, WHOLE, whole_numbers
@@ -26,7 +26,7 @@ from empirical.inputs.untrained import check_untrained
 
 MOST_SIZES = 1000
 _SIZE, _SEED_COUNT = whole_numbers(4, 10**7), whole_numbers(1, 1000)
-_TEST_SHARE = 5
+_TEST_SHARE, _FEWEST_NEW = 5, 30
 _SPLIT_SEED = 2**31
 _LOSSES = ("zero-one", "cross-entropy", "squared", "clipped-cross-entropy", "clipped-squared")
 
@@ -55,17 +55,37 @@ def checked_plan(
     if not independent:
         check_is_fixed(data)
         check_no_windows(examples)
+    plan = Plan(make_model, examples, examples, loss=scored, regression=regression, **options)
+    plan.error_of(model, examples)  # refuses a wrong label, or a loss that is not finite
     if test is None:
-        pool, test = split(examples, -(-len(examples) // _TEST_SHARE), _SPLIT_SEED, independent=independent)
+        pool, test, whole_test = _split(examples, independent=independent)
     else:
-        pool, test = examples, unseen(read_examples(test, model), examples, independent=independent)
-    plan = Plan(make_model, pool, test, loss=scored, regression=regression, **options)
-    for part in (pool, test):
-        plan.error_of(model, part)
+        pool, whole_test = examples, read_examples(test, model)
+        plan.error_of(model, whole_test)
+        test = unseen(whole_test, pool, independent=independent)
+    plan = replace(plan, pool=pool, test=test, whole_test=whole_test if len(test) < len(whole_test) else None)
     # The class bound alone holds wherever training starts.
     if set(plan.guarantees) - {"class"} and not pretrained:
         check_untrained(make_model, pool, classes=not regression)
     return plan
+
+
+def _split(examples: Examples, *, independent: bool) -> tuple[Examples, Examples, Examples]:
+    """The rows for training, the test rows whose inputs are new, and all test rows.
+
+    Guarantees need a uniform draw of rows. Moving all copies of an input to one side would spoil it.
+    """
+    if len(examples) < _TEST_SHARE:
+        raise InputError(f"the data hold {len(examples)} examples, too few to set some aside for testing")
+    shuffled, size = examples.shuffled(_SPLIT_SEED), -(-len(examples) // _TEST_SHARE)
+    pool, test = shuffled[size:], shuffled[:size]
+    new = test if independent else test[are_new(test, pool)]
+    if len(new) < min(_FEWEST_NEW, size / 2):
+        raise InputError(
+            f"only {len(new):,} of the {size:,} test rows have an input that training lacks: "
+            "remove the copies, or pass independent=True if every row is an independent draw"
+        )
+    return pool, new, test
 
 
 def _loss(model: nn.Module, examples: Examples, loss: Any, b: float | None) -> tuple[BoundedLoss, bool]:

@@ -18,8 +18,8 @@ from empirical.audits.class_bound import class_bound
 from empirical.certificates import certify_held_out, pick_to_learn
 from empirical.certificates.trainers import fit_sample
 from empirical.certificates.weight_code.certificate import coded_certificate
-from empirical.inputs.examples import Examples, row_digests
-from empirical.inputs.independence import Draws, draws
+from empirical.inputs.examples import Examples
+from empirical.inputs.independence import Draws, are_new, draws
 from empirical.inputs.losses import BoundedLoss, bounded_loss
 from empirical.inputs.models import evaluation_copy, new_model, seeded
 from empirical.inputs.purity import affordable_batch
@@ -41,6 +41,7 @@ class Plan:
     pool: Examples
     """Each seed shuffles these, and trains on the first n."""
     test: Examples
+    """Rows whose inputs are not in the pool, unless the user vouches that all are independent."""
     guarantees: tuple[str, ...] = ()
     delta: float = 0.05
     loss: BoundedLoss = field(default_factory=lambda: bounded_loss("zero-one", None))
@@ -50,6 +51,8 @@ class Plan:
     tolerance: float | None = None
     sigma: float | None = None
     independent: bool = False
+    whole_test: Examples | None = None
+    """With the rows that ``test`` leaves out, if there are any."""
     unlabelled: Examples | None = None
     """Further inputs for twins. Only the padding of their targets means anything."""
 
@@ -67,6 +70,10 @@ class Plan:
     def error_of(self, model: nn.Module, examples: Examples) -> float:
         subject = evaluation_copy(model)
         return self.loss.mean(subject, examples, affordable_batch(subject, examples, _BATCH), allow_nan=False)
+
+    def test_error(self, model: nn.Module) -> float:
+        """The larger error: all rows are a fair test if repeats are chance, and the new ones if copies."""
+        return max(self.error_of(model, part) for part in (self.test, self.whole_test) if part is not None)
 
     def trained_on(self, examples: Examples, seed: int) -> nn.Module:
         model = new_model(self.make_model, seed)
@@ -99,7 +106,7 @@ class _Run:
         if bound >= self.trivial and target > 0:
             with suppress(InputError):  # no n would do, as its own training loss is no better than trivial
                 needs = in_n.solve("n", target=target).log10
-        error = self.plan.error_of(model, self.plan.test)
+        error = self.plan.test_error(model)
         return {"bound": bound, "error": error, "log10_n_needed": needs, "note": note}
 
 
@@ -108,7 +115,7 @@ def run_trial(plan: Plan, *, n: int, seed: int) -> Metrics:
     sample = plan.pool.some(n, seed)
     run = _Run(plan, sample, seed, plan.trained_on(sample, seed))
     metrics: Metrics = {
-        "test_error": plan.error_of(run.model, plan.test),
+        "test_error": plan.test_error(run.model),
         "train_error": plan.error_of(run.model, sample),
         "trivial": run.trivial,
     }
@@ -123,7 +130,7 @@ def _held_out(run: _Run) -> Metrics:
     plan, size = run.plan, max(1, len(run.sample) // _HELD_OUT_SHARE)
     held, rest = run.sample[:size], run.sample[size:]
     # All of the part is a fair sample if repeats are chance, and its new inputs are one if they are copies.
-    is_new = torch.from_numpy(~np.isin(row_digests(held.all_inputs), row_digests(rest.all_inputs)))
+    is_new = are_new(held, rest)
     parts = [held] if plan.independent or is_new.all() else [held, held[is_new]]
     if not len(parts[-1]):
         return {"note": "every held-out input is in training too: if by chance, pass independent=True"}

@@ -49,7 +49,7 @@ class Teacher:
         pool = plan.pool.shuffled(seed)
         self.sample = pool[:n]
         self.model = plan.trained_on(self.sample, seed)
-        self.test_loss = plan.error_of(self.model, plan.test)
+        self.test_loss = plan.test_error(self.model)
         self._inputs = pool if plan.unlabelled is None else joined([pool, plan.unlabelled.shuffled(seed)])
         self._writes = writes_its_inputs(plan)
         self._block = affordable_batch(self.model, pool, _BLOCK)

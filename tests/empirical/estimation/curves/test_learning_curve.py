@@ -18,6 +18,8 @@ import bounds
 from bounds import InputError
 from empirical import learning_curve, load
 from empirical.estimation.curves import LearningCurve
+from empirical.estimation.curves.planning import checked_plan
+from empirical.estimation.curves.trial import run_trial
 from empirical.figures.page import Page
 from tests.empirical.estimation.curves.markov import ENTROPY_RATE, bigram, count_pairs, markov_text
 from tests.empirical.figures.legibility import faults
@@ -144,15 +146,28 @@ def test_a_model_that_fits_before_training_gets_no_guarantee_unless_vouched_for(
 
 @pytest.mark.usefixtures("no_files")
 def test_copies_flatter_neither_the_test_error_nor_a_bound(tmp_path):
-    """The labels are coin flips, and a model of 80 weights learns its 48 distinct rows by heart."""
+    """The labels are coin flips, and a model of 300 weights learns its 250 distinct rows by heart."""
     generator = torch.Generator().manual_seed(0)
-    x, y = torch.randn(60, 80, generator=generator), torch.randint(2, (60,), generator=generator)
-    data = x.repeat(20, 1), y.repeat(20)
-    options = {"n": [100, 900], "seeds": 1, "twins": False, "out": tmp_path, **OWN}
-    curve = learning_curve(lambda: nn.Linear(80, 1, bias=False), data, **options)
-    assert curve.table["train_error"].max() == 0 and curve.table["test_error"].min() >= 0.25
-    assert curve.table.filter(regex="_bound$").astype(float).min(axis=None) >= 0.5
-    assert "every held-out input is in training too" in repr(curve)
+    x, y = torch.randn(250, 300, generator=generator), torch.randint(2, (250,), generator=generator)
+    rows = torch.cat([torch.arange(250), torch.arange(10).repeat(100)])
+    options = {"n": [1000], "seeds": 1, "twins": False, "out": tmp_path, **OWN}
+    table = learning_curve(lambda: nn.Linear(300, 1, bias=False), (x[rows], y[rows]), **options).table
+    assert table["train_error"].max() == 0 and table["test_error"].min() >= 0.3
+    assert table.filter(regex="_bound$").astype(float).min(axis=None) >= 0.5
+    with pytest.raises(InputError, match="remove the copies"):
+        learning_curve(linear, (x[rows[250:], :3], y[rows[250:]]), **options | {"n": [10]})
+
+
+def test_an_input_that_repeats_by_chance_is_in_every_training_set_and_test_error():
+    """A tenth of the inputs are zero and have a coin for a label, so no model errs less than 5%."""
+    generator = torch.Generator().manual_seed(0)
+    options = {"loss": None, "guarantees": ("held_out",), "delta": 0.05, "independent": False}
+    for _ in range(15):
+        x = torch.randn(2000, 3, generator=generator) * (torch.rand(2000, 1, generator=generator) > 0.1)
+        y = torch.where(x[:, 0] == 0, torch.rand(2000, generator=generator) < 0.5, x[:, 0] > 0)
+        plan = checked_plan(linear, (x, y), None, train=least_squares, pretrained=True, **options)
+        found = run_trial(plan, n=1600, seed=0)
+        assert found["held_out_bound"] > 0.05 and 0.02 < found["test_error"] < 0.12
 
 
 @pytest.mark.usefixtures("no_files")
