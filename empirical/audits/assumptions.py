@@ -56,6 +56,7 @@ def _loss(classes: int | None) -> Row:
     )
     if not classes:
         return _row("loss", assumed, "Unknown: the weights do not show the loss.")
+    assumed += " Where labels are padded, which positions are scored must not depend on the labels."
     in_use = (
         "Broken for the gap by cross-entropy, which is unbounded. The gap holds for it once it is capped "
         "at any c ≥ √2 and divided by c."
@@ -83,7 +84,8 @@ def _inputs(network: Network, B_x: float) -> Row:
     assumed = f"Every {'patch' if isinstance(first, Cut) else 'input token'} has norm at most {B_x:.4g}."
     if network.example:
         assumed += (
-            f" The module treats every example as it did one of shape {network.shape}. Its Python numbers, "
+            " With inputs and no N, examples have those inputs' lengths."
+            f" The module treats each as it did one of shape {network.shape}. Its Python numbers, "
             "masks and rotary angles were fixed before the data, and a mask that is passed in holds 0 and 1."
         )
     if isinstance(first, Embedding):

@@ -45,7 +45,9 @@ def small_margins(model: Model, batches: Sequence[Examples], *, checked: bool) -
     """
     if sum(map(len, batches)) > MAX_EXAMPLES:
         raise InputError(f"data are limited to {MAX_EXAMPLES:,} examples")
-    signs = model.network.output_width == 1 and all(batch.targets.abs().eq(1).all() for batch in batches)
+    signs = model.network.output_width == 1 and all(
+        batch.targets.double().abs().eq(1).all() for batch in batches
+    )
     shares = []
     for batch in batches:
         targets = batch.targets.cpu().clamp(min=0) if signs else batch.targets.cpu()

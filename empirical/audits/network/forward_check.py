@@ -1,6 +1,7 @@
 """The forward check: the rebuilt model against the real one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import torch
 from torch import Tensor
@@ -8,11 +9,13 @@ from torch import Tensor
 from bounds.core import InputError
 from empirical.audits.network import samples
 from empirical.audits.network.opening import Model
+from empirical.audits.network.real_model import in_precision
 from empirical.audits.network.steps import Context, Embedding, alone, main_input, run
 from empirical.audits.network.token_steps import Cut
 from empirical.audits.saved.files import first_line
 from empirical.inputs.examples import Examples
-from empirical.inputs.models import running
+from empirical.inputs.models import precision_of, running
+from empirical.inputs.purity import check_is_as_trained
 
 CHECK_TOLERANCE = 1e-4
 _SHORT = 16
@@ -22,9 +25,32 @@ _EXACT_ANGLES = 256
 
 def check_forward(model: Model, batches: Sequence[Examples] = (), N: int | None = None) -> float:
     """The largest relative error on a random input, and on the user's longest and shortest."""
-    by_length = {samples.length(batch, model.network): batch[:2] for batch in batches}
-    ends = [by_length[size] for size in by_length if size in (min(by_length), max(by_length))]
-    return max(compared(model, batch)[2] for batch in [_probe(model, batches, N), *ends])
+    network, probe = model.network, _probe(model, batches, N)
+    by_length = {samples.length(batch, network): batch[:2] for batch in batches}
+    probes = [probe, *(by_length[size] for size in by_length if size in (min(by_length), max(by_length)))]
+    if network.example and model.module is not None:
+        # A second call shows a state that the first has left.
+        probes.append(probe)
+        # The bounds are for the lengths of the user's inputs, or else for every length up to N.
+        if (N or network.shape[0] not in by_length) and not samples.has_one_shape(network):
+            probes += _shorter(model, probe)
+        precision = precision_of(model.module) or torch.float32
+        for batch in filter(lambda batch: batch.labelled, batches):
+            check_is_as_trained(model.module, in_precision(batch, precision))
+    return max(compared(model, batch)[2] for batch in probes)
+
+
+def _shorter(model: Model, probe: Examples) -> Iterator[Examples]:
+    """The probe's first two tokens and its first half, where the real model takes them."""
+    longest = model.network.shape[0]
+    # One token would be broadcast against a table of positions that fits only the whole length.
+    for size in 2, max(2, longest // 2):
+        short = probe.map(lambda x: x[:, :size] if x.shape[1:2] == (longest,) else x)  # noqa: B023
+        runs = False
+        with suppress(Exception), running():
+            runs = callable(model.real) and bool(model.real(short).isfinite().all())
+        if runs:
+            yield short
 
 
 def _probe(model: Model, batches: Sequence[Examples], N: int | None) -> Examples:
@@ -86,7 +112,7 @@ def compared(model: Model, batch: Examples) -> tuple[Tensor, Tensor, float]:
     if not found <= allowed:
         advice = "Is the layout or a setting wrong?"
         if network.example:
-            advice = "Does it mix the examples of a batch, keep a state, or depend on their length?"
+            advice = "Does it mix its batch, or keep a state? If it needs one length, give inputs and no N."
         raise InputError(
             f"the forward check failed: as {network.family}, on {tokens} tokens, the rebuilt model "
             f"differs from the real one by {found:.2g}, where {allowed:.2g} is allowed. {advice}"

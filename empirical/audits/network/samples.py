@@ -75,9 +75,13 @@ def fitted(batches: Sequence[Examples], network: Network) -> list[Examples]:
     return found
 
 
+def has_one_shape(network: Network) -> bool:
+    return any(isinstance(step, Cut | Flatten) for step in walk(network.steps))
+
+
 def _check(inputs: Tensor, network: Network) -> None:
     first, (longest, *rest), shape = network.body[0], network.shape, tuple(inputs.shape[1:])
-    exact = any(isinstance(step, Cut | Flatten) for step in walk(network.steps))
+    exact = has_one_shape(network)
     if not shape or list(shape[1:]) != rest or (exact and shape[0] != longest):
         wanted = ", ".join(map(str, [longest if exact else "N", *rest]))
         raise InputError(f"this model takes examples of shape ({wanted}), not {shape}")

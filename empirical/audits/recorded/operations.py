@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from empirical.audits.network.steps import Activation, Attention, Embedding, Linear, Norm
+from empirical.audits.network.steps import Activation, Attention, Embedding, Linear, Norm, main_input
 from empirical.audits.network.token_steps import Centre, Gain, Insert, Mean, Scale, Shift
 from empirical.audits.recorded import attention, pieces
 from empirical.audits.recorded.flow import Flow, Raw, joined
 from empirical.audits.recorded.replay import side_of
 from empirical.audits.recorded.tape import Node, Tape, Unreadable, Value, fixed_number, varies
 from empirical.audits.recorded.weights import Weights
+from empirical.inputs.examples import Examples
 
 Stream = Flow | Raw
 
@@ -100,8 +101,13 @@ def _picked(reader: Reader, node: Node) -> Flow:
     axis, index = axes[0]
     position = side_of(reader.tape, index.ids().flatten())
     flow = reader.flow(node.given["self"].ids().movedim(axis, -1))
-    step = Mean(lambda batch: functional.one_hot(position(batch)[:, 0].long() % flow.tokens, flow.tokens))
-    return flow.pooled(step)
+    recorded = reader.main_input.shape[1]
+
+    def chosen(batch: Examples) -> Tensor:
+        last = flow.tokens - 1 - (recorded - main_input(batch).shape[1])
+        return functional.one_hot((position(batch)[:, 0].long() % flow.tokens).clamp(max=last), flow.tokens)
+
+    return flow.pooled(Mean(chosen))
 
 
 def _mean(reader: Reader, node: Node) -> Flow:

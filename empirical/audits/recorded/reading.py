@@ -1,5 +1,7 @@
 """From a module and an example of its input to a network, or to a refusal that names the cause."""
 
+import pickle
+import random
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -8,6 +10,7 @@ from itertools import islice
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -103,12 +106,15 @@ def _recorded(copy: Any, example: Examples, transposed: bool) -> tuple[Tape, Val
     traced = patch.object(library, "is_torchdynamo_compiling", lambda: True) if library else nullcontext()
     given = example.map(torch.clone)
     tape = Tape(stored_tensors(copy), given.all_inputs)
+    generators = pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
     # The plain kernel shows attention as products and a softmax, just as when it is written by hand.
     try:
         with traced, sdpa_kernel(SDPBackend.MATH), Exits(tape), tape:
             output = _called(copy, given, transposed)
     except Exception as error:
         raise Unreadable(f"does what cannot be recorded ({first_line(error)})") from error
+    if generators != pickle.dumps((random.getstate(), np.random.get_state())):  # noqa: NPY002
+        raise Unreadable("is random in evaluation mode: it draws from Python's or numpy's generator")
     value = tape.value(output)
     if tape.refusals or not value.varies:
         raise (tape.refusals or [Unreadable("gives no tensor that depends on its input")])[0]

@@ -5,7 +5,6 @@ from functools import cache
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from empirical.audits.network.steps import Side
@@ -38,10 +37,11 @@ def replay(tape: Tape, value: Value, batch: Examples, zeroed: Collection[Node] =
         return after
 
     def given(node: Node) -> Tensor:
-        # A shorter example is padded to the recorded shape, and the step that asked cuts the answer back.
+        # A shorter example repeats its last entry, and the step that asked cuts the answer back.
         examples = batch.all_inputs[tape.inputs.index(node)].cpu().to(node.dtype)
-        missing = [whole - own for whole, own in zip(node.shape[1:], examples.shape[1:], strict=True)]
-        return functional.pad(examples, [end for size in missing[::-1] for end in (0, size)])[:, None]
+        for axis, size in enumerate(node.shape[1:], start=1):
+            examples = examples.index_select(axis, torch.arange(size).clamp(max=examples.shape[axis] - 1))
+        return examples[:, None]
 
     def computed(node: Node) -> Tensor:
         tensors = [_through(stored(operand.node), operand.window) for operand in node.operands]

@@ -182,7 +182,7 @@ class Tape(TorchDispatchMode):
         for value in read:
             if value.varies:
                 self.refuse("reads its input's values in Python, or branches on them", name)
-            elif value.node.sources and not as_truth:
+            elif value.node.learnt or (value.node.sources and not as_truth):
                 self.refuse(f"turns {value.node.sources[0]!r} into a Python value", name)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -140,3 +140,21 @@ def test_padding_on_either_side_and_token_types_reach_the_real_model(name, tmp_p
         shares = small_margins(open_model(model, [batch]), [batch], checked=True)
         lead = -logits.topk(2).values.diff().numpy()
         assert (shares.numpy() == (lead <= np.r_[0, MARGINS])).all()
+
+
+def test_a_lone_logit_takes_labels_that_are_true_or_false():
+    model, x = built(modules.Gated, examples=8)
+    batch = read_examples((x, model.eval()(x)[:, 0] > 0.5))
+    assert not small_margins(open_model(model, [batch]), [batch], checked=True)[:, 0].any()
+
+
+def test_a_model_that_torch_runs_otherwise_without_gradients_is_refused():
+    class PoolsItsPadding(modules.Padded):
+        def forward(self, ids):
+            return self.head(self.stack(self.words(ids), src_key_padding_mask=ids == 0).mean(1))
+
+    model, ids = PoolsItsPadding(), IDS[:24].view(4, 6) % 9 + 1
+    ids[1:, 4:] = 0
+    model.stack = nn.TransformerEncoder(model.layer, 1)
+    with pytest.raises(InputError, match="enable_nested_tensor=False"):
+        empirical.audit(model, data=(ids, torch.arange(4) % 3))

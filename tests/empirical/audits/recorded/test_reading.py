@@ -1,5 +1,8 @@
 """Users' own modules, read with no layout."""
 
+import random
+
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -121,6 +124,9 @@ def attend(self, x, keys=None, **options):
         (lambda _, x: x[:, 0] * (1 + (x.detach().numpy() > 99).any()), "in Python"),
         (lambda _, x: x[:, [(x.max() > 99).long()]][:, 0], "in Python"),
         (lambda _, x: x.tensor_split((x.max() > 99)[None] + 1, dim=1)[0][:, 0], "in Python"),
+        (lambda _, x: x[:, 0] if random.random() > 0.05 else x[:, 1], "Python's or numpy's generator"),
+        (lambda _, x: x[:, int(np.random.rand() > 0.99)], "Python's or numpy's generator"),  # noqa: NPY002
+        (lambda self, x: x[:, 0] if self.head.bias[0] > 0 else x[:, 1], "'head.bias' into a Python value"),
         (lambda _, x: functional.dropout(x, 0.1)[:, 0], "random in evaluation mode"),
         (lambda _, x: x[:, 0] + 1e-9 * torch.randn(D), "random in evaluation mode"),
         (lambda self, x: x[:, 0] * self.head.bias[0].item(), "'head.bias' into a Python value"),
@@ -153,6 +159,37 @@ def test_the_forward_check_catches_what_one_example_cannot_show(pool):
     batches = samples.read_samples(x, nn.Identity()) + samples.read_samples(x[:, :3], nn.Identity())
     with pytest.raises(InputError, match="forward check failed"):
         check_forward(open_model(scrambled(With(pool)), batches), batches)
+
+
+class AnyLength(modules.Padded):
+    """No table of positions, so it takes any length."""
+
+    def __init__(self, pool):
+        super().__init__()
+        self.pool, self.memory = pool, 0
+
+    def forward(self, ids):
+        return self.head(self.pool(self, self.layer(self.words(ids)), ids))
+
+
+def remembering(self, x, ids):
+    pooled, self.memory = x.mean(1) + self.memory, x.mean(1)
+    return pooled
+
+
+@pytest.mark.parametrize("pool", [remembering, lambda _, x, ids: x[:, 0] / x.shape[1]])
+def test_a_state_or_arithmetic_on_the_length_fails_with_no_inputs_given(pool):
+    with pytest.raises(InputError, match="forward check failed"):
+        check_forward(traced(scrambled(AnyLength(pool)), N=12), N=12)
+
+
+def test_the_last_real_token_is_found_in_shorter_inputs():
+    def last(_, x, ids):
+        return x[torch.arange(len(x)), (torch.arange(ids.shape[1]) * (ids != 1)).argmax(1)]
+
+    module = scrambled(AnyLength(last))
+    batches = samples.read_samples([[4, 5, 6], [4, 5, 6, 1, 1]], module)
+    assert check_forward(traced(module, N=12), batches, N=12) < 1e-9
 
 
 class Masked(Rows):
