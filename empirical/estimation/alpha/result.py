@@ -33,7 +33,7 @@ SEVERAL_HEADS = "the rate is proved for one head and one layer; with more, this 
 
 _LARGEST_ALPHA = 20
 """The fitter searches no further, so an interval that passes this says nothing."""
-_NEARLY_LINEAR = 0.3
+_NEARLY_LINEAR = 0.6
 """An interval from the slope of the curve alone is good up to this share of α."""
 _BENDS = ("break in slope", "exponent moves with the range", "spectrum ends")
 _HARMLESS_MISFIT = 0.05

@@ -42,7 +42,7 @@ class Settings(SeededSettings):
     batch: Annotated[int, within(1, 4096)] = 32
     rate: Annotated[float, within(1e-6, 1)] = 0.01
     seeds: Count = 8
-    other_seeds: Count = 3
+    other_seeds: Count = 2
 
     def model_post_init(self, context: Any) -> None:
         if any(self.width % H for H in self.H):
