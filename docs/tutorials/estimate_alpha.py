@@ -53,8 +53,8 @@ plt.show()
 # prediction leaves out, so on real text it gives the size only roughly.
 #
 # The point at the lower right is the widest model, trained twice. That gains more than the last doubling of
-# the head did, so the verdict is "limited by training": this α describes this budget, and not the text. With
-# one seed its interval is wide, too. ``tbounds run alpha-of-text`` trains eight.
+# the head did, so the verdict is "limited by training": this α describes this budget, and not the text. One
+# seed may leave it undetermined, too. ``tbounds run alpha-of-text`` trains eight.
 #
 # If you have the errors already, fit them directly. The slope of the curve is not α: a cross-entropy or a
 # mean square falls to its floor with the power 2α − 1, and a root mean square with α − 1/2.

@@ -38,17 +38,20 @@ def with_retries(table: DataFrame, measure: str) -> tuple[DataFrame, list[str]]:
     return kept, notes
 
 
-def on_one_floor(sweep: DataFrame, y: str) -> DataFrame:
+def on_one_floor(table: DataFrame, y: str) -> DataFrame:
     """Take off each seed's own floor, less their mean. A seed shifts its whole curve, which is no noise in α.
 
     The widths are weighted as the fit weighs them, by relative error. So where errors span decades, the
     smallest ones set the floor.
     """
+    sweep = table[table["run"] == SWEEP]
     means = sweep.groupby("m_h")[y].transform("mean")
     weights = (means.min() / means) ** 2
-    shifts = (weights * (sweep[y] - means)).groupby(sweep["seed"]).transform("sum")
-    shifted = sweep[y] - shifts / weights.groupby(sweep["seed"]).transform("sum")
-    return sweep.assign(**{y: shifted}) if (shifted > 0).all() else sweep
+    shifts = (weights * (sweep[y] - means)).groupby(sweep["seed"]).sum() / weights.groupby(
+        sweep["seed"]
+    ).sum()
+    shifted = table.assign(**{y: table[y] - table["seed"].map(shifts).fillna(0)})
+    return shifted if (shifted.loc[sweep.index, y] > 0).all() else table
 
 
 def half_width_from_seeds(fitted: Fit, sweep: DataFrame, y: str) -> float:

@@ -19,6 +19,7 @@ ERROR_NAMES = {
 }
 
 _TITLE_COLUMNS = 40
+_LEAST_SPAN = 1.05
 
 
 def draw_estimate(
@@ -36,7 +37,7 @@ def draw_estimate(
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=style.PANEL_INCHES, layout="constrained")[1]
-    marks.measured(ax, sweep, x="m_h", y=y, label="trained (mean, range of seeds)")
+    marks.measured(ax, sweep, x="m_h", y=y, label="trained (seeds put on one floor)")
     if curve["predicted"].notna().any():
         label = "predicted from the widest model"
         ax.plot(curve["m_h"], curve["predicted"], ":", color="black", linewidth=1.5, label=label)
@@ -49,10 +50,9 @@ def draw_estimate(
         marks.measured(ax, beside, x="m_h", y=y, label=label, colour=style.COLOURS[index])
     title = "\n".join(textwrap.fill(line, _TITLE_COLUMNS) for line in title.splitlines())
     # Above a high floor, as on real data, the whole fall is a small part of the error.
-    has_high_floor = fit is not None and sweep[y].max() < 2 * sweep[y].min()
-    scale = "linear" if sweep.empty or has_high_floor else "log"
+    scale = "log" if sweep[y].max() > 2 * sweep[y].min() else "linear"
     marks.finish(ax, xlabel=WIDTH, ylabel=ERROR_NAMES[y], title=title, xticks=sweep["m_h"], yscale=scale)
     low, high = ax.get_ylim()
-    if fit is None and 0 < high < 2 * low:  # a flat curve should look flat
-        ax.set_ylim(low / 1.5, high * 1.5)
+    if 0 < high < _LEAST_SPAN * low:  # a flat curve should look flat
+        ax.set_ylim(low / _LEAST_SPAN**0.5, high * _LEAST_SPAN**0.5)
     return ax

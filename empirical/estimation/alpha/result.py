@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pandas import DataFrame, Series
 
 from bounds.core.render.text import html_table
-from empirical.estimation.alpha.controls import HELD_OUT, OVERFIT, RETRY, SWEEP, TRAIN, error_column, problems
+from empirical.estimation.alpha.controls import HELD_OUT, OVERFIT, SWEEP, TRAIN, error_column, problems
 from empirical.estimation.alpha.curve import (
     curve_of,
     half_width_from_seeds,
@@ -78,8 +78,8 @@ class AlphaEstimate:
     """How many modes the widest model learnt, where the prediction is flat beyond them. Otherwise None."""
     training: dict[str, Any]
     """The ``steps``, ``batch`` and ``rate`` that were used, and where a sequence's label was ``read_at``."""
-    _sweep: DataFrame
-    """The rows that the curve is the mean of."""
+    _drawn: DataFrame
+    """The table with its retries put in, and its seeds on one floor."""
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the errors, the prediction, the fit and the controls.
@@ -93,10 +93,11 @@ class AlphaEstimate:
         from empirical.estimation.alpha.figure import draw_estimate
 
         title = self._headline() + ("" if self.reliable else "\nunreliable: " + ", ".join(self.flags))
-        controls = self.table[~self.table["run"].isin([SWEEP, RETRY])]
+        is_sweep = self._drawn["run"] == SWEEP
+        sweep, controls = self._drawn[is_sweep], self._drawn[~is_sweep]
         fitted = None if math.isnan(self.alpha) else self.fit
         y = error_column(self.table, self.measure)
-        return draw_estimate(ax, self._sweep, self.curve, controls, fitted, y=y, title=title)
+        return draw_estimate(ax, sweep, self.curve, controls, fitted, y=y, title=title)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as strict JSON values. The table is under ``runs``."""
@@ -161,7 +162,8 @@ def judge(
         notes = ["wider heads overfit, so this α describes the training set and not the task", *notes]
     flags, warnings = list(found), [f"{name}: {reason}" for name, reason in found.items()]
 
-    sweep = on_one_floor(counted[(counted["run"] == SWEEP) & (counted[y] > 0)], y)
+    shifted = on_one_floor(counted[counted[y] > 0], y)
+    sweep = shifted[shifted["run"] == SWEEP]
     extra_losses = mean_extra_losses(table)
     curve = curve_of(sweep, y, extra_losses)
     modes = modes_learnt(extra_losses, curve["predicted"].min())
@@ -196,7 +198,7 @@ def judge(
         curve=curve,
         modes=modes,
         training=training or {},
-        _sweep=sweep,
+        _drawn=shifted,
     )
 
 

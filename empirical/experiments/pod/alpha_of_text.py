@@ -139,9 +139,10 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
             finding(f"flags, {name}", None, ", ".join(estimate.flags) or "none"),
         ]
         if not estimates:
+            predicted = curve["predicted"].iloc[0] - curve["predicted"].iloc[-1]
+            alpha = "" if math.isnan(estimate.alpha) else f"; α = {_alpha_text(estimate)} at this budget"
             headline = (
-                f"α = {_alpha_text(estimate)} at this training length; "
-                f"narrow heads lose {_span(ratios)} times the prediction"
+                f"the narrowest heads lose {above[0]:.3f} nats, against {predicted:.3f} predicted{alpha}"
             )
         estimates.append(
             {
@@ -168,7 +169,7 @@ def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure | No
             estimate.curve["m_h"], _rival(estimate.curve), "--", color=style.GREY, linewidth=1, label=label
         )
         estimate.plot(ax)
-        ax.set_title(f"{_heads(H)} a layer: α = {_alpha_text(estimate)}", loc="left", fontsize=9)
+        ax.set_title(f"{_heads(H)} a layer; α: {_alpha_text(estimate)}", loc="left", fontsize=9)
     return figure
 
 
@@ -197,7 +198,8 @@ EXPERIMENT = Experiment(
         Plot(
             "alpha-of-text",
             "A small decoder predicts the next character of text from Python's standard library. "
-            "estimate_alpha narrows its heads and trains it at each dimension. The dotted curve comes from "
+            "estimate_alpha narrows its heads and trains it at each dimension. Bars span the seeds. "
+            "The dotted curve comes from "
             "the widest model alone, with nothing fitted. Training that model twice lowers its error much, "
             "so α describes this length of training and not the text alone.",
             _draw,
