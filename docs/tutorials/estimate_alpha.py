@@ -53,13 +53,12 @@ plt.show()
 # prediction leaves out, so on real text it gives the size only roughly.
 #
 # The point at the lower right is the widest model, trained twice. That gains more than the last doubling of
-# the head did, so the verdict is "limited by training": this α describes this budget, and not the text. One
-# seed may leave it undetermined, too. ``tbounds run alpha-of-text`` trains eight.
+# the head did, so the verdict is "limited by training": any α describes this budget, and not the text. One
+# seed is seldom enough to fix it. ``tbounds run alpha-of-text`` trains eight.
 #
 # If you have the errors already, fit them directly. The slope of the curve is not α: a cross-entropy or a
 # mean square falls to its floor with the power 2α − 1, and a root mean square with α − 1/2.
-fit = empirical.fit(estimate.curve, x="m_h", y="measured", form="pod", error="mse", holdout=0)
-print(f"exponent {fit.exponent:.2f}, α {fit.alpha:.2f}")
+print(empirical.fit(estimate.curve, x="m_h", y="measured", form="pod", error="mse", holdout=0, advice=False))
 
 # %%
 # What to conclude

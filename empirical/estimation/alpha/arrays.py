@@ -78,7 +78,7 @@ def _lengths(values: Any) -> list[int]:
 
 
 def _length(sequence: Any) -> int:
-    return len(sequence) if isinstance(sequence, list | tuple) or getattr(sequence, "ndim", 0) else 0
+    return len(sequence) if isinstance(sequence, list | tuple) or getattr(sequence, "ndim", 0) > 0 else 0
 
 
 def _padded(name: str, values: Any) -> Any:
@@ -120,8 +120,8 @@ def _present(X: np.ndarray, mask: Any) -> np.ndarray:
     if X.ndim < 2:
         raise InputError(f"X must have shape (sequences, N, d) or (sequences, N), not {X.shape}")
     hidden = np.ma.getmaskarray(X).reshape(*X.shape[:2], -1)
-    present = ~hidden.all(2)
-    partly = (hidden.any(2) & present).any(1)
+    present = np.asarray(~hidden.all(2))
+    partly = np.asarray((hidden & present[..., None]).any((1, 2)))
     if partly.any():
         raise InputError(
             f"a token of sequence {partly.argmax()} lacks some coordinates: mask all or fill them in"

@@ -116,7 +116,8 @@ def _heads(H: int) -> str:
 
 
 def _summarise(table: DataFrame, settings: Settings) -> Summary:
-    findings, estimates, headline = [], [], "no model finished its training"
+    estimates: list[dict[str, Any]] = []
+    findings, headline = [], "no model finished its training"
     for H, rows in _by_heads(table, settings):
         estimate, name = _estimate(rows), _heads(H)
         curve = estimate.curve

@@ -13,12 +13,15 @@ from tests.empirical.estimation.alpha import known_targets
 
 pytestmark = pytest.mark.verify
 
+FIXED = {"steps": 1000, "rate": 5e-3, "jobs": 1}
+"""Without the search and the longer training, which the verdict must not depend on."""
+
 
 def test_the_verdict_and_the_interval_hold_on_fresh_targets(verify_runs):
     covered = []
     for seed, alpha in enumerate(np.linspace(0.7, 1.6, 20), 5100):
         X, y = known_targets.vectors(alpha, seed)
-        estimate = empirical.estimate_alpha(X, y, first_seed=seed, out=verify_runs / f"alpha-{seed}", jobs=1)
+        estimate = empirical.estimate_alpha(X, y, first_seed=seed, out=verify_runs / f"alpha-{seed}", **FIXED)
         print(f"true {alpha:.3f}: {estimate}")
         if estimate.reliable:
             covered.append(estimate.alpha_interval[0] <= alpha <= estimate.alpha_interval[1])
@@ -55,7 +58,7 @@ def test_classes(verify_runs, sampled):
     X, y = known_targets.class_probabilities(alpha=1.2, seed=7000)
     y = known_targets.sampled(y, seed=7000) if sampled else y
     out = verify_runs / f"alpha-classes-{'sampled' if sampled else 'exact'}"
-    estimate = empirical.estimate_alpha(X, y, classes=True, seeds=1, out=out, jobs=1)
+    estimate = empirical.estimate_alpha(X, y, classes=True, seeds=1, out=out, **FIXED)
     print(estimate)
     is_close = estimate.alpha == pytest.approx(1.2, rel=0.2)
     assert (is_close or not estimate.reliable) if sampled else (is_close and estimate.reliable)
