@@ -37,6 +37,15 @@ def sentences(name, prefix=""):
     return name, dict(tokenizer(chosen, padding=True, return_tensors="pt", return_token_type_ids=False))
 
 
+def phrases(name):
+    """Many more examples of the same prose: stretches of up to 16 tokens."""
+    from transformers import AutoTokenizer
+
+    chosen = re.findall(r"[a-z][a-z ,]{40,60}(?= )", prose(name)[1])
+    options = {"padding": True, "truncation": True, "max_length": 16, "return_token_type_ids": False}
+    return name, dict(AutoTokenizer.from_pretrained(name)(chosen, return_tensors="pt", **options))
+
+
 def translations(name):
     """The decoder reads the model's own German."""
     from empirical.heads.hub import load_model
@@ -63,6 +72,7 @@ MODELS = {
     "SmolLM2-135M-Instruct": ("HuggingFaceTB/SmolLM2-135M-Instruct", prose),
     "pythia-70m": ("EleutherAI/pythia-70m", prose),
     "distilbert-sst-2": ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", sentences),
+    "distilbert-sst-2-phrases": ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", phrases),
     "t5-small": ("google-t5/t5-small", translations),
     "vit-base-patch16-224": ("google/vit-base-patch16-224", photographs),
 }

@@ -40,13 +40,15 @@ def load_cut(file: str | os.PathLike[str], model: nn.Module, examples: Examples)
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot read {os.fspath(file)}: {error}") from error
     part: Part = "keys" if metadata.get("part") == "keys" else "values"
-    sites, shapes, matrices = find_attention(model, examples), {}, {}
+    sites = find_attention(model, examples)
+    shapes: dict[str, tuple[int, ...]] = {}
     for site in sites:
         heads, dimension = max(site.groups(part)) + 1, site.dimension(part)
         shapes |= {f"{site.name}/ranks": (heads,), f"{site.name}/projections": (heads, dimension, dimension)}
     for name in [*shapes, *tensors]:
         if name not in tensors or tensors[name].shape != shapes.get(name):
             raise InputError(f"{os.fspath(file)} is a cut of another architecture: they differ at {name}")
+    matrices = {}
     for site in sites:
         if tensors[f"{site.name}/ranks"].min() < site.dimension(part):
             matrices[site.name] = tensors[f"{site.name}/projections"]

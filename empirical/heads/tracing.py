@@ -176,8 +176,8 @@ def _no_origins(tensor: Tensor) -> Tensor:
 
 def _varying(product: _Product, origins: Tensor, axes: list[int]) -> str:
     """The product's axes that change along these axes of a descendant. A single key changes none."""
-    row = origins.movedim(axes, list(range(len(axes)))).flatten(0, len(axes) - 1)
-    row = row.reshape(len(row), -1)[:, -1].cpu().numpy()
+    rows = origins.movedim(axes, list(range(len(axes)))).flatten(0, len(axes) - 1)
+    row = rows.reshape(len(rows), -1)[:, -1].cpu().numpy()
     indices = np.unravel_index(row[row != _NO_ORIGIN], product.shape)
     changing = [letter for letter, index in zip(product.letters, indices, strict=True) if len(set(index)) > 1]
     return "".join(changing) or product.letters[-1]
