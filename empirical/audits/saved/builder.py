@@ -1,11 +1,13 @@
 """Turns a layout's entries into steps, by finding each tensor and checking its shape."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field, StrictBool
 from torch import Tensor
 from torch.nn import functional
 
@@ -14,9 +16,12 @@ from empirical.audits.network import steps
 from empirical.audits.network.steps import Linear, Step, Weight, main_input
 from empirical.audits.network.token_steps import Cut, Insert, Mean, Select, Shift
 from empirical.audits.saved.settings import Settings, activation_name
-from empirical.audits.saved.task_heads import Entry
 from empirical.audits.saved.tensors import Checkpoint
 from empirical.inputs.examples import Examples
+
+Axes = Literal["out,in", "in,out"]
+Entries = Sequence[Any]
+_Pair = Annotated[Sequence[Entries], Field(min_length=2, max_length=2)]
 
 _WEIGHT_ENDINGS = (".weight", "_weight", ".gamma", "")
 _BIAS_ENDINGS = (".bias", "_bias", ".beta")
@@ -33,7 +38,10 @@ class Mismatch(InputError):
 
 
 class Builder:
-    """Has one method per kind of step. It follows the tokens' width, and notes the tensors that it used."""
+    """Follows the tokens' width, and notes the tensors that it used.
+
+    Each public method but `build` is a kind of step. Its signature is the format that users' layouts follow.
+    """
 
     def __init__(self, checkpoint: Checkpoint, settings: Settings, stored: str, *, may_tie: bool) -> None:
         self.checkpoint, self.settings, self.stored, self.may_tie = checkpoint, settings, stored, may_tie
@@ -47,7 +55,7 @@ class Builder:
         self.width: int | None = None
         self.used: set[str] = set()
 
-    def build(self, entries: Iterable[Entry]) -> tuple[Step, ...]:
+    def build(self, entries: Entries) -> tuple[Step, ...]:
         built: list[Step] = []
         for entry in entries:
             fields = dict(entry)
@@ -56,7 +64,7 @@ class Builder:
         return tuple(built)
 
     def embedding(
-        self, tokens: str, positions: str | None = None, types: str | None = None, after_padding: bool = False
+        self, tokens: str, positions: str = "", types: str = "", after_padding: StrictBool = False
     ) -> list[Step]:
         self._comes_first("an embedding")
         made: list[Step] = [steps.Embedding(self._table(tokens, "embedding"))]
@@ -92,12 +100,7 @@ class Builder:
         ]
 
     def linear(
-        self,
-        tensor: str,
-        role: str | None = None,
-        bias: str | None = None,
-        tied: str | None = None,
-        stored: str | None = None,
+        self, tensor: str, role: str = "", bias: str = "", tied: str = "", stored: Axes | None = None
     ) -> Linear:
         if tied and self.may_tie and not self._find(tensor, _WEIGHT_ENDINGS):
             weight = self._matrix(self._need(tied), role or tensor, "out,in")
@@ -109,15 +112,19 @@ class Builder:
 
     def attention(
         self,
-        q: str | None = None,
-        k: str | None = None,
-        v: str | None = None,
-        o: str | None = None,
-        qkv: str | None = None,
-        split: str = "blocks",
-        rotary: bool = False,
+        q: str = "",
+        k: str = "",
+        v: str = "",
+        o: str = "",
+        qkv: str = "",
+        split: Literal["blocks", "heads"] = "blocks",
+        rotary: StrictBool = False,
     ) -> Step:
-        first = self.linear(qkv or str(q), "q")
+        if bool(q) == bool(qkv) or (qkv and (k or v)):
+            raise InputError("in a layout, attention takes either qkv, or q with k and v")
+        if rotary and not (qkv or (k and v)):
+            raise InputError("in a layout, rotary attention needs k and v")
+        first = self.linear(qkv or q, "q")
         width = first.weight.shape[1]
         if qkv:
             query, key, value = self._unfused(first, split)
@@ -151,41 +158,40 @@ class Builder:
             turns=(partial(_rotated, self._frequencies(m_h)),) * 2 if rotary else None,
         )
 
-    def pool(self, at: str) -> Step:
+    def pool(self, at: Literal["first", "last", "rest", "mean"]) -> Step:
         padding: Any = self.checkpoint.config.get("pad_token_id")
         skips_padding = at == "last" and len(self.shape) == 1 and isinstance(padding, int)
         return Mean(partial(_last_token, padding)) if skips_padding else _POOLS[at]
 
-    def layer_norm(self, tensor: str, optional: bool = False, centred: bool = True) -> Step | list[Step]:
+    def layer_norm(self, tensor: str, optional: StrictBool = False) -> list[steps.Norm]:
         if optional and not self._find(tensor, _WEIGHT_ENDINGS):
             return []
         name = self._need(tensor)
         width = math.prod(self._shape(name))
         gain = self._vector(name, f"{tensor} gain", width)
         self._takes(gain, width)
-        return steps.Norm(
-            width, gain, self._bias(tensor, tensor, width), centred, self.settings.need("norm_eps")
-        )
+        bias = self._bias(tensor, tensor, width)
+        return [steps.Norm(width, gain, bias, centred=True, epsilon=self.settings.need("norm_eps"))]
 
-    def rms_norm(self, tensor: str, optional: bool = False) -> Step | list[Step]:
-        return self.layer_norm(tensor, optional, centred=False)
+    def rms_norm(self, tensor: str, optional: StrictBool = False) -> list[steps.Norm]:
+        return [replace(norm, centred=False) for norm in self.layer_norm(tensor, optional)]
 
-    def activation(self, name: str | None = None) -> Step:
+    def activation(self, name: str = "") -> Step:
         return steps.Activation(activation_name(name or self.settings.need("activation")))
 
-    def projection(self, radius: float) -> Step:
+    def projection(self, radius: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]) -> Step:
         return steps.Projection(radius)
 
-    def residual(self, **fields: Any) -> Step:
-        return self._branches([fields["steps"], []], multiplied=False)
+    def residual(self, steps: Entries) -> Step:
+        return self._branches([steps, []], multiplied=False)
 
-    def sum(self, branches: list[list[Entry]]) -> Step:
+    def sum(self, branches: _Pair) -> Step:
         return self._branches(branches, multiplied=False)
 
-    def product(self, branches: list[list[Entry]]) -> Step:
+    def product(self, branches: _Pair) -> Step:
         return self._branches(branches, multiplied=True)
 
-    def _branches(self, branches: list[list[Entry]], *, multiplied: bool) -> Step:
+    def _branches(self, branches: Sequence[Entries], *, multiplied: bool) -> Step:
         before, built, widths = self.width, [], set()
         for branch in branches:
             self.width = before or self.input_width
@@ -200,7 +206,7 @@ class Builder:
         configured, live = self.settings.rotary_frequencies(m_h), self.checkpoint.frequencies
         return live.double().cpu() if live is not None and live.shape == configured.shape else configured
 
-    def _projection(self, tensor: str | None, role: str, width: int) -> Linear:
+    def _projection(self, tensor: str, role: str, width: int) -> Linear:
         self.width = width
         return self.linear(tensor, role) if tensor else steps.identity(role, self.layer, width)
 

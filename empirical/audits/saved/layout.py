@@ -1,13 +1,15 @@
-"""The format of a layout, which a user's own must follow."""
+"""Checks a user's own layout. A step's fields are the arguments of the `Builder` method of its name."""
 
+import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, StrictBool, ValidationError, model_validator
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from bounds.core import InputError, unknown
+from empirical.audits.saved.builder import Axes, Builder, Entries
 from empirical.audits.saved.families import LAYOUTS, Layout
 from empirical.audits.saved.files import read_json
 
@@ -15,118 +17,18 @@ MAX_DEPTH = 8
 MAX_STEPS = 200
 """In each of a layout's lists, nested ones included."""
 
-_Stored = Literal["out,in", "in,out"]
+_STEPS = [name for name in vars(Builder) if not name.startswith("_") and name != "build"]
 
 
-class _Table(BaseModel):
-    @model_validator(mode="before")
-    @classmethod
-    def _no_other_fields(cls, given: Any) -> Any:
-        for name in given:
-            if name not in cls.model_fields:
-                raise ValueError(unknown("field", name, cls.model_fields))
-        return given
-
-
-class _Embedding(_Table):
-    step: Literal["embedding"]
-    tokens: str
-    positions: str = ""
-    types: str = ""
-    after_padding: StrictBool = False
-
-
-class _Patches(_Table):
-    step: Literal["patches"]
-    projection: str
-    class_token: str
-    positions: str
-
-
-class _Linear(_Table):
-    step: Literal["linear"]
-    tensor: str
-    role: str = ""
-    bias: str = ""
-    tied: str = ""
-    stored: _Stored = "out,in"
-
-
-class _Attention(_Table):
-    step: Literal["attention"]
-    q: str = ""
-    k: str = ""
-    v: str = ""
-    o: str = ""
-    qkv: str = ""
-    split: Literal["blocks", "heads"] = "blocks"
-    rotary: StrictBool = False
-
-    @model_validator(mode="after")
-    def _fused_or_apart(self) -> Self:
-        if bool(self.q) == bool(self.qkv) or (self.qkv and (self.k or self.v)):
-            raise ValueError("it takes either qkv, or q with k and v")
-        if self.rotary and not (self.qkv or (self.k and self.v)):
-            raise ValueError("rotary attention needs k and v")
-        return self
-
-
-class _Norm(_Table):
-    step: Literal["layer_norm", "rms_norm"]
-    tensor: str
-    optional: StrictBool = False
-
-
-class _Activation(_Table):
-    step: Literal["activation"]
-    name: str = ""
-
-
-class _Projection(_Table):
-    step: Literal["projection"]
-    radius: float = Field(gt=0, strict=True, allow_inf_nan=False)
-
-
-class _Pool(_Table):
-    step: Literal["pool"]
-    at: Literal["first", "last", "rest", "mean"]
-
-
-class _Residual(_Table):
-    step: Literal["residual"]
-    steps: "_Steps"
-
-
-class _Branches(_Table):
-    step: Literal["sum", "product"]
-    branches: "list[_Steps]" = Field(min_length=2, max_length=2)
-
-
-_Step = (
-    _Embedding
-    | _Patches
-    | _Linear
-    | _Attention
-    | _Norm
-    | _Activation
-    | _Projection
-    | _Pool
-    | _Residual
-    | _Branches
-)
-_Steps = list[Annotated[_Step, Field(discriminator="step")]]
-_STEP_NAMES = [name for kind in get_args(_Step) for name in get_args(kind.model_fields["step"].annotation)]
-
-
-class _Layout(_Table):
+class _Layout(BaseModel):
     layer_name: str
-    layer: _Steps
+    layer: Entries
     name: str = "custom"
-    stored: _Stored = "out,in"
+    stored: Axes = "out,in"
     settings: dict[str, Any] = {}
-    input: _Steps = []
-    final: _Steps = []
-    outputs: list[_Steps] = []
+    input: Entries = []
+    final: Entries = []
+    outputs: Annotated[Sequence[Entries], Field(max_length=MAX_STEPS)] = []
     unused: dict[str, str] = {}
 
 
@@ -139,48 +41,49 @@ def chosen_layouts(layout: str | os.PathLike[str] | Mapping[str, Any]) -> list[L
     if not isinstance(layout, Mapping | str | os.PathLike):
         raise InputError(f"layout must be a family's name, a dict or a JSON file, not {layout!r:.80}")
     own = dict(layout) if isinstance(layout, Mapping) else read_json(Path(layout))
-    _steps_within(own, depth=0)
-    try:
-        valid = _Layout.model_validate(own)
-    except ValidationError as error:
-        raise InputError(_explained(error.errors()[0])) from None
-    if valid.layer_name.count("{layer}") != 1:
+    _check_table(own, _Layout, "layout", depth=0)
+    if own["layer_name"].count("{layer}") != 1:
         raise InputError("the layout's layer_name must hold {layer} once, as in 'blocks.{layer}'")
-    return [{"name": valid.name} | valid.model_dump(exclude_unset=True)]
+    return [{"name": "custom"} | own]
 
 
 def family_names() -> list[str]:
     return list(dict.fromkeys(layout["name"] for layout in LAYOUTS))
 
 
-def _steps_within(value: Any, depth: int) -> int:
-    """The limits come before validation, which would visit every step. ``depth`` counts lists and tables."""
-    if not isinstance(value, Mapping | list | tuple):
-        return 0
-    # A sum takes three levels to hold a step: its table, its branches, and one branch.
-    if depth > 3 * MAX_DEPTH:
+def _check_table(table: Mapping[str, Any], taker: Callable[..., Any], path: str, depth: int) -> int:
+    """Its fields must suit ``taker`` as keyword arguments. Returns the number of steps within it."""
+    fields = {name: field for name, field in inspect.signature(taker).parameters.items() if name != "self"}
+    for name, value in table.items():
+        if name not in fields:
+            raise InputError(f"in {path}: {unknown('field', name, fields)}")
+        try:
+            TypeAdapter(fields[name].annotation).validate_python(value)
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].replace("an instance of Sequence", "a list")
+            wanted = cause.partition(" should ")[2].partition(" after validation")[0]
+            raise InputError(f"{path}.{name} should {wanted}, not {value!r:.80}") from None
+    for name, field in fields.items():
+        if field.default is field.empty and name not in table:
+            raise InputError(f"{path} lacks the field {name!r}")
+    lists = {name: table[name] for name in ("input", "layer", "final", "steps") if name in table}
+    for name in "outputs", "branches":
+        lists |= {f"{name}[{place}]": entries for place, entries in enumerate(table.get(name, []))}
+    return sum(_check_steps(entries, f"{path}.{name}", depth) for name, entries in lists.items())
+
+
+def _check_steps(entries: Entries, path: str, depth: int) -> int:
+    """Returns their number, nested ones included. ``depth`` counts the steps that hold them."""
+    if depth > MAX_DEPTH:
         raise InputError(f"the layout nests its steps deeper than the limit of {MAX_DEPTH}")
-    if isinstance(value, Mapping):
-        return 1 + sum(_steps_within(field, depth + 1) for field in value.values())
     count = 0
-    for item in value:
-        count += _steps_within(item, depth + 1)
-        if max(count, len(value)) > MAX_STEPS:
+    for place, entry in enumerate(entries):
+        if not (isinstance(entry, Mapping) and "step" in entry):
+            raise InputError(f'{path}[{place}] must be a table such as {{"step": "activation"}}')
+        fields = dict(entry)
+        if (step := fields.pop("step")) not in _STEPS:
+            raise InputError(f"in {path}[{place}]: {unknown('step', str(step), _STEPS)}")
+        count += 1 + _check_table(fields, getattr(Builder, step), f"{path}[{place}]", depth + 1)
+        if count > MAX_STEPS:
             raise InputError(f"a list in the layout holds more than the limit of {MAX_STEPS} steps")
     return count
-
-
-def _explained(error: Any) -> str:
-    path = "".join(
-        f"[{at}]" if isinstance(at, int) else f".{at}" for at in error["loc"] if at not in _STEP_NAMES
-    )
-    match error["type"]:
-        case "missing":
-            return f"layout{path.rpartition('.')[0]} lacks the field {error['loc'][-1]!r}"
-        case "union_tag_invalid":
-            return f"in layout{path}: {unknown('step', error['ctx']['tag'], _STEP_NAMES)}"
-        case "union_tag_not_found" | "model_attributes_type":
-            return f'layout{path} must be a table such as {{"step": "activation"}}'
-        case "value_error":
-            return f"in layout{path}: {error['ctx']['error']}"
-    return f"layout{path} {error['msg'].removeprefix('Input ')}, not {error['input']!r:.80}"

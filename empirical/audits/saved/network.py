@@ -11,7 +11,7 @@ from torch import Tensor
 
 from bounds.core import InputError
 from empirical.audits.network.steps import Attention, Step, walk
-from empirical.audits.saved.builder import Builder, Mismatch
+from empirical.audits.saved.builder import Builder, Entries, Mismatch
 from empirical.audits.saved.families import LAYOUTS, Layout
 from empirical.audits.saved.layout import family_names
 from empirical.audits.saved.settings import Settings
@@ -22,10 +22,6 @@ from empirical.inputs.examples import Examples
 MAX_LAYERS = 1000
 UNEXPLAINED = "the layout has no place for it"
 _DESCRIBE = "name a layout with --layout, or describe your own (docs/reference/audit.md)"
-
-
-class UnknownFamily(InputError):
-    """No built-in layout fits."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +89,7 @@ def assemble(checkpoint: Checkpoint, layouts: Sequence[Layout] | None, given: Ma
         cause = misses[0] if misses else f"its tensors have names such as {next(iter(checkpoint.tensors))!r}"
         if len(known) == 1:
             raise InputError(f"{checkpoint.name} does not fit the layout {known[0]}: {cause}")
-        raise UnknownFamily(f"{checkpoint.name} is of an unknown family ({cause}): {_DESCRIBE}")
+        raise InputError(f"{checkpoint.name} is of an unknown family ({cause}): {_DESCRIBE}")
     (found,) = fitting.values()
     if isinstance(found, InputError):
         raise found
@@ -107,7 +103,7 @@ def _candidates(checkpoint: Checkpoint) -> Sequence[Layout]:
         return LAYOUTS
     if layouts := [layout for layout in LAYOUTS if model_type in layout["model_types"]]:
         return layouts
-    raise UnknownFamily(
+    raise InputError(
         f"{checkpoint.name} is of the unknown family {model_type!r:.80}. "
         f"The layouts are {', '.join(family_names())}: {_DESCRIBE}"
     )
@@ -139,10 +135,8 @@ def _built(
     builder.scopes = [root]
     body = builder.build(layout.get("input", []))
     for layer in range(max(layers) + 1):
-        builder.layer, builder.scopes = (
-            layer,
-            [f"{root}{layout['layer_name'].replace('{layer}', str(layer))}."],
-        )
+        builder.layer = layer
+        builder.scopes = [f"{root}{layout['layer_name'].replace('{layer}', str(layer))}."]
         body += builder.build(layout["layer"])
     builder.layer, builder.scopes = None, [root]
     body += builder.build(layout.get("final", []))
@@ -173,7 +167,7 @@ def _built(
     )
 
 
-def _possible_heads(layout: Layout, config: Mapping[str, Any]) -> Sequence[Sequence[dict[str, Any]]]:
+def _possible_heads(layout: Layout, config: Mapping[str, Any]) -> Sequence[Entries]:
     """A file may hold tensors that its class never uses, such as a pooler, so a named class decides."""
     _, task = named_class(config)
     heads = TASK_HEADS.get(layout["name"], {}) if layout in LAYOUTS else {}
@@ -182,7 +176,7 @@ def _possible_heads(layout: Layout, config: Mapping[str, Any]) -> Sequence[Seque
     return [heads[task]] if task in heads else layout.get("outputs", [])
 
 
-def _first_head(builder: Builder, heads: Sequence[Sequence[dict[str, Any]]]) -> tuple[Step, ...]:
+def _first_head(builder: Builder, heads: Sequence[Entries]) -> tuple[Step, ...]:
     used, width = builder.used, builder.width
     for head in heads:
         builder.used, builder.width = set(used), width

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from bounds.core import InputError, unknown
 from empirical.audits.saved.configuration import configured_settings
+from empirical.inputs import numbers
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
@@ -27,32 +28,16 @@ _ALSO_CALLED = {
     "swish": "silu",
 }
 
-_SETTINGS: dict[str, type] = {
-    "H": int,
-    "L": int,
-    "N": int,
-    "activation": str,
-    "norm_eps": float,
-    "causal": bool,
-    "logit_scale": float,
-    "scale_attn_weights": bool,
-    "scale_attn_by_inverse_layer_idx": bool,
-    "rope_theta": float,
-    "rope_scaling": dict,
-    "sliding_window": int,
-    "max_window_layers": int,
-    "layer_types": list,
-    "pruned_heads": dict,
-    "pad_token_id": int,
-    "prefix": str,
-}
-_KINDS = {
-    int: "a whole number",
-    float: "a positive number",
-    str: "text",
-    bool: "true or false",
-    dict: "a table",
-    list: "a list",
+_SIZE, _INDEX = numbers.whole_numbers(1, 10**18), numbers.whole_numbers(0, 10**18)
+_TRUTH = numbers.Range("true or false", bool, {})
+_SETTINGS = {
+    **dict.fromkeys(["H", "L", "N", "sliding_window"], _SIZE),
+    **dict.fromkeys(["pad_token_id", "max_window_layers"], _INDEX),
+    **dict.fromkeys(["norm_eps", "logit_scale", "rope_theta"], numbers.POSITIVE),
+    **dict.fromkeys(["activation", "prefix"], numbers.Range("text", str, {})),
+    **dict.fromkeys(["causal", "scale_attn_weights", "scale_attn_by_inverse_layer_idx"], _TRUTH),
+    **dict.fromkeys(["rope_scaling", "pruned_heads"], numbers.Range("a table", dict, {})),
+    "layer_types": numbers.Range("a list", list, {}),
 }
 
 
@@ -78,7 +63,8 @@ class Settings:
         """The setting, or None."""
         value = self._known.get(name, self._defaults.get(name))
         if value is not None:
-            self.used[name] = _checked(name, value)
+            _SETTINGS[name].check(**{name: value})
+            self.used[name] = value
         return value
 
     def need(self, name: str) -> Any:
@@ -135,7 +121,8 @@ class Settings:
             return frequencies
 
         def number(name: str) -> float:
-            return _of_kind(f"rope_scaling's {name}", scaling.get(name), float)
+            numbers.POSITIVE.check(**{f"rope_scaling's {name}": scaling.get(name)})
+            return scaling[name]
 
         slowed = frequencies / number("factor")
         if kind == "linear":
@@ -150,19 +137,3 @@ def activation_name(name: str) -> str:
     if name not in ACTIVATIONS:
         raise InputError(unknown("activation", name, ACTIVATIONS))
     return name
-
-
-def _checked(name: str, value: Any) -> Any:
-    if name in ("pad_token_id", "max_window_layers") and value == 0:
-        return value
-    return _of_kind(name, value, _SETTINGS[name])
-
-
-def _of_kind(name: str, value: Any, kind: type) -> Any:
-    if kind in (int, float):
-        fits = isinstance(value, int | kind) and not isinstance(value, bool) and 0 < value < 1e300
-    else:
-        fits = isinstance(value, kind)
-    if not fits:
-        raise InputError(f"{name} must be {_KINDS[kind]}{', at least 1' * (kind is int)}, not {value!r:.80}")
-    return value
