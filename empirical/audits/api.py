@@ -148,8 +148,8 @@ def audit(
     net = held.as_measured(B_x, all_doubts)
     bound_rows = risk.bound_rows(held, net, classes=classes, n=n, N=N, delta=delta, doubts=all_doubts)
     if draws and shares is not None:
-        guarantee = best_margin(held, labelled, shares, draws, delta, model_doubts)
-        bound_rows.append(risk.margin_row(guarantee, model_doubts))
+        error_rate, margins = best_margin(held, labelled, shares, draws, delta, model_doubts)
+        bound_rows.append(risk.margin_row(error_rate, margins, model_doubts))
     start_name = None if started is None else started.checkpoint.name
     assumptions = assumption_rows(network, B_x, classes=classes, labelled=bool(labelled), start=start_name)
     matrices = pd.DataFrame(rows.matrix_rows(held.measured, None if started is None else moved))
@@ -163,7 +163,7 @@ def audit(
         sample=sample,
         matrices=matrices.astype({"layer": "Int64"}),
         heads=heads,
-        bounds=risk.beside(bound_rows, assumptions),
+        bounds=[risk.with_status(row, assumptions) for row in bound_rows],
         assumptions=assumptions,
         used=sorted(network.used),
         unused=[{"tensor": name, "reason": reason} for name, reason in network.unused.items()],

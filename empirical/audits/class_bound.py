@@ -15,7 +15,6 @@ from empirical.audits.network.doubts import doubts
 from empirical.audits.network.forward_check import check_forward, compared
 from empirical.audits.network.measure import measure
 from empirical.audits.network.opening import Model, open_model
-from empirical.audits.network.steps import Embedding
 from empirical.inputs.examples import Examples
 from empirical.inputs.independence import draws
 
@@ -44,12 +43,11 @@ def class_bound(
     radius, reasons = samples.largest_norm(batches, held.network), doubts(model, checked=True)
     if loss == "zero-one" or b is None:
         shares = small_margins(model, batches, checked=True)
-        return best_margin(held, batches, shares, draws(examples, independent=True), delta, reasons).bound
+        return best_margin(held, batches, shares, draws(examples, independent=True), delta, reasons)[0]
     for batch in batches:
         compared(model, batch)
     # A test input outside the training data's ball is charged b, so no B_x has to be assumed.
-    reads_ids = isinstance(held.network.body[0], Embedding)
-    net, rounded = held.on_a_grid(radius, reasons, B_x_from_data=not reads_ids)
+    net, rounded = held.on_a_grid(radius, reasons, B_x_from_data=True)
     # The loss over 2√b, once centred, is a prediction of size at most √b/4 that the network's cover serves.
     sizes = {"B_f": math.sqrt(b) / 4, "kappa": 2 * math.sqrt(b), "b": b}
     return train_test_gap(net.entropy("rank"), delta=rounded.delta(delta), **sizes)

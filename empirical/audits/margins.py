@@ -1,7 +1,7 @@
 """The margin bound on a classifier's error rate, from its labelled training data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ from empirical.audits.model_class import ModelClass
 from empirical.audits.network import samples
 from empirical.audits.network.forward_check import compared, rebuilt_outputs
 from empirical.audits.network.opening import Model
-from empirical.audits.network.steps import Embedding
 from empirical.inputs.examples import Examples, example_means
 from empirical.inputs.independence import Draws
 from empirical.inputs.losses import at_label, scores_and_labels
@@ -22,19 +21,6 @@ MAX_EXAMPLES = 1_000_000
 MARGINS = 2.0 ** np.arange(-20, 12)
 """Fixed in advance. Each gets an equal share of δ, so the best may be taken."""
 _LARGER_SAMPLES = 10.0 ** np.arange(0, 20, 0.5)
-
-
-@dataclass(frozen=True)
-class MarginGuarantee:
-    bound: Bound
-    """On the error rate, free in ``n`` alone. Its ``indication`` is None for a guarantee."""
-    n: int
-    margin: float
-    margin_error: float
-    """The share of the examples whose margin is at most ``margin``."""
-    training_error: float
-    trivial: float
-    """The error rate of guessing."""
 
 
 def small_margins(model: Model, batches: Sequence[Examples], *, checked: bool) -> Tensor:
@@ -80,19 +66,18 @@ def best_margin(
     draws: Draws,
     delta: float,
     doubts: Sequence[str],
-) -> MarginGuarantee:
-    """Where every margin's bound is vacuous, the best is the one that would first stop being so."""
+) -> tuple[Bound, dict[str, Any]]:
+    """The bound on the error rate, free in ``n`` alone, and the measurements that its row reports.
+
+    Where every margin's bound is vacuous, the best is the one that would first stop being so.
+    """
     # A test input outside the training data's ball is counted as an error, so no B_x has to be assumed.
-    radius, reads_ids = (
-        samples.largest_norm(batches, held.network),
-        isinstance(held.network.body[0], Embedding),
-    )
-    net, rounded = held.on_a_grid(radius, doubts, B_x_from_data=not reads_ids)
+    net, rounded = held.on_a_grid(samples.largest_norm(batches, held.network), doubts, B_x_from_data=True)
     bound = margin_bound(net.entropy("rank"), delta=rounded.delta(delta / len(MARGINS)))
     trivial = 1 - 1 / max(held.network.output_width, 2)
     errors = np.array([draws.mean(column) for column in shares.T[1:]]).clip(0, 1)
     values = bound(n=np.ceil(draws.n * _LARGER_SAMPLES)[:, None], margin=MARGINS, margin_error=errors).value
     best = values[(values.min(1) < trivial).argmax()].argmin()
-    margin, margin_error = float(MARGINS[best]), float(errors[best])
-    bound = bound.given(margin=margin, margin_error=margin_error)
-    return MarginGuarantee(bound, draws.n, margin, margin_error, float(shares[:, 0].mean()), trivial)
+    chosen = {"margin": float(MARGINS[best]), "margin_error": float(errors[best])}
+    measured = {"n": draws.n, "training_error": float(shares[:, 0].mean()), "trivial": trivial}
+    return bound.given(**chosen), chosen | measured

@@ -10,6 +10,7 @@ from bounds.risk import RoundedNorms, round_up_norms
 from empirical.audits.network.blocks import Blocks
 from empirical.audits.network.changes import Changes
 from empirical.audits.network.measure import Measured
+from empirical.audits.network.steps import Embedding
 from empirical.audits.saved.network import Network
 
 _GRID_BASE = 2.0**-10
@@ -35,6 +36,8 @@ class ModelClass:
         self, B_x: float, doubts: Sequence[str], *, B_x_from_data: bool = False
     ) -> tuple[Architecture, RoundedNorms]:
         """The class with each norm rounded up to a grid fixed in advance, and the price of the choice."""
+        # Token ids have norm 1 whatever the data.
+        B_x_from_data = B_x_from_data and not isinstance(self.network.body[0], Embedding)
         norms = [B_x] if B_x_from_data else []
 
         def note(norm: float) -> float:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bounds import Architecture, Bound, excess_risk, train_test_gap
-from empirical.audits.margins import MarginGuarantee
 from empirical.audits.model_class import ModelClass
 
 COVERS = ("rank", "norm")
@@ -50,10 +49,8 @@ def bound_rows(
             # This rate needs a cover that is not built on the sample, which of the norm covers is one.
             fixed = net.entropy("entrywise" if cover == "norm" else cover)
             logits = {"classes": classes, "B_f": held.output_radius(net.B_x)}
-            excess, trivial = (
-                excess_risk(fixed, loss="cross-entropy", train_excess=0, **logits),
-                math.log(classes),
-            )
+            excess = excess_risk(fixed, loss="cross-entropy", train_excess=0, **logits)
+            trivial = math.log(classes)
         else:
             excess, trivial = excess_risk(entropy, **_UNIT_REGRESSION), _UNIT_REGRESSION["D"] ** 2
         row = _risk_row(excess.given(N=N), trivial, cover, n, [_IN_EXPECTATION, *doubts])
@@ -61,35 +58,23 @@ def bound_rows(
     return rows
 
 
-def margin_row(found: MarginGuarantee, doubts: Sequence[str]) -> Row:
+def margin_row(bound: Bound, measured: Row, doubts: Sequence[str]) -> Row:
     """The sample sizes suppose that the norms and the share of small margins stay as they are."""
-    row = _risk_row(found.bound, found.trivial, "rank", found.n, doubts, floor=found.margin_error)
-    measured = {name: getattr(found, name) for name in ("n", "margin", "margin_error", "training_error")}
+    row = _risk_row(bound, measured["trivial"], "rank", measured["n"], doubts, floor=measured["margin_error"])
     return row | {"quantity": "error rate"} | measured
 
 
-def beside(rows: list[Row], assumptions: Sequence[Mapping[str, Any]]) -> list[Row]:
-    """The rows again. One that needs a broken assumption is no guarantee."""
-
-    def judged(row: Row) -> Row:
-        broken = [
-            f"its assumption on the {assumption['about']} is broken"
-            for assumption in assumptions
-            if row["quantity"] in assumption["breaks"]
-        ]
-        return row | _status([*row["reasons"], *broken])
-
-    return list(map(judged, rows))
-
-
-def _status(reasons: Sequence[str]) -> Row:
-    return {"status": "indication" if reasons else "guarantee", "reasons": list(reasons)}
+def with_status(row: Row, assumptions: Sequence[Mapping[str, Any]]) -> Row:
+    """A row with a doubt, or one that needs a broken assumption, is no guarantee."""
+    broken = [assumption["about"] for assumption in assumptions if row["quantity"] in assumption["breaks"]]
+    reasons = [*row["reasons"], *(f"its assumption on the {about} is broken" for about in broken)]
+    return row | {"reasons": reasons, "status": "indication" if reasons else "guarantee"}
 
 
 def _row(bound: Bound, cover: str, setting: dict[str, Any], doubts: Sequence[str]) -> Row:
     result = bound(**setting).to_dict()
     shown = {name: result[name] for name in ("log10", "value", "vacuous", "holds")}
-    return {"quantity": bound.quantity, "cover": cover, **shown, **_status(doubts)}
+    return {"quantity": bound.quantity, "cover": cover, **shown, "reasons": doubts}
 
 
 def _risk_row(

@@ -1,1 +1,1 @@
-"""A user's model as blocks of `bounds.covering`: its tensors, its layout, its norms and its spectra."""
+"""A user's model as blocks of `bounds.covering`: its steps, its norms, and the checks on them."""

@@ -1,1 +1,1 @@
-"""A user's own module as steps: `graph` records its forward pass, and `operations` reads it."""
+"""A user's own module as steps: `tape` records its forward pass, and `operations` reads it."""
