@@ -253,17 +253,17 @@ PAGES = {
 }
 
 
-def draw_prior_work():
-    """The figure of that guide is drawn by the code that it shows."""
+def draw_from_code(page, name):
+    """Draw the figure of a page by running the last code that the page shows."""
     names = {}
-    for code in re.findall(r"```python\n(.*?)```", (DOCS / "guides/prior-work.md").read_text("utf-8"), re.S):
-        exec(code, names)
-    names["figure"].savefig(DOCS / "figures/prior-work.png", dpi=170)
+    exec(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)[-1], names)
+    names["figure"].savefig(DOCS / f"figures/{name}.png", dpi=170)
 
 
 def main():
     if "--check" not in sys.argv:
-        draw_prior_work()
+        draw_from_code(DOCS / "guides/prior-work.md", "prior-work")
+        draw_from_code(DOCS.parent / "README.md", "first-bound")
     for name, blocks in PAGES.items():
         path, text = DOCS / name, "\n\n".join([NOTICE, *blocks()]) + "\n"
         if "--check" not in sys.argv:

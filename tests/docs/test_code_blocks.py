@@ -13,21 +13,29 @@ from empirical.cli import main
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(
-    r"(?P<excused><!-- not run: .* -->\n+)?^ *```(?P<language>\w*).*\n(?P<code>(?s:.*?))^ *```$", re.M
+    r"(<!-- (?P<excuse>not run|slow): .* -->\n+)?^ *```(?P<language>\w*).*\n(?P<code>(?s:.*?))^ *```$", re.M
 )
 DATA = {"", "text", "json", "toml", "csv"}  # files and output that are shown, and directives
 
 
-def runnable(page):
+def runnable(page, excuse=None):
     blocks = BLOCK.finditer(page.read_text(encoding="utf-8"))
-    return [block for block in blocks if not block["excused"] and block["language"] not in DATA]
+    return [block for block in blocks if block["excuse"] == excuse and block["language"] not in DATA]
 
 
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: str(page.relative_to(ROOT)))
-def test_the_page_runs(page, tmp_path, monkeypatch):
+CASES = [
+    pytest.param(page, excuse, marks=marks, id=f"{page.relative_to(ROOT)} {excuse or ''}".strip())
+    for excuse, marks in [(None, ()), ("slow", pytest.mark.verify)]
+    for page in PAGES
+    if runnable(page, excuse)
+]
+
+
+@pytest.mark.parametrize(("page", "excuse"), CASES)
+def test_the_page_runs(page, excuse, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for block in runnable(page):
+    for block in runnable(page, excuse):
         assert block["language"] in ("python", "sh")
         if block["language"] == "python":
             exec(compile(block["code"], str(page), "exec"), names)
