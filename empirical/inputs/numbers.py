@@ -21,7 +21,8 @@ class Range:
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
         finite: dict[str, Any] = {"allow_inf_nan": False} if self.kind is float else {}
-        return TypeAdapter(Annotated[self.kind, Field(strict=True, **finite, **self.limits)])
+        annotation: Any = Annotated[self.kind, Field(strict=True, **finite, **self.limits)]
+        return TypeAdapter(annotation)
 
     def check(self, **values: object) -> None:
         """Refuse the first value outside the range, by its name."""

@@ -41,7 +41,8 @@ def read_by(function: FunctionType) -> dict[str, Any]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # a variable that is not assigned yet
             outside[name] = cell.cell_contents
-    read, steps = {}, list(_instructions(function.__code__))
+    read: dict[str, Any] = {}
+    steps = list(_instructions(function.__code__))
     for place, step in enumerate(steps):
         is_free = step.opname == "LOAD_DEREF" and step.argval in function.__code__.co_freevars
         if is_free or step.opname == "LOAD_GLOBAL":
@@ -75,7 +76,7 @@ def _imported(function: FunctionType, name: str, members: tuple[str, ...]) -> di
 
 def kept_by(function: FunctionType) -> set[str]:
     """The logs and counters that a function keeps: variables that it assigns to, or only ever adds to."""
-    assigned, added_to, used = set(), set(), set()
+    assigned, added_to, used = set[str](), set[str](), set[str]()
     for step, following in pairwise(_instructions(function.__code__)):
         if step.opname in ("STORE_GLOBAL", "STORE_DEREF"):
             assigned.add(step.argval)
