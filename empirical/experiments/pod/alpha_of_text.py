@@ -141,7 +141,7 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
         ]
         if not estimates:
             predicted = curve["predicted"].iloc[0] - curve["predicted"].iloc[-1]
-            alpha = "" if math.isnan(estimate.alpha) else f"; α = {_alpha_text(estimate)} at this budget"
+            alpha = f"; α = {_alpha_text(estimate)}" if estimate.reliable else "; too short a run for α"
             headline = (
                 f"the narrowest heads lose {above[0]:.3f} nats, against {predicted:.3f} predicted{alpha}"
             )
@@ -170,7 +170,8 @@ def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure | No
             estimate.curve["m_h"], _rival(estimate.curve), "--", color=style.GREY, linewidth=1, label=label
         )
         estimate.plot(ax)
-        ax.set_title(f"{_heads(H)} a layer; α: {_alpha_text(estimate)}", loc="left", fontsize=9)
+        verdict = "" if estimate.reliable else f"\nunreliable: {estimate.flags[0]}"
+        ax.set_title(f"{_heads(H)} a layer; α: {_alpha_text(estimate)}{verdict}", loc="left", fontsize=9)
     return figure
 
 

@@ -9,7 +9,7 @@ import empirical
 from bounds import Bound, approximation
 from empirical.experiments.pod.rate_settings import MAX_STACK_BYTES, SHARED, Settings, member_bytes, runs
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
-from empirical.experiments.runner.findings import finding
+from empirical.experiments.runner.findings import finding, one_curve_for_all
 from empirical.sweeps.job import Job, Metrics, Run
 
 if TYPE_CHECKING:
@@ -181,6 +181,7 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
         ratios = [row["mse"] / row["prediction"] for row in errors]
         findings += [
             finding("error ÷ prediction", 1, f"{min(ratios):.3g} to {max(ratios):.3g}"),
+            *one_curve_for_all("error", errors, "mse", "m_h"),
             finding(
                 "largest truncation error ÷ explicit bound",
                 "at most 1",

@@ -8,7 +8,7 @@ import pandas as pd
 from empirical.experiments.pod import width_figures, width_theory
 from empirical.experiments.pod.width_settings import Settings
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
-from empirical.experiments.runner.findings import Finding, finding, slope
+from empirical.experiments.runner.findings import Finding, finding, one_curve_for_all, slope
 from empirical.sweeps.job import Job, Metrics, Run
 
 
@@ -76,6 +76,7 @@ def _summarise(table: pd.DataFrame, settings: Settings) -> Summary:
     ]
     if points:
         findings += [
+            *one_curve_for_all("best risk", points, "measured", "n"),
             finding("bound / best risk", "at least 1", _ratios(points, "bound", "measured", 0)),
             finding(
                 "largest mean training loss above the truncated target's",
