@@ -51,6 +51,12 @@ class HeadRanks:
         unit: "nats a label", for the KL divergence from the uncut model, or "mean square".
         dimension: The mean dimension of the uncut heads.
         length: The positions in a sequence. The costs say nothing about longer ones.
+
+    >>> import empirical
+    >>> layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+    >>> ranks = empirical.head_ranks(layer, torch.randn(40, 4, 8), regression=True, progress=False)
+    >>> len(ranks.heads), ranks.unit
+    (2, 'mean square')
     """
 
     def __init__(self, model: nn.Module, study: Study, advance: Advance) -> None:
