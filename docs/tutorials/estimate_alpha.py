@@ -17,7 +17,7 @@ import empirical
 from empirical.training.characters import CharacterModel
 from empirical.training.texts import VOCABULARY, character_windows, standard_text
 
-ids = character_windows(standard_text("source"), length=17, count=20_000)
+ids = character_windows(standard_text("source"), length=17, count=50_000)
 data = ids[:, :-1], ids[:, 1:]
 
 
@@ -28,7 +28,7 @@ def make_model():
     return CharacterModel(VOCABULARY, N=16, width=32, H=2, L=1)
 
 
-def train(model, inputs, labels, steps=800):
+def train(model, inputs, labels, steps=1200):
     optimiser = torch.optim.AdamW(model.parameters(), lr=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for rows in torch.randint(len(inputs), (steps, 32)):
@@ -39,9 +39,9 @@ def train(model, inputs, labels, steps=800):
 
 
 # %%
-# One seed keeps this short. For real work keep the default of three, and train for longer.
+# Two seeds keep this to about a minute. For real work keep the default of three, and train for longer.
 estimate = empirical.estimate_alpha(
-    data, make_model=make_model, train=train, m_h=[1, 2, 4, 8, 16], seeds=1, progress=False
+    data, make_model=make_model, train=train, m_h=[1, 2, 4, 8, 16], seeds=2, progress=False
 )
 print(estimate)
 estimate.plot()
@@ -53,8 +53,8 @@ plt.show()
 # prediction leaves out, so on real text it gives the size only roughly.
 #
 # The point at the lower right is the widest model, trained twice. That gains more than the last doubling of
-# the head did, so the verdict is "limited by training": any α describes this budget, and not the text. One
-# seed is seldom enough to fix it. ``tbounds run alpha-of-text`` trains eight.
+# the head did, so the verdict is "limited by training": any α describes this budget, and not the text. Two
+# seeds leave its interval wide. ``tbounds run alpha-of-text`` trains eight.
 #
 # If you have the errors already, fit them directly. The slope of the curve is not α: a cross-entropy or a
 # mean square falls to its floor with the power 2α − 1, and a root mean square with α − 1/2.

@@ -30,7 +30,7 @@ def experiment_page(
                 f"analysed with version {experiment.version}. Run it again to bring them up to date."
             )
         )
-    blocks += [summary["headline"]] if "headline" in summary else []
+    blocks += [f"In short: {summary['headline']}."] if "headline" in summary else []
     blocks += [Picture(figures[plot.name], plot.caption) for plot in experiment.plots if plot.name in figures]
     if summary.get("findings"):
         blocks.append(Section("Findings", [Table.of(summary["findings"])]))
