@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bounds import Bound, InputError
+import bounds
+from bounds import InputError
 from bounds.core.render.text import html_table
 from empirical.fitting.data.rows import Rows
 from empirical.fitting.data.sample import pool_sizes
@@ -142,7 +143,7 @@ class Fit:
 
     def against(
         self,
-        theory: float | Sequence[float] | Bound,
+        theory: float | Sequence[float] | bounds.Bound,
         *,
         side: str | None = None,
         keyword: str | Sequence[str] | None = None,
@@ -164,7 +165,7 @@ class Fit:
         if len(names) > 1 and self.form != "product" and not curve.tied:
             raise InputError("a comparison needs one exponent, or the form 'product' for several sizes")
         names = names[: curve.decay_count]
-        if isinstance(theory, Bound):
+        if isinstance(theory, bounds.Bound):
             keyword = keyword or (names if len(names) > 1 else size_keyword(theory, names[0]))
             keywords = np.ravel(keyword).tolist()
             if len(keywords) != len(names):

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bounds.core.errors import InputError, unknown
-from bounds.core.notation import KEYWORDS
 from empirical.fitting.describe import aligned
 from empirical.store.plain import plain
 
@@ -100,6 +99,8 @@ def exponents_of(
         # The bound has no values, so its logarithms are taken of the size alone.
         heights = np.log(own) @ powers + np.log(np.log1p(own)) @ log_powers
     else:
+        from bounds.core.notation import KEYWORDS  # it loads sympy, which a plain fit does without
+
         whole = [name in KEYWORDS and KEYWORDS[name].domain.whole for name in keywords]
         own[:, whole] = np.ceil(own[:, whole])
         values: dict[str, Any] = dict(zip(keywords, own.T, strict=True))

@@ -154,7 +154,9 @@ def test_a_fit_is_strict_json_even_when_it_is_undetermined():
 
 def test_fitting_imports_neither_torch_nor_matplotlib():
     code = (
-        "import sys, empirical; empirical.fit(x=[1, 2, 4, 8], y=[4, 3, 2, 1.5], form='pod', error='mse');"
+        "import sys, empirical; empirical.fit(x=[1, 2, 4, 8], y=[4, 3, 2, 1.5]);"
+        "assert 'sympy' not in sys.modules;"
+        "empirical.fit(x=[1, 2, 4, 8], y=[4, 3, 2, 1.5], form='pod', error='mse');"
         "assert not {'torch', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
