@@ -9,7 +9,7 @@ from pathlib import Path
 from bounds.core import InputError
 from empirical.audits.network.opening import Model
 from empirical.audits.network.steps import Embedding
-from empirical.audits.saved.files import first_line
+from empirical.inputs.checkpoints.files import first_line
 from empirical.store.readers.text import read_text
 
 WINDOW = 128

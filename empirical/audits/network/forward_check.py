@@ -12,7 +12,7 @@ from empirical.audits.network.opening import Model
 from empirical.audits.network.real_model import in_precision
 from empirical.audits.network.steps import Context, Embedding, alone, main_input, run
 from empirical.audits.network.token_steps import Cut
-from empirical.audits.saved.files import first_line
+from empirical.inputs.checkpoints.files import first_line
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import precision_of, running
 from empirical.inputs.purity import check_is_as_trained

@@ -14,12 +14,12 @@ from bounds.core import InputError
 from empirical.audits.network import real_model
 from empirical.audits.network.samples import suits_a_layout
 from empirical.audits.recorded.reading import read_module
-from empirical.audits.saved.adapters import Adapter, without_peft_wrapper
 from empirical.audits.saved.configuration import model_type
-from empirical.audits.saved.files import first_line
 from empirical.audits.saved.layout import chosen_layouts
 from empirical.audits.saved.network import Network, assemble
-from empirical.audits.saved.tensors import WRAPPERS, Checkpoint, from_files, from_state_dict, in_memory
+from empirical.inputs.checkpoints.adapters import Adapter, without_peft_wrapper
+from empirical.inputs.checkpoints.files import first_line
+from empirical.inputs.checkpoints.tensors import WRAPPERS, Checkpoint, from_files, from_state_dict, in_memory
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import evaluation_copy, running
 

@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from bounds.core import InputError
 from empirical.audits.network.steps import main_input
-from empirical.audits.saved.adapters import live_tensors
 from empirical.audits.saved.configuration import model_type
 from empirical.audits.saved.network import Network
 from empirical.audits.saved.settings import ACTIVATIONS
-from empirical.audits.saved.tensors import Checkpoint, unwrapped
+from empirical.inputs.checkpoints.adapters import live_tensors
+from empirical.inputs.checkpoints.tensors import Checkpoint, unwrapped
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import evaluation_copy, predictions_in
 

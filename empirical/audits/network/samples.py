@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from bounds.core import InputError
 from empirical.audits.network.steps import Embedding, main_input, walk
 from empirical.audits.network.token_steps import Cut, Flatten, Insert
-from empirical.audits.saved.files import first_line
 from empirical.audits.saved.network import Network
+from empirical.inputs.checkpoints.files import first_line
 from empirical.inputs.examples import Examples
 from empirical.inputs.reading import read_inputs
 

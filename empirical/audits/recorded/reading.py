@@ -23,10 +23,10 @@ from empirical.audits.recorded.examples import examples, stored_tensors
 from empirical.audits.recorded.operations import Reader
 from empirical.audits.recorded.tape import Exits, Node, Tape, Unreadable, Value
 from empirical.audits.recorded.weights import Weights
-from empirical.audits.saved.files import first_line
 from empirical.audits.saved.network import Network
 from empirical.audits.saved.settings import Settings
-from empirical.audits.saved.tensors import Checkpoint, in_memory, unwrapped
+from empirical.inputs.checkpoints.files import first_line
+from empirical.inputs.checkpoints.tensors import Checkpoint, in_memory, unwrapped
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import evaluation_copy, running
 

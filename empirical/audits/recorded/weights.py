@@ -11,7 +11,7 @@ from torch import Tensor
 from bounds.core import InputError
 from empirical.audits.network.steps import Weight
 from empirical.audits.recorded.tape import Value
-from empirical.audits.saved.tensors import PRECISIONS
+from empirical.inputs.checkpoints.tensors import PRECISIONS
 
 _ROLES = {"linear1": "up", "linear2": "down", "mlp.c_fc": "up", "mlp.c_proj": "down", "lm_head": "output"}
 _ENDING = re.compile(r"(\.base_layer)?\.(weight|bias|weight_orig)$")

@@ -1,1 +1,1 @@
-"""A model read from its files: tensors, configuration, layouts and adapters."""
+"""A model read from its tensors by a layout, without running it."""

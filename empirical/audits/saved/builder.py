@@ -16,7 +16,7 @@ from empirical.audits.network import steps
 from empirical.audits.network.steps import Linear, Step, Weight, main_input
 from empirical.audits.network.token_steps import Cut, Insert, Mean, Select, Shift
 from empirical.audits.saved.settings import Settings, activation_name
-from empirical.audits.saved.tensors import Checkpoint
+from empirical.inputs.checkpoints.tensors import Checkpoint
 from empirical.inputs.examples import Examples
 
 Axes = Literal["out,in", "in,out"]

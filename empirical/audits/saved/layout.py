@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from bounds.core import InputError, unknown
 from empirical.audits.saved.builder import Axes, Builder, Entries
 from empirical.audits.saved.families import LAYOUTS, Layout
-from empirical.audits.saved.files import read_json
+from empirical.inputs.checkpoints.files import read_json
 
 MAX_DEPTH = 8
 MAX_STEPS = 200

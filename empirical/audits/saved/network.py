@@ -16,7 +16,7 @@ from empirical.audits.saved.families import LAYOUTS, Layout
 from empirical.audits.saved.layout import family_names
 from empirical.audits.saved.settings import Settings
 from empirical.audits.saved.task_heads import TASK_HEADS, named_class
-from empirical.audits.saved.tensors import Checkpoint, unwrapped
+from empirical.inputs.checkpoints.tensors import Checkpoint, unwrapped
 from empirical.inputs.examples import Examples
 
 MAX_LAYERS = 1000

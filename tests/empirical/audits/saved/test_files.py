@@ -37,7 +37,7 @@ def test_a_state_dict_under_any_prefix(tmp_path, prefix):
 
 @pytest.mark.parametrize("zipped", [True, False])
 def test_a_nanogpt_training_checkpoint_brings_its_own_settings(tmp_path, zipped, monkeypatch):
-    monkeypatch.setattr("empirical.audits.saved.tensors._REMAP_AFTER_BYTES", 4000)
+    monkeypatch.setattr("empirical.inputs.checkpoints.tensors._REMAP_AFTER_BYTES", 4000)
     real = nano(bias=False)
     checkpoint = {"model": real.state_dict(), "model_args": vars(real.config), "iter_num": 7, "optimizer": {}}
     torch.save(checkpoint, tmp_path / "ckpt.pt", _use_new_zipfile_serialization=zipped)

@@ -11,8 +11,15 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.audits.saved.files import first_line, locate, read_json
-from empirical.audits.saved.tensors import Checkpoint, Stored, from_files, has_weights, in_memory, in_one_file
+from empirical.inputs.checkpoints.files import first_line, locate, read_json
+from empirical.inputs.checkpoints.tensors import (
+    Checkpoint,
+    Stored,
+    from_files,
+    has_weights,
+    in_memory,
+    in_one_file,
+)
 from empirical.inputs.models import evaluation_copy
 
 _TASKS = {

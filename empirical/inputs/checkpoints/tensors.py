@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from bounds.core import InputError
-from empirical.audits.saved.files import Fetch, first_line, locate, read_json
+from empirical.inputs.checkpoints.files import Fetch, first_line, locate, read_json
 
 MAX_TENSORS = 100_000
 PRECISIONS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)

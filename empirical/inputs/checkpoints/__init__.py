@@ -1,0 +1,1 @@
+"""A saved model: its files, its tensors, its adapter, and the module that they make."""
