@@ -2,9 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from importlib.util import find_spec
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,10 @@ import torch
 from torch import nn
 
 from bounds.core.errors import InputError
+from empirical.inputs.checkpoints.adapters import open_saved, without_peft_wrapper
+from empirical.inputs.checkpoints.files import read_json
+from empirical.inputs.checkpoints.pretrained import load_pretrained, loading
+from empirical.inputs.checkpoints.tensors import from_files
 from empirical.inputs.examples import Examples
 from empirical.inputs.reading import read_inputs
 from empirical.store.readers.text import read_text
@@ -53,39 +55,17 @@ def _text_in(inputs: Any) -> str | None:
     raise InputError(f"there is no text file {os.fspath(inputs)[:80]!r}")
 
 
-@contextmanager
-def _loading(what: str) -> Iterator[Any]:
-    """Gives the package transformers, and turns its many kinds of error into one line."""
-    if find_spec("transformers") is None:
-        raise InputError("a Hugging Face model needs transformers: pip install 'transformer-bounds[hf]'")
-    import transformers
-
-    had_bars = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
-    try:
-        yield transformers
-    except Exception as error:
-        cause = " ".join(str(error).split())[:240]
-        raise InputError(f"cannot load {what}: {cause}") from error
-    finally:
-        if had_bars:
-            transformers.logging.enable_progress_bar()
-
-
 def load_model(name: str) -> nn.Module:
-    """The class that its configuration names, with its task head. No code from the Hub is run."""
-    path = os.path.expanduser(name)
-    source, _, revision = (path, "", "") if os.path.exists(path) else name.partition("@")
-    with _loading(repr(name)) as transformers:
-        config = transformers.AutoConfig.from_pretrained(
-            source, revision=revision or "main", trust_remote_code=False
-        )
-        kind = getattr(transformers, (config.architectures or ["AutoModelForCausalLM"])[0])
-        model, report = kind.from_pretrained(source, revision=revision or "main", output_loading_info=True)
-    if report["missing_keys"]:
-        raise InputError(
-            f"{name!r} holds no weights for {min(report['missing_keys'])}, which would be random"
-        )
+    """With its task head and its settings for generation. An adapter is merged into the weights."""
+    checkpoint, adapter = open_saved(name)
+    model: Any = without_peft_wrapper(load_pretrained(checkpoint, adapter), merge=True)
+    if model.can_generate() and (settings := checkpoint.fetch("generation_config.json")):
+        with loading(f"the generation_config.json of {name}") as transformers:
+            model.generation_config = transformers.GenerationConfig.from_dict(read_json(settings))
+    # Its tokenizer is found by this name. An adapter often comes without one.
+    model.name_or_path = name
+    if adapter and not from_files(name).fetch("tokenizer_config.json"):
+        model.name_or_path = adapter.config.get("base_model_name_or_path") or name
     return model
 
 
@@ -99,8 +79,11 @@ def token_windows(model: Any, text: str, length: int) -> torch.Tensor:
     if length > longest:
         raise InputError(f"a sequence may have at most {longest} tokens, the model's positions, not {length}")
     pieces = [text[start : start + _PIECE] for start in range(0, min(len(text), MAX_CHARACTERS), _PIECE)]
-    with _loading(f"the tokenizer of {model.name_or_path!r}") as transformers:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
+    path = os.path.expanduser(model.name_or_path)
+    source, _, revision = (path, "", "") if os.path.exists(path) else path.partition("@")
+    with loading(f"the tokenizer of {model.name_or_path!r}") as transformers:
+        options = {"revision": revision or "main", "trust_remote_code": False}
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
         windows = tokenizer(pieces, truncation=True, max_length=length, return_overflowing_tokens=True)
     full = [window for window in windows["input_ids"] if len(window) == length]
     if not full:

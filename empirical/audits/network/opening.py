@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -17,11 +16,11 @@ from empirical.audits.recorded.reading import read_module
 from empirical.audits.saved.configuration import model_type
 from empirical.audits.saved.layout import chosen_layouts
 from empirical.audits.saved.network import Network, assemble
-from empirical.inputs.checkpoints.adapters import Adapter, without_peft_wrapper
-from empirical.inputs.checkpoints.files import first_line
-from empirical.inputs.checkpoints.tensors import WRAPPERS, Checkpoint, from_files, from_state_dict, in_memory
+from empirical.inputs.checkpoints.adapters import open_saved, without_peft_wrapper
+from empirical.inputs.checkpoints.pretrained import load_pretrained
+from empirical.inputs.checkpoints.tensors import WRAPPERS, Checkpoint, from_state_dict, in_memory
 from empirical.inputs.examples import Examples
-from empirical.inputs.models import evaluation_copy, running
+from empirical.inputs.models import evaluation_copy
 
 _LIBRARIES = {"torch", "transformers", "peft", "empirical"}
 _OWN_CODE = "the configuration names code of its own (auto_map), which was not read"
@@ -78,33 +77,16 @@ def open_model(
         return _live(model, batches, layouts, given, N)
     if not isinstance(model, Mapping | str | os.PathLike):
         raise InputError(f"a model is a name, a path, a module or a state dict, not {type(model).__name__}")
-    checkpoint = from_state_dict(model) if isinstance(model, Mapping) else from_files(model)
-    adapter = None if isinstance(model, Mapping) else Adapter.beside(model, checkpoint)
-    checkpoint = adapter.base if adapter else checkpoint
+    checkpoint, adapter = (from_state_dict(model), None) if isinstance(model, Mapping) else open_saved(model)
     config = checkpoint.config
     doubts = (_OWN_CODE,) if config.get("auto_map") else ()
     has_a_layout = not config.get("model_type") or (model_type(config) and all(map(suits_a_layout, batches)))
     if not adapter and (layouts or has_a_layout):
         network = assemble(checkpoint, layouts, given)
         return Model(checkpoint, network, real_model.saved_forward(checkpoint, network), doubts=doubts)
-    live = _live(_loaded(checkpoint, adapter), batches, layouts, given, N)
+    live = _live(load_pretrained(checkpoint, adapter), batches, layouts, given, N)
     named = replace(live.checkpoint, name=checkpoint.name, fetch=checkpoint.fetch)
     return replace(live, checkpoint=named, doubts=doubts)
-
-
-def _loaded(checkpoint: Checkpoint, adapter: Adapter | None) -> nn.Module:
-    kind = f"{checkpoint.name}, of type {checkpoint.config.get('model_type')!r:.80},"
-    if not all(map(find_spec, ["transformers", *["peft"] * bool(adapter)])):
-        raise InputError(f"{kind} must be loaded to be read: pip install 'transformer-bounds[hf]'")
-    try:
-        with running():
-            module, missing = real_model.loaded(checkpoint)
-            module = adapter.applied_to(module) if adapter else module
-    except Exception as error:
-        raise InputError(f"{kind} cannot be loaded: {first_line(error)}") from error
-    if missing := [name for name in missing if not (adapter and name in adapter.shapes)]:
-        raise InputError(f"{kind} has no tensor {missing[0]!r}, which would be drawn at random")
-    return module
 
 
 def _live(

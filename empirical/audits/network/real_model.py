@@ -1,11 +1,10 @@
 """The real model, as opposed to the rebuilt one: a live module, or what `transformers` builds."""
 
-import copy
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import cache, partial, reduce
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache, partial
 from importlib.util import find_spec
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +15,7 @@ from empirical.audits.saved.configuration import model_type
 from empirical.audits.saved.network import Network
 from empirical.audits.saved.settings import ACTIVATIONS
 from empirical.inputs.checkpoints.adapters import live_tensors
+from empirical.inputs.checkpoints.pretrained import build
 from empirical.inputs.checkpoints.tensors import Checkpoint, unwrapped
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import evaluation_copy, predictions_in
@@ -155,44 +155,5 @@ def saved_forward(checkpoint: Checkpoint, network: Network) -> Forward | str:
     if find_spec("transformers") is None:
         return "it needs transformers: pip install 'transformer-bounds[hf]'"
     bare = not network.head and model_type(config) is not None
-    real = cache(lambda: loaded(checkpoint, bare=bare)[0].float())
+    real = cache(lambda: build(checkpoint, bare=bare)[0].float())
     return lambda batch: _task_output(real(), in_precision(batch, torch.float32))
-
-
-def loaded(checkpoint: Checkpoint, *, bare: bool = False) -> tuple[Any, list[str]]:
-    """The model in one of `transformers`' own classes, and the names of the weights that its files lack."""
-    import transformers
-
-    # Only plain values reach transformers, and no path: it cannot be sent to fetch or import anything.
-    # Nor does the configuration's dtype, to which it would round the weights.
-    plain = {
-        name: copy.deepcopy(value)
-        for name, value in checkpoint.config.items()
-        if not name.startswith("_") and not name.endswith(("_implementation", "auto_map", "dtype"))
-    }
-    with _quiet(transformers.logging):
-        config = transformers.AutoConfig.for_model(**plain)
-        # An adapter names a task, and so one of the library's tables from configurations to classes.
-        name = "MODEL_MAPPING" if bare or not config.architectures else config.architectures[0]
-        built = getattr(transformers, name)
-        built = built[type(config)] if name.endswith("_MAPPING") else built
-        if not (isinstance(built, type) and issubclass(built, transformers.PreTrainedModel)):
-            raise TypeError(f"{name!r} is not a model of transformers")
-        state = {name: stored.load() for name, stored in checkpoint.tensors.items()}
-        precision = reduce(torch.promote_types, {x.dtype for x in state.values() if x.is_floating_point()})
-        options = {"attn_implementation": "eager", "torch_dtype": precision, "output_loading_info": True}
-        real, found = cast(Any, built).from_pretrained(None, config=config, state_dict=state, **options)
-    return real.eval(), sorted(found["missing_keys"])
-
-
-@contextmanager
-def _quiet(logging: Any) -> Iterator[None]:
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

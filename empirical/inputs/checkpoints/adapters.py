@@ -1,5 +1,6 @@
 """PEFT adapters. `peft` itself loads them, and merges them into the weights that they change."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -33,40 +34,12 @@ _TASKS = {
 
 @dataclass(frozen=True)
 class Adapter:
-    """An adapter's files, and the model that they change."""
+    """An adapter's files."""
 
     config: dict[str, Any]
     folder: Path
     shapes: dict[str, tuple[int, ...]]
     """Of its tensors, by their names in the base model."""
-    base: Checkpoint
-
-    @classmethod
-    def beside(cls, model: Any, own: Checkpoint) -> "Adapter | None":
-        """The adapter that `from_pretrained` would apply, if the folder holds one."""
-        file = locate(model)[1]
-        if (file is not None and file.stem != "adapter_model") or not (
-            path := own.fetch("adapter_config.json")
-        ):
-            return None
-        config = read_json(path)
-        if not (weights := own.fetch("adapter_model.safetensors") or own.fetch("adapter_model.bin")):
-            raise InputError(f"{own.name} has an adapter_config.json, but no adapter_model.safetensors")
-        shapes = {name.removeprefix("base_model.model."): x.shape for name, x in in_one_file(weights).items()}
-        base = own if own.config and has_weights(own.fetch) else _base(config, own.name)
-        # The base model may have been saved for another task, with another number of labels.
-        changed = dict(base.config)
-        for name in shapes.keys() & {"classifier.weight", "classifier.out_proj.weight", "score.weight"}:
-            changed = {key: value for key, value in changed.items() if key not in ("id2label", "label2id")}
-            changed["num_labels"] = shapes[name][0]
-        if isinstance(mapping := config.get("auto_mapping"), dict) and mapping.get("base_model_class"):
-            changed["architectures"] = [mapping["base_model_class"]]
-        elif task := _TASKS.get(str(config.get("task_type"))):
-            changed["architectures"] = [task]
-        both = replace(
-            base, name=own.name, config=changed, fetch=lambda name: own.fetch(name) or base.fetch(name)
-        )
-        return cls(config, path.parent, shapes, both)
 
     def applied_to(self, module: nn.Module) -> nn.Module:
         import peft
@@ -76,6 +49,34 @@ class Adapter:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", ".*missing adapter keys")
             return peft.PeftModel.from_pretrained(module, self.folder, torch_device="cpu").eval()
+
+
+def open_saved(model: str | os.PathLike[str]) -> tuple[Checkpoint, Adapter | None]:
+    """A saved model. Where `from_pretrained` would apply an adapter, it is that adapter and its base."""
+    own, file = from_files(model), locate(model)[1]
+    path = own.fetch("adapter_config.json") if file is None or file.stem == "adapter_model" else None
+    if path is None:
+        return own, None
+    config = read_json(path)
+    weights = own.fetch("adapter_model.safetensors") or own.fetch("adapter_model.bin")
+    if weights is None:
+        raise InputError(f"{own.name} has an adapter_config.json, but no adapter_model.safetensors")
+    shapes = {name.removeprefix("base_model.model."): x.shape for name, x in in_one_file(weights).items()}
+    base = own if own.config and has_weights(own.fetch) else _base(config, own.name)
+    # The base model may have been saved for another task, with another number of labels.
+    changed = dict(base.config)
+    for name in shapes.keys() & {"classifier.weight", "classifier.out_proj.weight", "score.weight"}:
+        changed = {key: value for key, value in changed.items() if key not in ("id2label", "label2id")}
+        changed["num_labels"] = shapes[name][0]
+    mapping, task = config.get("auto_mapping"), _TASKS.get(str(config.get("task_type")))
+    if isinstance(mapping, dict) and mapping.get("base_model_class"):
+        changed["architectures"] = [mapping["base_model_class"]]
+    elif task:
+        changed["architectures"] = [task]
+    both = replace(
+        base, name=own.name, config=changed, fetch=lambda name: own.fetch(name) or base.fetch(name)
+    )
+    return both, Adapter(config, path.parent, shapes)
 
 
 def _base(config: dict[str, Any], name: str) -> Checkpoint:
@@ -88,7 +89,7 @@ def _base(config: dict[str, Any], name: str) -> Checkpoint:
         raise InputError(f"the base model of the adapter {name} cannot be read: {error}") from error
     if found.fetch("adapter_config.json"):
         raise InputError(
-            f"the base model of the adapter {name} has an adapter of its own: audit the live model"
+            f"the base model of the adapter {name} has an adapter of its own: pass the live model"
         )
     return found
 

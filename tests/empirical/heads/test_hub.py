@@ -1,7 +1,9 @@
 """Hugging Face's own classes, tiny and with random weights."""
 
 import json
+import shutil
 
+import peft
 import pytest
 import torch
 import transformers as hf
@@ -78,6 +80,25 @@ def test_the_command_writes_a_cut_that_loads(folder, tmp_path, capsys):
     assert torch.equal(loaded(IDS).logits, ranks.cut(m_h=2)(IDS).logits)
 
 
+def test_an_adapters_folder_is_read_on_its_base_with_the_bases_tokenizer(folder, tmp_path):
+    torch.manual_seed(0)
+    lora = peft.LoraConfig(target_modules=["q_proj", "k_proj"], init_lora_weights=False, lora_alpha=500)
+    tuned = peft.get_peft_model(hf.LlamaForCausalLM.from_pretrained(folder), lora).eval()
+    tuned.save_pretrained(tmp_path)
+    whole = empirical.head_ranks(tmp_path, folder / "text.txt", length=16, sample=24).cut(m_h=4)
+    torch.testing.assert_close(whole(IDS).logits, tuned(IDS).logits)
+    with tuned.disable_adapter():
+        assert not torch.allclose(whole(IDS).logits, tuned(IDS).logits, atol=1e-4)
+
+
+def test_a_saved_model_keeps_its_generation_settings_and_cannot_choose_its_attention_code(folder, tmp_path):
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
+    config = json.loads((folder / "config.json").read_bytes()) | {"attn_implementation": "no_such_kernel"}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    hf.GenerationConfig(max_new_tokens=3, min_new_tokens=3).save_pretrained(tmp_path)
+    assert empirical.head_ranks(tmp_path, IDS).cut(m_h=2).generate(IDS[:1]).shape == (1, 8 + 3)
+
+
 @pytest.mark.parametrize(
     ("model", "text", "more", "cause"),
     [
@@ -85,7 +106,7 @@ def test_the_command_writes_a_cut_that_loads(folder, tmp_path, capsys):
         ("", "short.txt", [], "too few tokens"),
         ("", "text.txt", ["--length", "65"], "at most 64 tokens"),
         ("", "text.txt", ["--part", "queries"], "part must be"),
-        ("text.txt", "text.txt", [], "cannot load"),
+        ("text.txt", "text.txt", [], "not a checkpoint"),
     ],
 )
 def test_bad_input_gets_one_line(folder, capsys, model, text, more, cause):

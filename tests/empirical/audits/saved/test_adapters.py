@@ -162,7 +162,7 @@ def test_lora_on_a_users_own_module(targets):
     [
         ({"base_model_name_or_path": "./gone"}, "base model of the adapter"),
         ({"base_model_name_or_path": None}, "no base_model_name_or_path"),
-        ({"lora_alpha": "8"}, "cannot be loaded"),
+        ({"lora_alpha": "8"}, "cannot load"),
         ({"target_modules": ["k_proj", "q_proj"]}, "missing adapter keys"),
         ({"megatron_config": {"a": 1}}, "never run"),
     ],

@@ -4,7 +4,7 @@ import empirical
 from empirical.cli import main
 from empirical.experiments import dry_run
 from empirical.experiments.pod.pod_real_heads import model_stamp
-from empirical.heads import hub
+from empirical.inputs.checkpoints import pretrained
 from empirical.training.texts import standard_text
 
 
@@ -59,5 +59,7 @@ def test_too_little_text_gets_one_line(capsys, tmp_path):
 
 
 def test_a_missing_transformers_gets_one_line(capsys, tmp_path, monkeypatch):
-    monkeypatch.setattr(hub, "find_spec", lambda name: None)
-    assert "pip install 'transformer-bounds[hf]'" in refusal(capsys, tmp_path, "model=some/model")
+    monkeypatch.setattr(pretrained, "find_spec", lambda name: None)
+    (tmp_path / "saved").mkdir()
+    (tmp_path / "saved" / "config.json").write_text('{"model_type": "gpt2"}')
+    assert "pip install 'transformer-bounds[hf]'" in refusal(capsys, tmp_path, f"model={tmp_path / 'saved'}")

@@ -128,7 +128,7 @@ def test_a_broken_index_of_shards(tmp_path, shard, words):
 @pytest.mark.parametrize(
     ("config", "words"),
     [
-        ({"model_type": "t5"}, "of type 't5', has no tensor"),
+        ({"model_type": "t5"}, "has no tensor .* drawn at random"),
         ({}, "--heads"),
         ({"n_head": 3}, "is H right"),
         ({"n_head": "2"}, "H must be a whole number"),
