@@ -59,13 +59,26 @@ class PodStack(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """(members, 2, N, sequences) → (members, N, sequences)."""
-        rows = self.rows @ self.whitening
-        logits, value_changes = _Heads.apply(rows, self.frequencies, tokens, self.groups, self.owners)
+        logits, value_changes = self._logits_and_values(tokens)
         values = torch.add(tokens[:, 1:], value_changes, alpha=VALUE_GAIN)
         mixed = (logits.softmax(2) * values).sum(2).flatten(1)
         units = torch.addcmul(self.unit_biases, self.unit_weights, mixed.unsqueeze(1)).tanh()
         change = torch.addcmul(self.offset, self.slope, mixed) + (self.unit_outputs * units).sum(1)
         return torch.add(mixed, change, alpha=VALUE_GAIN).view_as(tokens[:, 0])
+
+    def _logits_and_values(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """As (members, query, key, sequences) and (members, 1, key, sequences)."""
+        sizes = [members for members, _ in self.groups]
+        rows = (self.rows @ self.whitening).split([members * (2 * m_h + 1) for members, m_h in self.groups])
+        logits, values = [], []
+        for (members, m_h), own_rows, frequencies, own_tokens in zip(
+            self.groups, rows, self.frequencies.split(sizes), tokens.flatten(2).split(sizes), strict=True
+        ):
+            projected = torch.bmm(own_rows.view(members, 2 * m_h + 1, -1), _features(frequencies, own_tokens))
+            query, key, value = projected.unflatten(2, tokens.shape[2:]).split([m_h, m_h, 1], 1)
+            logits.append((query.unsqueeze(3) * key.unsqueeze(2)).sum(1))
+            values.append(value)
+        return torch.cat(logits), torch.cat(values)
 
     def audit_layout(self, member: int) -> dict[str, Any]:
         """The features (sin ωu, cos ωu, u, z) are a sine layer plus a skip. The constant one is a bias."""
@@ -109,64 +122,5 @@ class PodStack(nn.Module):
 
 def _features(frequencies: Tensor, tokens: Tensor) -> Tensor:
     """(sin ωu, cos ωu, u, z, 1), of shape (members, m_FF + 3, tokens)."""
-    members, pairs = frequencies.shape
-    features = tokens.new_empty(members, 2 * pairs + 3, tokens.shape[-1])
-    phases = torch.mul(frequencies.unsqueeze(2), tokens[:, :1], out=features[:, :pairs])
-    torch.cos(phases, out=features[:, pairs:-3])
-    phases.sin_()
-    features[:, -3:-1], features[:, -1] = tokens, 1
-    return features
-
-
-class _Heads(torch.autograd.Function):
-    """Tokens → logits (members, query, key, sequences) and values (members, 1, key, sequences).
-
-    The backward pass is written out, because autograd's bookkeeping for each group costs more than the
-    arithmetic. It never forms the features' gradient: the derivatives of sin ωu and cos ωu by ω are features
-    again, times u, so the frequencies' gradient comes from the same product as the rows'.
-    """
-
-    @staticmethod
-    def forward(
-        ctx: Any,
-        rows: Tensor,
-        frequencies: Tensor,
-        tokens: Tensor,
-        groups: list[tuple[int, int]],
-        owners: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        N, sequences = tokens.shape[2:]
-        group_rows = rows.split([members * (2 * m_h + 1) for members, m_h in groups])
-        sizes = [members for members, _ in groups]
-        logits, values, ctx.kept = [], [], []
-        for (members, m_h), own_rows, own_frequencies, own_tokens in zip(
-            groups, group_rows, frequencies.split(sizes), tokens.flatten(2).split(sizes), strict=True
-        ):
-            features = _features(own_frequencies, own_tokens)
-            projected = torch.bmm(own_rows.view(members, 2 * m_h + 1, -1), features)
-            query, key, value = projected.view(members, -1, N, sequences).split([m_h, m_h, 1], 1)
-            query, key = query.unsqueeze(3), key.unsqueeze(2)
-            logits.append((query * key).sum(1))
-            values.append(value)
-            ctx.kept.append((features, query, key))
-        ctx.sizes = sizes
-        ctx.save_for_backward(rows, owners)
-        return torch.cat(logits), torch.cat(values)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        rows, owners = ctx.saved_tensors
-        by_logits, by_values = gradients
-        plain, times_u = [], []
-        for (features, query, key), own_logits, own_values in zip(
-            ctx.kept, by_logits.unsqueeze(1).split(ctx.sizes), by_values.split(ctx.sizes), strict=True
-        ):
-            by_projected = torch.cat([(own_logits * key).sum(3), (own_logits * query).sum(2), own_values], 1)
-            by_projected = by_projected.flatten(2)
-            plain.append(torch.bmm(by_projected, features.mT).flatten(0, 1))
-            times_u.append(torch.bmm(by_projected.mul_(features[:, -3:-2]), features.mT).flatten(0, 1))
-        on_sines, on_cosines = rows[:, :-3].chunk(2, 1)
-        with_sines, with_cosines = torch.cat(times_u)[:, :-3].chunk(2, 1)
-        row_shares = on_sines * with_cosines - on_cosines * with_sines
-        by_frequencies = rows.new_zeros(len(by_logits), row_shares.shape[1]).index_add_(0, owners, row_shares)
-        return torch.cat(plain), by_frequencies, None, None, None
+    phases = frequencies.unsqueeze(2) * tokens[:, :1]
+    return torch.cat([phases.sin(), phases.cos(), tokens, torch.ones_like(tokens[:, :1])], 1)

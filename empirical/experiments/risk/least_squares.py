@@ -9,6 +9,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.func import functional_call, grad_and_value, vmap
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
@@ -84,19 +85,14 @@ def _model_minimum(feasible: _Feasible, start: Tensor, gradient: Tensor, hessian
 
 
 def predictions_and_jacobian(model: ConstrainedTransformer, tokens: Tensor) -> tuple[Tensor, Tensor]:
-    """One backward pass gives each sequence's gradient: (gradient at Wx) ⊗ x, summed over positions."""
-    records = {}
+    """Each sequence's prediction, and its gradient in the weights as a row."""
 
-    def product(inputs: Tensor, weight: Tensor) -> Tensor:
-        records[weight] = inputs.detach(), functional.linear(inputs, weight)
-        return records[weight][1]
+    def predict(weights: dict[str, Tensor], sequence: Tensor) -> Tensor:
+        return functional_call(model, weights, (sequence[None],))[0]
 
-    with torch.enable_grad():
-        predictions = model(tokens, product)
-        inputs, outputs = zip(*(records[weight] for weight in model.parameters()), strict=True)
-        slopes = torch.autograd.grad(predictions.sum(), outputs)
-    columns = [(slope.mT @ x).flatten(1) for slope, x in zip(slopes, inputs, strict=True)]
-    return predictions.detach(), torch.cat(columns, dim=1)
+    weights = {name: weight.detach() for name, weight in model.named_parameters()}
+    gradients, predictions = vmap(grad_and_value(predict), (None, 0))(weights, tokens)
+    return predictions, torch.cat([part.flatten(1) for part in gradients.values()], 1)
 
 
 def _gauss_newton(

@@ -10,16 +10,11 @@ from torch.nn import functional
 from bounds.covering import Matrix
 from empirical.experiments.risk.transformer_class import TransformerClass
 
-Product = Callable[[Tensor, Tensor], Tensor]
-"""``product(inputs, weight)``, as `torch.nn.functional.linear`. Training passes one that keeps a record."""
 
-
-def attend(
-    tokens: Tensor, queries: Tensor, Q: Tensor, V: Tensor, product: Product = functional.linear
-) -> Tensor:
+def attend(tokens: Tensor, queries: Tensor, Q: Tensor, V: Tensor) -> Tensor:
     """One head, ``V Σ_t softmax_t(x_tᵀ Q x_i) x_t``, for tokens (n, N, d) and queries (n, positions, d)."""
-    weights = (product(queries, Q) @ tokens.mT).softmax(-1)
-    return product(weights @ tokens, V)
+    weights = (queries @ Q.T @ tokens.mT).softmax(-1)
+    return weights @ tokens @ V.T
 
 
 def onto_ball(tokens: Tensor, radius: float = 1.0) -> Tensor:
@@ -43,12 +38,12 @@ class _Layer(nn.Module):
         self.V = nn.ParameterList(draw("V") for _ in range(spec.H))
         self.C = None if spec.B_C is None else draw("C")
 
-    def forward(self, tokens: Tensor, queries: Tensor, product: Product) -> Tensor:
-        heads = [attend(tokens, queries, Q, V, product) for Q, V in zip(self.Q, self.V, strict=True)]
+    def forward(self, tokens: Tensor, queries: Tensor) -> Tensor:
+        heads = [attend(tokens, queries, Q, V) for Q, V in zip(self.Q, self.V, strict=True)]
         hidden = sum(heads[1:], heads[0])
         hidden = self.activation(onto_ball(hidden) if self.project else hidden)
         if self.C is not None:
-            hidden = product(hidden, self.C)
+            hidden = hidden @ self.C.T
         return onto_ball(hidden) if self.project else hidden
 
 
@@ -72,11 +67,11 @@ class ConstrainedTransformer(nn.Module):
         self.layers = nn.ModuleList(_Layer(spec, draw) for _ in range(spec.L))
         self.w = draw("w")
 
-    def forward(self, tokens: Tensor, product: Product = functional.linear) -> Tensor:
+    def forward(self, tokens: Tensor) -> Tensor:
         for layer in self.layers[:-1]:
-            tokens = layer(tokens, tokens, product)
-        last = self.layers[-1](tokens, tokens[:, -1:], product)
-        return product(last, self.w).flatten().clamp(-self.spec.clip, self.spec.clip)
+            tokens = layer(tokens, tokens)
+        last = self.layers[-1](tokens, tokens[:, -1:])
+        return (last @ self.w.T).flatten().clamp(-self.spec.clip, self.spec.clip)
 
     def constraints(self) -> list[tuple[nn.Parameter, Matrix]]:
         """Each weight matrix with the class that it must stay in."""

@@ -2,9 +2,7 @@ import pytest
 import torch
 
 from empirical.experiments.pod import training as pod
-from empirical.experiments.pod.model import PodStack, _Heads
 from empirical.experiments.pod.training import train_pod
-from empirical.training.streams import stream
 from tests.empirical.experiments.pod.plain_pod import PlainPod, plain_batches, plain_loop
 
 TOLERANCE = 1e-4
@@ -73,16 +71,6 @@ def test_nothing_is_truncated_from_the_rank_on(stacked):
 def test_held_out_sequences_are_not_the_training_ones():
     seen, unseen = (next(pod.batches(STACK[:1], purpose))[0] for purpose in ("training", "test"))
     assert (seen[0, 0] == unseen[0, 0]).float().mean() < 0.05
-
-
-def test_the_written_backward_pass_is_the_gradient():
-    model = PodStack([stream(seed) for seed in range(3)], m_h=[1, 2, 2], m_FF=4).double()
-    tokens = torch.rand(3, 2, 3, 2, dtype=torch.float64, generator=stream(0, "tokens"))
-
-    def heads(rows, frequencies):
-        return _Heads.apply(100 * rows, frequencies, tokens, model.groups, model.owners)
-
-    assert torch.autograd.gradcheck(heads, (model.rows, model.frequencies))
 
 
 def test_every_tensor_follows_the_model_to_its_device():
