@@ -41,22 +41,15 @@ class Sample:
         queries = math.sqrt(2) * angles[:, -1].sin()
         return cls(queries, angles.cos_().mul_(math.sqrt(2)), values, labels[:, -1])
 
-    def attend(self, A: Tensor) -> tuple[Tensor, Tensor]:
-        """The attention weights (N, n) and the outputs (n,) of the head with this matrix."""
+    def attend(self, A: Tensor) -> Tensor:
+        """The outputs (n,) of the head with this matrix."""
         logits = torch.zeros_like(self.values)
         for query, keys in zip(A.T @ self.queries, self.keys, strict=True):
             logits.addcmul_(query, keys)
-        weights = logits.softmax(0)
-        return weights, (weights * self.values).sum(0)
+        return (logits.softmax(0) * self.values).sum(0)
 
-    def gradient(self, weights: Tensor, outputs: Tensor, labels: Tensor) -> Tensor:
-        """The gradient in A of half the mean square error, given what `attend` returned."""
-        by_logit = (outputs - labels) * weights * (self.values - outputs)
-        by_mode = torch.stack([(by_logit * keys).sum(0) for keys in self.keys])
-        return self.queries @ by_mode.T / len(labels)
-
-    def error(self, A: Tensor, labels: Tensor) -> float:
-        return _mean_square(self.attend(A)[1] - labels)
+    def error(self, A: Tensor, labels: Tensor) -> Tensor:
+        return (self.attend(A) - labels).double().square().mean()
 
 
 def project(A: Tensor, rank: int, norm: float) -> Tensor:
@@ -65,25 +58,31 @@ def project(A: Tensor, rank: int, norm: float) -> Tensor:
     return (U[:, :rank] * singular[:rank].clamp(max=norm)) @ Vh[:rank]
 
 
+@torch.enable_grad()
 def fit(sample: Sample, labels: Tensor, *, rank: int, norm: float, sigma: float) -> Tensor:
     """Projected gradient descent from zero, with Barzilai–Borwein steps that halve until the loss falls."""
     K, N, n = sample.keys.shape
-    A, step = sample.keys.new_zeros(K, K), N**2 / (N - 1)  # the inverse of the mean curvature at zero
-    weights, outputs = sample.attend(A)
-    losses, gradient = [_mean_square(outputs - labels)], sample.gradient(weights, outputs, labels)
+    A = sample.keys.new_zeros(K, K, requires_grad=True)
+    step = N**2 / (N - 1)  # the inverse of the mean curvature of half the loss, at zero
+    loss = sample.error(A, labels)
+    losses, (gradient,) = [loss.item()], torch.autograd.grad(loss / 2, A)
+    A = A.detach()
     for _ in range(MOST_STEPS):
         while True:
-            moved = project(A - step * gradient, rank, norm)
-            weights, outputs = sample.attend(moved)
-            if (loss := _mean_square(outputs - labels)) < losses[-1]:
+            moved = project(A - step * gradient, rank, norm).requires_grad_()
+            loss = sample.error(moved, labels)
+            if loss < losses[-1]:
                 break
-            if (step := step / 2) < _SMALLEST_STEP:
+            step /= 2
+            if step < _SMALLEST_STEP:
                 return A
-        losses.append(loss)
-        if len(losses) > _PATIENCE and n * (losses[-1 - _PATIENCE] - loss) < sigma**2:
-            return moved
-        move, A, previous, gradient = moved - A, moved, gradient, sample.gradient(weights, outputs, labels)
-        if (curvature := float((move * (gradient - previous)).sum())) > 0:
+        losses.append(loss.item())
+        move, A, previous = moved.detach() - A, moved.detach(), gradient
+        if len(losses) > _PATIENCE and n * (losses[-1 - _PATIENCE] - losses[-1]) < sigma**2:
+            break
+        (gradient,) = torch.autograd.grad(loss / 2, moved)
+        curvature = float((move * (gradient - previous)).sum())
+        if curvature > 0:
             step = float(move.square().sum()) / curvature
     return A
 
@@ -104,13 +103,9 @@ def train(runs: list[Run], job: Job) -> list[Metrics]:
         truncated = project(kernel, run["m_h"], norm)
         measured.append(
             {
-                "excess_risk": test.error(A, test.truth),
-                "optimisation_error": sample.error(A, labels) - sample.error(truncated, labels),
+                "excess_risk": float(test.error(A, test.truth)),
+                "optimisation_error": float(sample.error(A, labels) - sample.error(truncated, labels)),
             }
         )
         job.progress(done / len(runs))
     return measured
-
-
-def _mean_square(errors: Tensor) -> float:
-    return float(errors.double().square().mean())

@@ -1,4 +1,4 @@
-"""The head of `width-and-data` against autograd, and the experiment against its prediction."""
+"""The head of `width-and-data` against torch's attention, and the experiment against its prediction."""
 
 import pytest
 import torch
@@ -26,13 +26,12 @@ def test_the_target_is_in_the_class(sample):
     assert max(sample.keys.norm(dim=0).max(), sample.queries.norm(dim=0).max()) <= (2 * 6) ** 0.5
 
 
-def test_the_gradient_is_that_of_stock_attention(sample):
-    A = torch.randn(6, 6, generator=torch.Generator().manual_seed(1)).div(5).requires_grad_()
+def test_the_head_is_stock_attention(sample):
+    A = torch.randn(6, 6, generator=torch.Generator().manual_seed(1)).div(5)
     outputs = torch.nn.functional.scaled_dot_product_attention(
         (sample.queries.T @ A)[:, None], sample.keys.permute(2, 1, 0), sample.values.T[..., None], scale=1
     )
-    ((outputs.flatten() - sample.truth).square().mean() / 2).backward()
-    torch.testing.assert_close(sample.gradient(*sample.attend(A.detach()), sample.truth), A.grad)
+    torch.testing.assert_close(sample.attend(A), outputs.flatten())
 
 
 def test_a_fit_stays_in_the_class_and_finds_a_target_without_noise(sample):
