@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,6 +40,7 @@ class Record:
     started: float
     seconds: float
     cpu_seconds: float
+    files: dict[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
@@ -118,7 +119,7 @@ class Store:
 
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False)
-_FIELDS = [field.name for field in fields(Record)]
+_FIELDS = [one.name for one in fields(Record)]
 
 
 def _parse(content: bytes, path: str) -> Record | None:
@@ -128,7 +129,7 @@ def _parse(content: bytes, path: str) -> Record | None:
         refuse_newer_format(data, path)
         if data.pop("checksum") != _digest(data):
             return None
-        return Record(**{name: data[name] for name in _FIELDS})
+        return Record(**{name: data[name] for name in _FIELDS if name in data})
     except InputError:
         raise
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):

@@ -21,7 +21,7 @@ def check_device(device: str, *, on_this_machine: bool = True) -> None:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Small models gain nothing from threads, and the thread count would change the rounding."""
+    """Run torch on one thread. Small models gain nothing from more, and the count changes the rounding."""
     import torch
 
     threads = torch.get_num_threads()

@@ -80,7 +80,7 @@ def _train_missing(
 
 
 class _Dispatcher:
-    """Keeps the pool fed, and is the only writer of records."""
+    """Submits batches to the pool, and writes the records of those that finish."""
 
     def __init__(self, records: Records, claims: dict[Study, Claims], pool: Pool, meter: Meter) -> None:
         self._records, self._claims, self._pool, self._meter = records, claims, pool, meter
@@ -177,6 +177,7 @@ def _record(batch: Batch, key: str, metrics: Metrics, outcome: Outcome) -> Recor
         started=round(outcome.started, 4),
         seconds=round(outcome.seconds, 4),
         cpu_seconds=round(outcome.cpu_seconds / len(batch.keys), 6),
+        files=outcome.files if batch.study.source else {},
     )
 
 

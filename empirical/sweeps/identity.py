@@ -2,14 +2,16 @@
 
 import functools
 import inspect
+import itertools
 import sys
 import uuid
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from empirical.store.records import Store
+from empirical.sweeps.files_read import digest_of
 from empirical.sweeps.fingerprint import examine, fingerprint
-from empirical.sweeps.study import Study
+from empirical.sweeps.study import Study, keyed
 
 if TYPE_CHECKING:
     from torch import nn
@@ -27,7 +29,7 @@ def name_of(function: Callable[..., Any]) -> str:
 
 
 def version_for(study: Study, function: Callable[..., Any]) -> str:
-    """The study's version, or one of its own where the folder's records may be another function's."""
+    """The study's version, or a new one if its records come from another function or from other files."""
     arguments = [function.args, function.keywords] if isinstance(function, functools.partial) else []
     unseen = examine(arguments).unseen
     if unseen:
@@ -37,9 +39,20 @@ def version_for(study: Study, function: Callable[..., Any]) -> str:
             file=sys.stderr,
         )
         return f"{study.version}+{uuid.uuid4().hex[:16]}"
-    stored = Store(study.folder).find(study.runs).records.values()
-    is_same = all(record.source == study.source for record in stored if record.status != "failed")
-    return study.version if is_same else f"{study.version}+{study.source}"
+    later = (f"{study.version}+{study.source}.{count}" for count in itertools.count(2))
+    versions = itertools.chain([study.version, f"{study.version}+{study.source}"], later)
+    return next(version for version in versions if _can_reuse(study, version))
+
+
+def _can_reuse(study: Study, version: str) -> bool:
+    keys = keyed(study.name, version, study.runs.values())
+    records = [one for one in Store(study.folder).find(keys).records.values() if one.status != "failed"]
+    files = {pair for record in records for pair in record.files.items()}
+    # A file that is not on this machine, as a worker's may not be, cannot be compared.
+    changed = sorted(path for path, digest in files if digest_of(path) not in (digest, None))
+    if changed and version == study.version:
+        print(f"{study.name}: {changed[0]} has changed since the first runs read it", file=sys.stderr)
+    return not changed and all(record.source == study.source for record in records)
 
 
 def model_identity(make_model: Callable[[], "nn.Module"], examples: "Examples") -> str:

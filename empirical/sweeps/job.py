@@ -12,12 +12,12 @@ Metrics = dict[str, Any]
 
 
 def _ignore(fraction: float) -> None:
-    """Progress that nobody watches."""
+    """The default progress callback."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """The surroundings of one batch of runs."""
+    """The device and the progress callback for one batch of runs."""
 
     device: str = "cpu"
     progress: Callable[[float], None] = _ignore

@@ -73,7 +73,7 @@ def _thread_limit(variable: str, share: int) -> int:
 
 @contextmanager
 def _ctrl_c_held_back() -> Iterator[None]:
-    """A process started in here inherits the mask, so Ctrl-C cannot hit it in the middle of its imports."""
+    """Block Ctrl-C. A process started meanwhile inherits that, and so cannot be hit during its imports."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return

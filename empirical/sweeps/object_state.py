@@ -37,7 +37,7 @@ def object_state(value: Any) -> list[Any]:
 
 
 def _digest(array: np.ndarray) -> str:
-    """In parts, so that a strided or memory-mapped array is never copied whole."""
+    """Hash an array in parts, so that a strided or memory-mapped array is never copied whole."""
     digest = hashlib.sha256()
     for part in np.array_split(np.atleast_1d(array), 1 + array.nbytes // _BYTES_AT_A_TIME):
         digest.update(part.tobytes())

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from bounds.core import InputError
 from empirical.store.records import key_of
@@ -57,20 +56,6 @@ class Batch:
         return Batch(self.study, keys, self.cost_per_run)
 
 
-def check_size(runs: int) -> None:
-    if runs > MAX_RUNS:
-        raise InputError(
-            f"these settings ask for {runs:,} runs, and the limit is {MAX_RUNS:,}: split the sweep"
-        )
-
-
-def checked_setting(name: str, value: Any) -> Any:
-    try:
-        return as_setting(name, value)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-
-
 def keyed(name: str, version: str, runs: Iterable[Run]) -> dict[str, Run]:
     """The runs by the keys of their records. A run that is listed twice counts once."""
     listed = list(islice(runs, MAX_RUNS + 1))
@@ -78,7 +63,7 @@ def keyed(name: str, version: str, runs: Iterable[Run]) -> dict[str, Run]:
         raise InputError(f"these settings ask for more than the limit of {MAX_RUNS:,} runs: split the sweep")
     if not listed:
         raise InputError("these settings ask for no runs")
-    checked = [{setting: checked_setting(setting, value) for setting, value in run.items()} for run in listed]
+    checked = [{setting: as_setting(setting, value) for setting, value in run.items()} for run in listed]
     for column in RESERVED_COLUMNS:
         if any(column in run for run in checked):
             raise InputError(f"{column!r} is a column of every table: give the setting another name")

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from itertools import islice, product
@@ -20,7 +19,8 @@ from empirical.sweeps.engine import complete
 from empirical.sweeps.fingerprint import fingerprint
 from empirical.sweeps.identity import name_of, version_for
 from empirical.sweeps.pools import Workers
-from empirical.sweeps.study import MAX_RUNS, Study, check_size, checked_setting, keyed
+from empirical.sweeps.study import MAX_RUNS, Study, keyed
+from empirical.sweeps.values import as_setting
 from empirical.sweeps.worker import call_for_each
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ def sweep(
         grid: The values of each setting. Every combination is run. A lone value holds for all runs.
         out: The results folder. :func:`empirical.load` reads it again.
         seeds: A count, for the seeds 0, 1, 2 and so on, or the seeds themselves.
-        version: Part of every record's key. A changed function runs afresh by itself, so change this
-            only for what the function reads from a file or an installed library.
+        version: Part of every record's key. A changed function, or a changed file that it opens, runs
+            afresh by itself. Change this for a new database or installed library.
         jobs: Worker processes, by default one per core. With 1 the function runs in this process.
         executor: Any ``concurrent.futures`` executor, or a Dask client, in place of local workers.
         scheduler: The address of a Dask scheduler, in place of local workers.
@@ -94,19 +94,15 @@ def sweep(
 
 
 def _axes(grid: Mapping[str, Any], seeds: int | Iterable[int]) -> dict[str, list[Any]]:
-    """The values of each setting and of the seed. The size is checked before any long list is built."""
+    """The values of each setting and of the seed."""
     if not isinstance(grid, Mapping) or not all(isinstance(name, str) for name in grid):
         raise InputError("grid must map the names of settings to their values, as in {'n': [256, 512]}")
     if "seed" in grid:
         raise InputError(
             "'seed' does not go in the grid: pass seeds=3 for a count, or seeds=[7, 8] for a list"
         )
-    if isinstance(seeds, Integral):
-        check_size(int(seeds))
-        seeds = range(int(seeds))
-    axes = {name: _values(name, values) for name, values in {**grid, "seed": seeds}.items()}
-    check_size(math.prod(map(len, axes.values())))
-    listed = {name: [checked_setting(name, value) for value in values] for name, values in axes.items()}
+    seeds = range(int(seeds)) if isinstance(seeds, Integral) else seeds
+    listed = {name: _values(name, values) for name, values in {**grid, "seed": seeds}.items()}
     if not listed["seed"] or not all(type(seed) is int for seed in listed["seed"]):
         raise InputError("seeds must be a count of at least 1, or a list of whole numbers")
     if empty := [name for name, values in listed.items() if not values]:
@@ -114,16 +110,11 @@ def _axes(grid: Mapping[str, Any], seeds: int | Iterable[int]) -> dict[str, list
     return listed
 
 
-def _values(name: str, values: Any) -> Sequence[Any]:
+def _values(name: str, values: Any) -> list[Any]:
+    """A setting's values. An endless list is cut just past the limit, which ``keyed`` then refuses."""
     is_lone = isinstance(values, str | bytes | Mapping) or getattr(values, "shape", None) == ()
-    if is_lone or not isinstance(values, Iterable):
-        return [values]
-    first = list(islice(values, MAX_RUNS + 1))
-    if len(first) > MAX_RUNS:
-        raise InputError(
-            f"{name!r} alone has more values than the limit of {MAX_RUNS:,} runs: split the sweep"
-        )
-    return first
+    values = [values] if is_lone or not isinstance(values, Iterable) else islice(values, MAX_RUNS + 1)
+    return [as_setting(name, value) for value in values]
 
 
 def _check_signature(function: Callable[..., Any], names: list[str]) -> None:

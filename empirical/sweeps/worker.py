@@ -18,6 +18,7 @@ from typing import Any
 
 from loky import cpu_count
 
+from empirical.sweeps.files_read import files_read
 from empirical.sweeps.job import Job, Metrics, Run
 from empirical.sweeps.values import RESERVED_COLUMNS, as_metric
 
@@ -42,10 +43,11 @@ class Outcome:
     started: float = field(default_factory=time.time)
     seconds: float = 0.0
     cpu_seconds: float = 0.0
+    files: dict[str, str] = field(default_factory=dict)
 
 
 def train_batch(train: Train | bytes, runs: list[Run], job: Job) -> Outcome:
-    """Call ``train``, which may come packed for the journey, and catch whatever goes wrong in it."""
+    """Call ``train``, which may be pickled, and catch any error in it."""
     if threading.current_thread() is threading.main_thread():
         return _train_timed(train, runs, job, time.process_time)
     with _ONE_THREAD_AT_A_TIME:
@@ -53,16 +55,18 @@ def train_batch(train: Train | bytes, runs: list[Run], job: Job) -> Outcome:
 
 
 def _train_timed(train: Train | bytes, runs: list[Run], job: Job, cpu_clock: Callable[[], float]) -> Outcome:
-    metrics, failure, trace = [], None, None
+    metrics, failure, trace, files = [], None, None, dict[str, str]()
     started, cpu_started = time.time(), cpu_clock()
     try:
         function = _unpack(train) if isinstance(train, bytes) else train
-        answers = function(copy.deepcopy(runs), job)
+        with files_read(files):
+            answers = function(copy.deepcopy(runs), job)
         metrics = [_checked(answer, run) for answer, run in zip(answers, runs, strict=True)]
     except (Exception, SystemExit) as error:
         failure, trace = one_line(error), traceback.format_exc()[-_MAX_TRACEBACK_CHARACTERS:]
     seconds, cpu_seconds = time.time() - started, cpu_clock() - cpu_started
-    return Outcome(metrics, failure, trace, _hardware(job.device), _packages(), started, seconds, cpu_seconds)
+    hardware = _hardware(job.device)
+    return Outcome(metrics, failure, trace, hardware, _packages(), started, seconds, cpu_seconds, files)
 
 
 def call_for_each(function: Callable[..., Any], runs: list[Run], job: Job) -> list[Metrics]:
@@ -83,7 +87,7 @@ def with_default_dtype(dtype: str, train: Train, runs: list[Run], job: Job) -> l
 
 
 def cached_again(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
-    """Gives a function back the cache that was taken off it for the journey."""
+    """Put a function back under ``lru_cache``, which ``pack`` removed in order to pickle it."""
     return lru_cache(**parameters)(function)
 
 

@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -105,6 +106,22 @@ def test_a_data_set_that_the_function_reads_from_outside_is_watched(tmp_path):
         return empirical.sweep(lambda seed: len(data), grid={}, out=tmp_path, jobs=1)
 
     assert [sweep(TensorDataset(torch.ones(rows)))["value"][0] for rows in (3, 5)] == [3, 5]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_changed_file_runs_afresh_and_an_unchanged_one_does_not(tmp_path, jobs):
+    def run(n, seed):
+        (tmp_path / "best.txt").write_text(str(time.time()))  # an output, though it is read again
+        (tmp_path / "best.txt").read_text()
+        return {"value": n * np.load(tmp_path / f"data{n}.npy").item(), "at": time.time()}
+
+    tables = []
+    for value in (1, 1, 2, 3, 2):
+        np.save(tmp_path / "data10.npy", value)
+        tables.append(empirical.sweep(run, grid={"n": [10]}, out=tmp_path / "out", jobs=jobs))
+    assert [table["value"][0] for table in tables] == [10, 10, 20, 30, 20]
+    assert tables[0].equals(tables[1]) and tables[2].equals(tables[4])
+    assert len(empirical.load(tmp_path / "out", everything=True)) == 3
 
 
 def test_an_argument_that_cannot_be_read_reuses_no_record(tmp_path, capsys):
