@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -15,11 +16,9 @@ from empirical.cli import catalogue
 from empirical.cli.alpha import alpha
 from empirical.cli.audit import audit
 from empirical.cli.compare import compare
-from empirical.cli.demo import demo
 from empirical.cli.fit import fit
 from empirical.cli.heads import heads
-from empirical.cli.report import report
-from empirical.cli.run import run
+from empirical.cli.run import demo, report, run
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command("list")(catalogue.list_bounds)
@@ -51,7 +50,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = app(args=arguments, prog_name="tbounds", standalone_mode=False)
+        with warnings.catch_warnings():
+            # A warning is one line, without the place in the source that raised it.
+            warnings.showwarning = lambda message, *where: print(f"warning: {message}", file=sys.stderr)
+            status = app(args=arguments, prog_name="tbounds", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

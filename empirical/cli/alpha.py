@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from empirical.cli.output import JsonFlag, emit
-from empirical.cli.run import DeviceOption, plain_warnings
-
-_PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+from empirical.cli.output import JsonFlag, check_suffix, emit
+from empirical.cli.run import DeviceOption
 
 
 def alpha(
@@ -85,45 +83,42 @@ def alpha(
     from empirical.estimation.alpha.npz import read_mask, read_npz
 
     plot = plot or Path(f"{data.stem}-alpha.png")
-    if plot.suffix.lower() not in _PLOT_SUFFIXES:
-        raise InputError(f"--plot must end in one of {', '.join(_PLOT_SUFFIXES)}, but is {str(plot)!r}")
+    check_suffix("--plot", plot)
     try:
         widths = None if m_h is None else [int(width) for width in m_h.split(",")]
     except ValueError as error:
         raise InputError(f"--m-h takes whole numbers with commas between, not {m_h!r:.60}") from error
-    with plain_warnings():
-        estimate = empirical.estimate_alpha(
-            *read_npz(data, x, y),
-            mask=read_mask(data, mask),
-            tokens=tokens,
-            classes=classes,
-            independent=independent,
-            measure=measure,
-            m_h=widths,
-            m_FF=m_FF,
-            H=heads,
-            L=layers,
-            channels=channels,
-            positions=positions,
-            sinusoids=sinusoids,
-            seeds=seeds,
-            first_seed=first_seed,
-            steps=steps,
-            max_steps=max_steps,
-            batch=batch,
-            rate=rate,
-            target_rank=target_rank,
-            floor=floor,
-            out=out,
-            jobs=jobs,
-            device=device,
-        )
+    estimate = empirical.estimate_alpha(
+        *read_npz(data, x, y),
+        mask=read_mask(data, mask),
+        tokens=tokens,
+        classes=classes,
+        independent=independent,
+        measure=measure,
+        m_h=widths,
+        m_FF=m_FF,
+        H=heads,
+        L=layers,
+        channels=channels,
+        positions=positions,
+        sinusoids=sinusoids,
+        seeds=seeds,
+        first_seed=first_seed,
+        steps=steps,
+        max_steps=max_steps,
+        batch=batch,
+        rate=rate,
+        target_rank=target_rank,
+        floor=floor,
+        out=out,
+        jobs=jobs,
+        device=device,
+    )
 
     from empirical.figures import style
-    from empirical.store.atomic import write_atomically
 
     # The answer goes out first: a figure that cannot be written must not cost the training.
     emit(as_json, {**estimate.to_dict(), "plot": plot}, f"{estimate!r}\nFigure: {plot}")
     figure, (ax,) = style.new_figure(panel=(5.2, 4.2))
     estimate.plot(ax)
-    write_atomically(plot, style.render(figure, plot.suffix[1:].lower()))
+    style.save_as(figure, plot)

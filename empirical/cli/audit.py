@@ -7,8 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from bounds import InputError
-from empirical.cli.output import JsonFlag, emit
+from empirical.cli.output import JsonFlag, emit, pairs
 
 
 def audit(
@@ -62,7 +61,7 @@ def audit(
 
     Example: tbounds audit distilbert/distilgpt2 --text sample.txt --out audit
     """
-    given = dict(map(_setting, settings or []))
+    given = {name: _value(text) for name, text in pairs(settings).items()}
     from empirical import audits
 
     done = audits.audit(
@@ -84,11 +83,8 @@ def audit(
     emit(as_json, done.to_dict(), repr(done))
 
 
-def _setting(argument: str) -> tuple[str, Any]:
-    name, equals, value = (part.strip() for part in argument.partition("="))
-    if not (name and equals):
-        raise InputError(f"--set takes KEY=VALUE, such as norm_eps=1e-6, not {argument!r}")
+def _value(text: str) -> Any:
     try:
-        return name, json.loads(value.lower() if value.lower() in ("true", "false") else value)
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
     except (ValueError, RecursionError):
-        return name, value
+        return text

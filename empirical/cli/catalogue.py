@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import bounds
-from empirical.cli.output import JsonFlag, columns, emit
+from empirical.cli.output import JsonFlag, columns, emit, pairs
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A name from `tbounds list`.")]
 Settings = Annotated[
@@ -133,14 +133,11 @@ def parse_keywords(settings: list[str] | None) -> dict[str, Any]:
     """Numbers, or lists of them, from KEY=VALUE arguments."""
 
     values: dict[str, Any] = {}
-    for setting in settings or []:
-        key, equals, text = (part.strip() for part in setting.partition("="))
-        if not (key and equals):
-            raise bounds.InputError(f"expected KEY=VALUE without spaces, such as n=1e6, not {setting!r}")
-        if key in values:
-            raise bounds.InputError(f"{key} is given twice")
+    for key, text in pairs(settings).items():
         if re.fullmatch(r"\d+,0\d+(,\d+)*|0,\d+", text):
-            raise bounds.InputError(f"{setting} is ambiguous: write 1000 or 0.5, or a list as {key}=[{text}]")
+            raise bounds.InputError(
+                f"{key}={text} is ambiguous: write 1000 or 0.5, or a list as {key}=[{text}]"
+            )
         numbers = [_number(key, item) for item in text.strip("[]").split(",")]
         values[key] = numbers if len(numbers) > 1 or text.startswith("[") else numbers[0]
     return values

@@ -7,7 +7,7 @@ import typer
 
 import bounds
 from empirical.cli.catalogue import LogsFlag, parse_keywords, parse_names
-from empirical.cli.output import JsonFlag, emit
+from empirical.cli.output import JsonFlag, check_suffix, emit
 
 
 def compare(
@@ -45,8 +45,7 @@ def compare(
     Example: tbounds compare risk.offset_finite published.li_excess_risk n=1e3,1e6 functions=100 offset=1
     """
 
-    if plot is not None and plot.suffix.lower() not in (".pdf", ".svg", ".png"):
-        raise bounds.InputError(f"--plot writes a .pdf, .svg or .png file, not {plot.name!r}")
+    check_suffix("--plot", plot)
     if width is not None and plot is None:
         raise bounds.InputError("--width sizes the figure, so it needs --plot")
     names = [argument for argument in arguments if "=" not in argument]
@@ -58,14 +57,8 @@ def compare(
     if plot is not None:
         from empirical.figures import style
         from empirical.figures.comparison import plot_comparison
-        from empirical.store.atomic import write_atomically
 
-        figure = plot_comparison(comparison, width=width)
-        write_atomically(plot, style.render(figure, plot.suffix[1:].lower()))
+        style.save_as(plot_comparison(comparison, width=width), plot)
     forms = ((latex, comparison.to_latex), (markdown, comparison.to_markdown), (bibtex, comparison.bibtex))
-    text = (
-        "\n\n".join(form() for wanted, form in forms if wanted)
-        if latex or markdown or bibtex
-        else repr(comparison)
-    )
+    text = "\n\n".join([form() for wanted, form in forms if wanted] or [repr(comparison)])
     emit(as_json, comparison.to_dicts() if as_json else None, text)

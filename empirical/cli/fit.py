@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import math
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from bounds import InputError
-from empirical.cli.output import JsonFlag, emit
+from empirical.cli.output import JsonFlag, check_suffix, emit
 
 if TYPE_CHECKING:
     from empirical.fitting import Fit
     from empirical.fitting.describe import Line
 
 _FORMS = "power, power-floor (the default), power-ceiling, shifted, broken, product or pod."
-_PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def _option(metavar: str, description: str, *names: str) -> Any:
@@ -65,8 +63,8 @@ def fit(
     from empirical.fitting.forecast_table import forecast_lines
     from empirical.fitting.result import describe
 
-    _check_output("--plot", plot, _PLOT_SUFFIXES)
-    _check_output("--report", report, (".html", ".htm"))
+    check_suffix("--plot", plot)
+    check_suffix("--report", report, (".html", ".htm"))
     if theory and bound is not None:
         raise InputError("give --theory or --bound, not both")
     if (settings and bound is None) or (side and not theory):
@@ -118,17 +116,12 @@ def fit(
             forecast=forecasts,
         )
         if plot:
-            style.save(figure, os.path.splitext(plot)[0], (plot.suffix[1:],))
+            style.save_as(figure, plot)
         if report:
             fit_plot.write_fit_report(report, figure, lines)
     text = ["\n\n".join(describe(one, more) for one, more in lines)]
     text += [f"wrote {path}" for path in (plot, report) if path]
     emit(as_json, {"fits": [data for data, _ in answers], "plot": plot, "report": report}, "\n".join(text))
-
-
-def _check_output(option: str, path: Path | None, suffixes: tuple[str, ...]) -> None:
-    if path is not None and path.suffix.lower() not in suffixes:
-        raise InputError(f"{option} must end in one of {', '.join(suffixes)}, but is {str(path)!r}")
 
 
 def _sizes(text: str, count: int) -> list[float]:
@@ -147,12 +140,7 @@ def _answers(
     """A fit with what was asked of it, as JSON values and as lines of text."""
     from empirical.fitting.describe import size_name, with_interval
 
-    data: dict[str, Any] = one.to_dict() | {
-        "predictions": [],
-        "forecast": None,
-        "needed": None,
-        "theory": None,
-    }
+    data: dict[str, Any] = {"predictions": [], "forecast": None, "needed": None, "theory": None}
     lines = []
     for size in sizes:
         value, interval = one.predict(*size), one.predict_interval(*size)
@@ -172,4 +160,4 @@ def _answers(
         comparison = one.against(theory, side=side)
         data["theory"] = comparison.to_dict()
         lines += [("theory", line.strip()) for line in str(comparison).splitlines()]
-    return data, lines
+    return one.to_dict() | data, lines

@@ -1,12 +1,33 @@
-"""How every command prints: plain text for people, or strict JSON and nothing else."""
+"""What the commands share: reading KEY=VALUE arguments, and printing text or strict JSON."""
 
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from bounds import InputError
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print strict JSON, and nothing else, on stdout.")]
+
+
+def pairs(arguments: Iterable[str] | None) -> dict[str, str]:
+    """The keys and values of KEY=VALUE arguments."""
+    found: dict[str, str] = {}
+    for argument in arguments or []:
+        key, equals, value = (part.strip() for part in argument.partition("="))
+        if not (key and equals):
+            raise InputError(f"expected KEY=VALUE without spaces, such as n=1e6, not {argument!r}")
+        if key in found:
+            raise InputError(f"{key} is given twice: write a list as {key}={found[key]},{value}")
+        found[key] = value
+    return found
+
+
+def check_suffix(option: str, path: Path | None, suffixes: Sequence[str] = (".png", ".pdf", ".svg")) -> None:
+    if path is not None and path.suffix.lower() not in suffixes:
+        raise InputError(f"{option} must end in one of {', '.join(suffixes)}, but is {str(path)!r}")
 
 
 def emit(as_json: bool, data: Any, text: str) -> None:

@@ -1,21 +1,16 @@
-"""`tbounds run`."""
+"""The commands on experiments: run, demo and report."""
 
 from __future__ import annotations
 
 import io
-import shlex
 import shutil
-import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bounds import InputError
-from empirical.cli.output import JsonFlag, columns, emit
+from empirical.cli.output import JsonFlag, columns, emit, pairs
 
 if TYPE_CHECKING:
     from empirical.experiments import Report
@@ -68,12 +63,11 @@ def run(
         return _list_settings(experiment, as_json) if experiment else _list_experiments(as_json)
     if experiment is None:
         raise InputError("name an experiment or a TOML file: `tbounds run --list` shows the experiments")
-    request = make_request(experiment, out, preset, _pairs(changes or []))
+    request = make_request(experiment, out, preset, pairs(changes))
     workers = Workers(jobs, None, scheduler, device)
-    with plain_warnings():
-        if not dry_run:
-            return print_report(run_request(request, workers), as_json)
-        counts = count_runs(request, jobs)
+    if not dry_run:
+        return print_report(run_request(request, workers), as_json)
+    counts = count_runs(request, jobs)
     text = "{to_do} of {runs} runs to do; {stored} are stored in {out}".format(**counts)
     if counts["seconds"]:
         text += (
@@ -84,17 +78,48 @@ def run(
     return emit(as_json, counts, text)
 
 
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder.")] = Path("runs/demo"),
+    jobs: JobsOption = None,
+    device: DeviceOption = "cpu",
+    as_json: JsonFlag = False,
+) -> None:
+    """Hold three small experiments against theory, in a report."""
+    from empirical.experiments.runner.running import run_demo
+    from empirical.sweeps.pools import Workers
+
+    print_report(run_demo(out, Workers(jobs, device=device)), as_json)
+
+
+def report(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The folder of an experiment, a sweep or the demo.")
+    ],
+    width: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help="The figures' width, such as 3.25in, 8.5cm or 397pt.")
+    ] = None,
+    font_size: Annotated[
+        float | None,
+        typer.Option(metavar="POINTS", help="The size of axis labels. With --width, 8 by default."),
+    ] = None,
+    file_format: Annotated[
+        str, typer.Option("--format", metavar="pdf|svg|png", help="Written beside the report's PNG.")
+    ] = "pdf",
+    panels: Annotated[
+        bool, typer.Option("--panels", help="Also write each panel alone, as NAME-1.pdf.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Redo a folder's summary, figures and report, without training."""
+    from empirical import experiments
+
+    done = experiments.report(folder, width=width, font_size=font_size, format=file_format, panels=panels)
+    print_report(done, as_json, failures_are_errors=False)
+
+
 def _duration(seconds: float) -> str:
     size, unit = (3600, "h") if seconds >= 5400 else (60, "min") if seconds >= 90 else (1, "s")
     return f"{float(f'{seconds / size:.2g}'):,g} {unit}"
-
-
-@contextmanager
-def plain_warnings() -> Iterator[None]:
-    """Show a warning as one line, without the place in the source that raised it."""
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *where: print(f"warning: {message}", file=sys.stderr)
-        yield
 
 
 def print_report(done: Report, as_json: bool, *, failures_are_errors: bool = True) -> None:
@@ -131,20 +156,6 @@ def _wrapped_table(rows: list[dict[str, Any]]) -> str:
     width = shutil.get_terminal_size(fallback=(_WIDTH_OF_A_LOG, 0)).columns
     Console(file=text, width=width, color_system=None, force_jupyter=False).print(table)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
-
-
-def _pairs(changes: list[str]) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for change in changes:
-        name, equals, value = (part.strip() for part in change.partition("="))
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {change!r}")
-        if name in pairs:
-            raise InputError(
-                f"{name} is set twice: write a list as {shlex.quote(f'{name}={pairs[name]},{value}')}"
-            )
-        pairs[name] = value
-    return pairs
 
 
 def _list_experiments(as_json: bool) -> None:

@@ -136,7 +136,7 @@ def _points(comparison: Comparison, x: str, asked: ArrayLike | None) -> np.ndarr
 
 
 def _sample_sizes(comparison: Comparison) -> np.ndarray:
-    """A range of n that holds every turning point."""
+    """A range of n that includes where each bound stops being vacuous."""
     asked = np.ravel([] if comparison.n is None else comparison.n).astype(float)
     marked = [*np.log10(asked), *(row.useful_from.log10 for row in comparison if row.useful_from)]
     # Some formulas hold only from a least n on.

@@ -15,11 +15,11 @@ from empirical.figures import marks, style
 from empirical.figures.page import place_legend
 from empirical.figures.report import Block, Caution, Picture, Section, Table, write_report
 from empirical.figures.series import (
+    answers_in,
     at_largest,
     draw_answers,
     finish_answers,
     pooled,
-    require_few_series,
     size_label,
 )
 from empirical.figures.theory_curves import Theory, draw_theory
@@ -55,17 +55,13 @@ def plot_fit(
     >>> [ax.get_ylabel() for ax in empirical.plot_fit(fit).axes]
     ['y', 'local exponent']
     """
-    fits = [one for one in (fit.values() if isinstance(fit, Mapping) else [fit]) if one.rows]
+    fits = [one for one in answers_in(fit) if one.rows]
     if not fits:
         raise InputError("no row was fitted, so there is nothing to draw")
-    require_few_series(len(fits))
     names = np.ravel(fits[0].x).tolist()
-    if theory and len(names) > 1:
-        raise InputError("a bound can be drawn only against a single column of sizes")
-    forecasts = [forecast] if isinstance(forecast, Forecast) else forecast
-    forecasts = list(forecasts.values() if isinstance(forecasts, Mapping) else forecasts)
-    if forecasts and len(names) > 1:
-        raise InputError("a forecast can be drawn only against a single column of sizes")
+    forecasts = answers_in(forecast)
+    if (theory or forecasts) and len(names) > 1:
+        raise InputError("a bound or a forecast can be drawn only against a single column of sizes")
     further = [*extend_to, *(size for ahead in forecasts for size in np.ravel(ahead.at))]
     crowded = len(fits) > 2
     figure = style.PaperFigure(figsize=(5.2 * len(names) + 2.8 * crowded, 5.6), layout="constrained")

@@ -13,7 +13,7 @@ _WORD = re.compile(r"(?:\\\$|\$[^$]*\$| = |\S)+")
 
 
 def width_of(text: str, figure: Any, points: float) -> float:
-    """In pixels."""
+    """The width of the text in pixels."""
     return Text(text=text, fontsize=points, figure=figure).get_window_extent().width
 
 

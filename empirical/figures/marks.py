@@ -1,4 +1,4 @@
-"""The marks that every figure is made of: measured points, and a bound drawn as what it is."""
+"""The parts of every figure: measured points, bounds, reference lines and labels."""
 
 from typing import Any, Literal
 
@@ -71,7 +71,7 @@ def theory(
     colour: str = COLOURS[-1],
     **settings: Any,
 ) -> Result:
-    """A bound against its keyword ``x``, where it is. ``settings`` are further keywords."""
+    """Evaluate a bound at ``values`` of its keyword ``x``, and draw it. ``settings`` are further keywords."""
     result = bound(**{x: values}, **settings)
     curve(ax, result, values, label=literal(bound.name) if label is None else label, colour=colour)
     return result
@@ -148,7 +148,7 @@ def finish(
 
 
 def _below(ax: Axes) -> dict[str, Any]:
-    """Clear of the tick labels and the x label, whatever the height of the axes."""
+    """The arguments that put a legend below the x label, whatever the height of the axes."""
     drop = (1.5 * (points_for("xtick.labelsize") + points_for("axes.labelsize")) + 6) / 72
     shift = ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
     return {"loc": "upper left", "bbox_to_anchor": (-0.02, 0), "bbox_transform": ax.transAxes + shift}
@@ -171,6 +171,6 @@ def _caveats(result: Result) -> list[str]:
 
 
 def _explain(ax: Axes, label: str, **look: Any) -> None:
-    """A legend entry for a convention, once per axes."""
+    """Add a legend entry that explains a symbol, unless the axes have it."""
     if label not in ax.get_legend_handles_labels()[1]:
         ax.add_line(Line2D([], [], color=GREY, label=label, **look))

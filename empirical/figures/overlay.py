@@ -12,6 +12,7 @@ from bounds import InputError
 from empirical.figures.page import place_legend
 from empirical.figures.series import (
     Series,
+    answers_in,
     draw_fit,
     draw_points,
     finish,
@@ -19,7 +20,7 @@ from empirical.figures.series import (
     new_axes,
     points_of,
     require_few_series,
-    series_colour,
+    series_look,
     size_label,
 )
 from empirical.figures.style import keyword_label, short_label
@@ -32,7 +33,7 @@ from empirical.fitting.data.selection import Selection
 from empirical.inputs.numbers import FINITE
 
 _MEASURED = "measured"
-"""A mark on lines, by which a later call knows the colours that are taken."""
+"""The ``gid`` of the points, so that a later call on the same axes takes new colours."""
 
 
 def overlay(
@@ -85,7 +86,9 @@ def overlay(
     ['measured', 'approximation.pod_tail']
     """
     FINITE.check_if_given(floor=floor)
-    fits = [] if fit is None else list(fit.values()) if isinstance(fit, Mapping) else [fit]
+    fits = answers_in(fit)
+    if not all(isinstance(one, Fit) for one in fits) or not isinstance(ax, Axes | None):
+        raise InputError("fit must be what empirical.fit returned, and ax a single matplotlib Axes")
     by = by or (list(fits[0].group) if fits else None)
     whole = Selection.of(table, x, y, False, reached, by=by)
     groups = split_groups(whole.table, by) if by else [({}, whole.table)]
@@ -103,10 +106,11 @@ def overlay(
     earlier = [line for line in ax.lines if line.get_gid() == _MEASURED]
     series = []
     for index, ((group, _), rows) in enumerate(zip(groups, measured, strict=True)):
-        colour = style.get("color", series_colour(len(earlier) + index))
+        look = series_look(len(earlier) + index) | style
+        colour = look["color"]
         own = next((one for one in fits if one.group in (group, {})), None)
         series.append(Series(points_of(rows), colour, group, own))
-        draw_points(ax, series[-1].points, label=group_label(group, label), colour=colour, **style)
+        draw_points(ax, series[-1].points, label=group_label(group, label), **look)
         if own and isinstance(own.x, list):
             others = {own.x.index(name): value for name, value in group.items() if name in own.x}
             draw_fit(ax, own, colour=colour, column=own.x.index(x), others=others, labelled=index == 0)

@@ -58,7 +58,7 @@ class Page:
 
     @contextmanager
     def fonts(self) -> Iterator[None]:
-        """Draw and arrange in here. The labels are not written for LaTeX."""
+        """A context with the page's font sizes, and with ``text.usetex`` off."""
         sizes = ("axes.labelsize", "axes.titlesize", "legend.fontsize", "xtick.labelsize", "ytick.labelsize")
         chosen: dict[Any, Any] = {name: rcParamsDefault[name] for name in sizes if self.font_size}  # type: ignore[index]
         with rc_context({**chosen, "font.size": self._points, "text.usetex": False}):
@@ -176,7 +176,7 @@ def _labels(legend: Legend | None) -> list[str]:
 
 
 def _legend_below(ax: Axes, handles: list[Any], labels: list[str]) -> None:
-    """In a small panel a legend would hide the data. It starts under the y label, to use the whole width."""
+    """Put the legend under the axes, from the y label on, where it hides no data."""
     figure: Any = ax.figure
     whole: Any = ax.get_tightbbox()
     indent = 0.9 * (ax.bbox.x0 - whole.x0)
@@ -199,7 +199,7 @@ def _share_legend(figure: Figure, panels: list[Axes]) -> None:
 def _fitted_legend(
     make: Callable[..., Legend], handles: list[Any], labels: list[str], figure: Figure, room: float
 ) -> None:
-    """As many columns as fit in ``room`` pixels, or one column of wrapped labels."""
+    """Make a legend with as many columns as fit in ``room`` pixels, wrapping labels that are wider."""
     points = points_for("legend.fontsize")
     em = points * figure.dpi / 72
     look = {

@@ -16,7 +16,7 @@ from bounds import InputError
 from bounds.core.notation import KEYWORDS
 from empirical.figures import marks
 from empirical.figures.page import place_legend
-from empirical.figures.style import COLOURS, keyword_label, short_label
+from empirical.figures.style import COLOURS, MARKERS, keyword_label, short_label
 from empirical.fitting.data.rows import Rows
 
 MOST_POINTS = 200
@@ -35,12 +35,18 @@ class Series:
     fit: Any
 
 
-def plot_answers(answers: Sequence[Any], ax: Axes | None) -> Axes:
-    """Fits or forecasts on one pair of axes, against their first column of sizes."""
-    answers = [one for one in answers if len(one._rows.y)]
+def answers_in(result: Any) -> list[Any]:
+    """The fits or forecasts in a single result, a list of them, or a dict by group."""
+    found = list(result.values() if isinstance(result, Mapping) else np.ravel(result if result else []))
+    require_few_series(len(found))
+    return found
+
+
+def plot_answers(result: Any, ax: Axes | None) -> Axes:
+    """Draw fits or forecasts on one pair of axes, against their first column of sizes."""
+    answers = [one for one in answers_in(result) if len(one._rows.y)]
     if not answers:
         raise InputError("no row was usable, so there is nothing to draw")
-    require_few_series(len(answers))
     ax = new_axes(len(answers)) if ax is None else ax
     forecasts = [one for one in answers if hasattr(one, "at")]
     series = draw_answers(ax, answers, 0, forecasts, ())
@@ -59,9 +65,10 @@ def draw_answers(
 ) -> list[Series]:
     series = []
     for index, one in enumerate(answers):
-        fit, colour = None if hasattr(one, "at") else one, series_colour(index)
+        fit, look = None if hasattr(one, "at") else one, series_look(index)
+        colour = look["color"]
         points = _points_along(fit, column) if fit else points_of(one._rows)
-        draw_points(ax, points, label=group_label(one.group), colour=colour)
+        draw_points(ax, points, label=group_label(one.group), **look)
         if fit:
             draw_fit(ax, fit, colour=colour, column=column, beyond=beyond)
         for ahead in forecasts:
@@ -92,7 +99,7 @@ def _draw_forecast(ax: Axes, ahead: Any, colour: str) -> None:
 
 
 def _points_along(fit: Any, column: int) -> pd.DataFrame:
-    """The rows against one column, less the part that the fit puts down to the other columns."""
+    """The rows against one column, moved along the fit to the largest size of each other column."""
     rows = fit._rows
     points = points_of(rows).assign(size=rows.x[:, column])
     if rows.x.shape[1] > 1 and not np.isnan(fit.exponent).any():
@@ -103,7 +110,7 @@ def _points_along(fit: Any, column: int) -> pd.DataFrame:
 
 
 def new_axes(series: int = 1) -> Axes:
-    """In a pyplot figure that is tall enough for the legend of so many series."""
+    """Axes in a new pyplot figure, which is tall enough for the legend of so many series."""
     from matplotlib import pyplot
 
     width, height = rcParams["figure.figsize"]
@@ -112,7 +119,7 @@ def new_axes(series: int = 1) -> Axes:
 
 
 def size_label(column: str) -> str:
-    """Only the symbol of a keyword: a user's column ``d`` may mean something other than ours."""
+    """An axis label. A keyword gets its symbol but not its meaning, since a user's ``d`` may not be ours."""
     return keyword_label(column, meaning=False) if column in KEYWORDS else short_label(column)
 
 
@@ -121,9 +128,10 @@ def group_label(group: Mapping[str, Any], name: str | None = None) -> str:
     return short_label(", ".join(map(str, parts))) if parts else "measured"
 
 
-def series_colour(index: int) -> str:
-    """Black, the last colour, is kept for theory."""
-    return COLOURS[index % (len(COLOURS) - 1)]
+def series_look(index: int) -> dict[str, Any]:
+    """A colour and a marker, a pair that no other series has. Black, the last colour, is kept for theory."""
+    turn, place = divmod(index, len(COLOURS) - 1)
+    return {"color": COLOURS[place], "marker": MARKERS[(place + turn) % len(MARKERS)]}
 
 
 def require_few_series(count: int) -> None:
@@ -143,10 +151,10 @@ def pooled(points: pd.DataFrame, most: int) -> pd.DataFrame:
     return points.assign(size=np.exp(logs.groupby(pd.cut(logs, most, labels=False)).transform("mean")))
 
 
-def draw_points(ax: Axes, points: pd.DataFrame, *, label: str, colour: str, **style: Any) -> None:
+def draw_points(ax: Axes, points: pd.DataFrame, *, label: str, color: str, **style: Any) -> None:
     shown = pooled(points, MOST_POINTS)
     label += "" if shown is points else " (neighbouring sizes pooled)"
-    marks.measured(ax, shown, x="size", y="value", reached="reached", label=label, colour=colour, **style)
+    marks.measured(ax, shown, x="size", y="value", reached="reached", label=label, colour=color, **style)
 
 
 def draw_fit(

@@ -89,6 +89,11 @@ def render(figure: Figure, file_format: str) -> bytes:
     return buffer.getvalue()
 
 
+def save_as(figure: Figure, path: Path) -> None:
+    """Write the figure in the format that the path's suffix names."""
+    write_atomically(path, render(figure, path.suffix[1:].lower()))
+
+
 def save(figure: Figure, stem: Path | str, formats: tuple[str, ...] = ("png", "pdf")) -> list[Path]:
     """Write STEM.png and so on, and return their paths."""
     paths = [Path(f"{stem}.{file_format}") for file_format in formats]

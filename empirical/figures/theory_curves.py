@@ -1,6 +1,6 @@
-"""Draw bounds over measurements: one curve for each group, anchored and lifted where the legend says so."""
+"""Draw bounds over measurements. An order-only bound is anchored at the data, above any floor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from empirical.fitting.theory import size_keyword
 Theory = Bound | Sequence[Bound] | Mapping[str, Bound]
 
 _THEORY = "theory"
-"""A mark on lines, by which a later call knows the colours that are taken."""
+"""The ``gid`` of these curves, so that a later call on the same axes takes new colours."""
 _ABOVE_A_FLOOR = ("excess risk", "approximation error", "train-test gap")
 
 
@@ -31,7 +31,7 @@ def draw_theory(
     floor: float | None = None,
 ) -> set[str]:
     """Draw each bound once, or for each group if it has their keywords. Return its keywords for the size."""
-    entries = [theory] if isinstance(theory, Bound) else theory
+    entries: Any = theory if isinstance(theory, Iterable) else [theory]
     named = list(entries.items()) if isinstance(entries, Mapping) else [(None, bound) for bound in entries]
     series = [one for one in series if len(one.points)]
     measured = pd.concat(one.points for one in series)["size"]

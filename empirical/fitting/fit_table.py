@@ -24,7 +24,7 @@ _PROVISOS = {"power": ", if there is no floor", "power-ceiling": ", for the dist
 
 
 class _Keywords(TypedDict, total=False):
-    """Those of ``fit`` that do not change the type of its result."""
+    """The keywords of ``fit`` that do not change the type of its result."""
 
     form: str
     error: str | None

@@ -13,6 +13,7 @@ from scipy.special import stdtrit
 
 from bounds.core.errors import InputError
 from bounds.core.render.text import html_table
+from empirical.fitting.data.columns import as_floats
 from empirical.fitting.data.mixed import hidden_setting
 from empirical.fitting.data.rows import Rows
 from empirical.fitting.data.sample import stretches
@@ -154,10 +155,7 @@ def forecast(
     accuracy against n
       forecast  at 64000: 0.91... (95%: 0.9... to 0.9...)
     """
-    try:
-        sizes = np.array(at, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError("at must be a size or an array of sizes") from None
+    sizes = as_floats(at, "at")
     if not (0 < sizes.size <= MAX_SIZES_ASKED and np.all((sizes > 0) & np.isfinite(sizes))):
         raise InputError(f"a forecast needs 1 to {MAX_SIZES_ASKED} sizes, each positive and finite")
     FINITE.check_if_given(floor=None if floor in (math.inf, None) else floor)

@@ -35,7 +35,7 @@ class ByGroup(dict[Any, Answer]):
         """
         from empirical.figures.series import plot_answers
 
-        return plot_answers(list(self.values()), ax)
+        return plot_answers(self, ax)
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.values()))

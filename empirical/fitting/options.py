@@ -134,7 +134,7 @@ def error_in_name(column: object) -> str | None:
 
 
 def _is_range(ends: Sequence[float]) -> bool:
-    """Either end may be open."""
+    """Whether these are a low and a high end, either of which may be infinite."""
     FINITE.check(
         **{f"floor[{at}]": end for at, end in enumerate(ends) if end != (math.inf if at else -math.inf)}
     )

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 import bounds
 from bounds import InputError
 from bounds.core.render.text import html_table
+from empirical.fitting.data.columns import as_floats
 from empirical.fitting.data.rows import Rows
 from empirical.fitting.data.sample import pool_sizes
 from empirical.fitting.describe import Line, aligned, size_name, subject, with_interval
@@ -110,9 +111,7 @@ class Fit:
     def _band(self, columns: tuple[ArrayLike, ...]) -> tuple[Any, ...]:
         if len(columns) != self._rows.x.shape[1]:
             raise InputError(f"a prediction needs one size for each of {self.x!r}, but got {len(columns)}")
-        sizes = np.stack(
-            np.broadcast_arrays(*(np.asarray(column, dtype=float) for column in columns)), axis=-1
-        )
+        sizes = np.stack(np.broadcast_arrays(*(as_floats(column, "a size") for column in columns)), axis=-1)
         if not np.all((sizes > 0) & np.isfinite(sizes)):
             raise InputError("a size to predict at must be positive and finite")
         band = self._fitted.band(sizes.reshape(-1, len(columns)))

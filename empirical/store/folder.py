@@ -6,7 +6,7 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -129,11 +129,8 @@ def read_results(folder: Path) -> Results:
     if manifest.kind == "demo":
         raise InputError(f"{folder} holds several experiments: name one of its subfolders")
     records = _read_records(Store(folder), manifest.keys)
-    if (
-        manifest.table
-        and manifest.table["rows"] > len(records)
-        and (not records or (folder / TABLE).exists())
-    ):
+    csv_has_more = manifest.table.get("rows", 0) > len(records)
+    if csv_has_more and (not records or (folder / TABLE).exists()):
         results = Results(manifest, tables.read_csv(folder / TABLE, manifest.table), from_records=False)
     else:
         results = Results.of(manifest, records)
@@ -146,6 +143,8 @@ def read_results(folder: Path) -> Results:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    from pydantic import TypeAdapter  # slow to import, and only a results folder needs it
+
     path = folder / MANIFEST
     if not path.is_file():
         problem = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
@@ -155,16 +154,18 @@ def read_manifest(folder: Path) -> Manifest:
             raise InputError(f"{path} is larger than the limit of {MAX_MANIFEST_BYTES // 2**20} MB")
         data = json.loads(path.read_bytes())
         refuse_newer_format(data, path)
-        manifest = Manifest(**{item.name: data[item.name] for item in fields(Manifest)})
+        manifest = TypeAdapter(Manifest).validate_json(json.dumps(data), strict=True)
+        layout = manifest.table
+        has_layout = not layout or (layout["rows"] >= 0 and "status" in dict(layout["columns"]))
+        if has_layout and all(map(KEY_PATTERN.fullmatch, manifest.keys)):
+            return manifest
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, TypeError, KeyError, RecursionError):
-        manifest = None
-    if manifest is None or not _is_well_formed(manifest):
-        raise DamagedManifest(f"{path} is damaged: run the sweep again to rewrite it")
-    return manifest
+        pass
+    raise DamagedManifest(f"{path} is damaged: run the sweep again to rewrite it")
 
 
 class DamagedManifest(InputError):
@@ -172,7 +173,7 @@ class DamagedManifest(InputError):
 
 
 def begin(folder: Path, manifest: Manifest) -> None:
-    """Say what is about to run, so that a sweep that is killed can still be loaded."""
+    """Write the manifest before training, so that a sweep that is killed can still be loaded."""
     check_can_hold(folder, manifest)
     manifest.write(folder)
 
@@ -198,22 +199,6 @@ def _read_records(store: Store, keys: Sequence[str]) -> list[Record]:
     if found.damaged:
         warnings.warn(f"{found.describe_damage()}: run it again to redo them", stacklevel=4)
     return list(found.records.values())
-
-
-def _is_well_formed(manifest: Manifest) -> bool:
-    blank = Manifest("sweep", "")
-    for name, value in vars(manifest).items():
-        expected = type(getattr(blank, name))
-        if not isinstance(value, int | float if expected is float else expected):
-            return False
-    layout = manifest.table or {"rows": 0, "columns": {"status": "text"}}
-    return (
-        manifest.kind in ("experiment", "sweep", "demo")
-        and all(isinstance(key, str) and KEY_PATTERN.fullmatch(key) for key in manifest.keys)
-        and isinstance(layout.get("rows"), int)
-        and isinstance(layout.get("columns"), dict)
-        and "status" in layout["columns"]
-    )
 
 
 def _busy_seconds(records: Sequence[Record]) -> float:

@@ -91,12 +91,6 @@ def read_csv(path: Path, layout: dict[str, Any]) -> Columns:
     return columns
 
 
-def without_apostrophe(cell: Any) -> Any:
-    """A cell of `results.csv` that is read without its layout, less the apostrophe that guards it."""
-    guarded = isinstance(cell, str) and cell.startswith("'") and cell.startswith(_NEEDS_APOSTROPHE, 1)
-    return cell[1:] if guarded else cell
-
-
 def _dtype(values: list[Any]) -> type | None:
     # A metric that was NaN in every run is still a column of numbers.
     return float if all(value is None for value in values) else None

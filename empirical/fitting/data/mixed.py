@@ -1,5 +1,8 @@
 """Check that rows of equal size are repeats of one experiment, and not several curves in one table."""
 
+import math
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
@@ -7,35 +10,59 @@ from scipy.special import fdtrc
 from bounds.core.errors import InputError
 from empirical.fitting.data.columns import labels
 from empirical.fitting.data.rows import Roles, Rows
+from empirical.store.readers import TAKE
 from empirical.store.readers.histories import run_numbers
 from empirical.store.readers.names import simplified
-from empirical.store.readers.trackers import SPLITS, metric_column, run_column
+from empirical.store.readers.trackers import SPLITS, is_step, metric_column, run_column, step_columns
 
 _MOST_ROWS_SEARCHED = 20_000
 _MOST_COLUMNS_SEARCHED = 100
 _LEAST_SHARE_BALANCED = 0.75
+_TREND_ERRORS = 3.5
+_LEAST_FOR_TREND = 9
 
 
 def require_one_curve(table: pd.DataFrame, roles: Roles, rows: Rows) -> None:
-    """Refuse rows of several metrics or splits, or of several labels within one run."""
-    run = run_column(table)
+    """Refuse rows of several metrics or splits, and a run's rows of one size if they are not repeats."""
+    table, run, steps = table.iloc[rows.positions], run_column(table), step_columns(table)
     metric = metric_column(table) if simplified(roles.y) == "value" else None
-    used = (*roles.x, roles.y, roles.seed, roles.reached, run)
-    for name in [name for name, kind in table.dtypes.items() if kind.kind == "O" and name not in used]:
-        column = labels(table[name].iloc[rows.positions])
-        values = column.dropna().unique()
-        if len(values) < 2:
+    is_log = run is not None or any(map(is_step, roles.x))
+    keys = [run_numbers(table, [] if roles.seed is None else [roles.seed]), *rows.x.T] if is_log else []
+    for name in [name for name in table if name not in (*roles.x, roles.y, roles.seed, roles.reached, run)]:
+        is_text, is_split = table[name].dtype.kind == "O", simplified(name) == "split"
+        if not (is_text or is_split or (is_log and steps)):
             continue
-        mixed = name == metric or sum(value.lower() in SPLITS for value in values) > 1
-        # An ID or a time belongs to one row, while a label recurs.
-        if not mixed and run is not None and 2 * len(values) <= len(column):
-            runs = run_numbers(table)[rows.positions]
-            mixed = column.groupby([runs, *rows.x.T]).nunique().median() > 1
-        if mixed:
+        column = labels(table[name])
+        values = column.dropna().unique().tolist()
+        # An ID, a time or another metric belongs to one row, while a label recurs. Without names of runs,
+        # a column of many values may count repeats.
+        is_label = is_log and 2 <= len(values) <= (2 if run is None else len(column) / 2)
+        at_a_step = [] if is_text else [table[step].to_numpy() for step in steps]
+        if (
+            (name == metric and len(values) > 1)
+            or (is_text and sum(value.lower() in SPLITS for value in values) > 1)
+            or (is_split and len(values) == 2)
+            or (is_label and column.groupby([*keys, *at_a_step]).nunique().median() > 1)
+        ):
             raise InputError(
                 f"{roles.y!r} holds several metrics or curves, as {name!r} is {values[0]!r} in some rows and "
-                f"{values[1]!r} in others: choose one with --where {name}=NAME, or use --by {name}"
+                f"{values[1]!r} in others: choose one with --where {name}=NAME, or use --by {name}; if it "
+                "only counts repeats, call it 'seed'"
             )
+    if run is not None and table.attrs.get(TAKE) != "all" and _has_trend(pd.Series(rows.y).groupby(keys)):
+        raise InputError(
+            f"each run's {roles.y!r} looks like a history, and not like repeats: use --take last for its "
+            "last row, --where to choose another, or --take all"
+        )
+
+
+def _has_trend(runs: Any) -> bool:
+    """Whether the values fall or rise with their place in each run, by more than chance explains."""
+    counts = runs.transform("size")
+    places, ranks = ((order / (counts + 1))[counts > 2] for order in (runs.cumcount() + 1, runs.rank()))
+    if len(places) < _LEAST_FOR_TREND or ranks.nunique() < 2:
+        return False
+    return abs(ranks.corr(places)) > min(0.9, _TREND_ERRORS / math.sqrt(len(places)))
 
 
 def hidden_setting(
@@ -44,7 +71,7 @@ def hidden_setting(
     """Why rows of equal size are not repeats, if a setting in another column explains how they differ.
 
     A setting is text, or numbers that fill a grid with the sizes. Any other column may be a second result,
-    which would explain the scatter just as well.
+    which would explain the scatter just as well. In a training log the finding is a refusal.
     """
     if len(cell) < 2 * (cell.max() + 1):
         return None
@@ -72,10 +99,13 @@ def hidden_setting(
     if not found:
         return None
     named = ", ".join(f"{name!r} ({shares[name]:.0%})" for name in found)
-    return (
+    why = (
         f"rows of equal size are not repeats: their scatter is explained by {named}; "
         "fix that column with --where or split on it with --by; if it only counts repeats, call it 'seed'"
     )
+    if any(map(is_step, (*roles.x, *found))):  # a log, whose curves must not be averaged
+        raise InputError(why)
+    return why
 
 
 def _fills_a_grid(cell: np.ndarray, levels: np.ndarray) -> bool:

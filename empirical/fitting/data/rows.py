@@ -11,7 +11,7 @@ from bounds.core.errors import InputError
 from empirical.fitting.data.columns import labels, truths
 from empirical.fitting.data.value_range import rises
 from empirical.store.readers.names import row_name, simplified
-from empirical.store.readers.numbers import numbers_in, sizes_in
+from empirical.store.readers.numbers import numbers_in
 from empirical.store.readers.trackers import is_step
 
 _STATUS_COLUMN = re.compile(r"(trial|run|job|log|info\.)?(status|state)")
@@ -70,7 +70,7 @@ def usable_rows(table: pd.DataFrame, roles: Roles, *, positive: bool, target_ran
             # With a column of lower limits, a run that ran out of time is one of them.
             if found and not (found["out_of_time"] and roles.reached is not None):
                 leave_out(codes == code, f"the status is {word}")
-    x = np.column_stack([sizes_in(table, name) + (name in roles.from_zero) for name in roles.x])
+    x = np.column_stack([numbers_in(table, name, sizes=True) + (name in roles.from_zero) for name in roles.x])
     y = numbers_in(table, roles.y)
     for name, column in zip(roles.x, x.T, strict=True):
         leave_out(~np.isfinite(column), f"{name!r} is blank, NaN or infinite")
@@ -92,7 +92,7 @@ def usable_rows(table: pd.DataFrame, roles: Roles, *, positive: bool, target_ran
     positions = np.flatnonzero(keep)
     reached = np.ones(len(positions), dtype=bool)
     if roles.reached is not None:
-        reached = truths(table.iloc[positions], roles.reached)
+        reached = truths(table[roles.reached].iloc[positions])
     seeds = None
     if roles.seed is not None:
         seeds = pd.factorize(labels(table[roles.seed].iloc[positions]), use_na_sentinel=False)[0]

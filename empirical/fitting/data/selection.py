@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bounds.core.errors import InputError
-from empirical.fitting.data.columns import as_table, holds_truths, split_groups, truths
+from empirical.fitting.data.columns import as_floats, as_table, split_groups, truths
 from empirical.fitting.data.mixed import require_one_curve
 from empirical.fitting.data.rows import Roles, Rows, require_clear_statuses, usable_rows
 from empirical.fitting.groups import ByGroup
@@ -46,18 +47,16 @@ class Selection:
         where: Where | None = None,
         by: str | Sequence[str] | None = None,
     ) -> Selection:
-        """The other arguments name columns of ``table``, or are arrays if there is none."""
+        """Read the table and find its columns. Without a table, the other arguments are arrays."""
         if table is None:
-            return cls(*_from_arrays(x, y, seed_column, reached), [])
+            table, x = _from_arrays(x, y, seed_column, reached)
+            y, seed_column, reached = "y", None, None if reached is None else "reached"
         sizes, folds = as_list(x), as_list(y)
         if not all(isinstance(name, str | int | None) for name in (*sizes, *folds, seed_column, reached)):
             raise InputError("with a table, x, y, seed_column and reached are names of its columns")
         table = as_table(table, read_along(sizes, by), str(folds[0]) if len(folds) == 1 else None, where)
         attrs = table.attrs
-        if len(folds) == 1:
-            y = folds[0]
-        else:
-            table, y = _stacked(table, folds)
+        table, y = (table, folds[0]) if len(folds) == 1 else _stacked(table, folds)
         roles = _find_roles(table, sizes, y, seed_column, reached)
         notes = [f"{name!r} counts from 0, so every size here is {name} + 1" for name in roles.from_zero]
         return cls(table, roles, [*attrs.get(NOTES, []), *notes])
@@ -66,9 +65,9 @@ class Selection:
         self, where: Where | None, by: str | Sequence[str] | None, answer: Callable[[Selection], Answer]
     ) -> Answer | ByGroup[Answer]:
         """The answer for the rows that meet ``where``. With ``by``, one for each group."""
-        named = (require_column(self.table, name) for name, *_ in conditions_in(where or [], self.table))
+        named = (require_column(self.table, name) for name, *_ in conditions_in(where, self.table))
         chosen = replace(self, chosen_by=tuple(named))
-        keep = matching_rows(self.table, where) if where else np.ones(1, bool)
+        keep = matching_rows(self.table, where)
         if not keep.all():
             left_out = {"a condition of `where` is not met": int(np.sum(~keep))}
             chosen = replace(chosen, table=self.table[keep], left_out=left_out)
@@ -83,10 +82,10 @@ class Selection:
     def has_limits(self) -> bool:
         """Whether any run missed its target."""
         name = self.roles.reached
-        return name is not None and not truths(self.table.dropna(subset=[name, self.roles.y]), name).all()
+        return name is not None and not truths(self.table.dropna(subset=[name, self.roles.y])[name]).all()
 
     def usable(self, *, positive: bool, target_rank: int | None = None) -> tuple[Rows, list[str]]:
-        """The rows that were measured, and the remarks with a count of those that were not."""
+        """The usable rows, and the notes, which now also count the rows that were left out."""
         rows = usable_rows(self.table, self.roles, positive=positive, target_rank=target_rank)
         require_one_curve(self.table, self.roles, rows)
         notes = self.notes + [
@@ -103,12 +102,12 @@ def as_list(names: Any) -> list[Any]:
 
 
 def read_along(x: Sequence[Hashable], by: str | Sequence[str] | None) -> list[str]:
-    """The columns that the reader must keep whole: the sizes, and any step that makes the groups."""
+    """The columns to give ``read_table`` as ``x``: the sizes, and any step that is in ``by``."""
     return [*map(str, x), *filter(is_step, as_list(by))]
 
 
 def _stacked(table: pd.DataFrame, folds: list[Hashable]) -> tuple[pd.DataFrame, str]:
-    """A table with a column for each fold as one with a row for each, and the name of its values."""
+    """Turn a column for each fold into a row for each. Return that table and the name of its new column."""
     columns = [require_column(table, name) for name in folds]
     if len(set(columns)) < max(len(columns), 2):
         raise InputError("y must name one column, or a different one for each fold")
@@ -123,9 +122,11 @@ def _find_roles(table: pd.DataFrame, x: list[Hashable], y: Hashable, seed: Any, 
         seed = find_column(table, "seed") or find_column(table, "fold")
     sizes = tuple(require_column(table, name) for name in x)
     y = require_column(table, y)
-    if reached is None:
-        named = find_column(table, "reached")
-        reached = named if named not in (None, y) and holds_truths(table[named]) else None
+    named = find_column(table, "reached")
+    if reached is None and named not in (None, y) and table[named].count():
+        with suppress(InputError):  # a column of that name may hold something else
+            truths(table[named].dropna())
+            reached = named
     known = table.attrs.get(FROM_ZERO, ())
     roles = Roles(
         x=sizes,
@@ -141,17 +142,15 @@ def _find_roles(table: pd.DataFrame, x: list[Hashable], y: Hashable, seed: Any, 
     return roles
 
 
-def _from_arrays(x: Any, y: Any, seeds: Any, reached: Any) -> tuple[pd.DataFrame, Roles]:
-    """Several columns of sizes come as a list of arrays, or as an array with a row per run.
+def _from_arrays(x: Any, y: Any, seeds: Any, reached: Any) -> tuple[pd.DataFrame, list[str]]:
+    """The arrays as a table, and the names of its sizes.
 
-    ``y`` may have a column for each fold, as scikit-learn's ``learning_curve`` returns it.
+    Several sizes come as a list of arrays, or as an array with a row per run. ``y`` may have a column for
+    each fold, as scikit-learn's ``learning_curve`` returns it.
     """
     if isinstance(x, str) or isinstance(y, str):
         raise InputError("x and y name columns, but no table was given")
-    try:
-        sizes, errors = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
-    except (TypeError, ValueError):
-        raise InputError("without a table, x and y must be arrays of numbers") from None
+    sizes, errors = as_floats(x, "without a table, x"), as_floats(y, "without a table, y")
     if errors.ndim == 2 and sizes.shape == errors.shape[:1] and seeds is None:
         sizes, seeds = np.repeat(sizes, errors.shape[1]), np.indices(errors.shape)[1].ravel()
         errors, reached = errors.ravel(), None if reached is None else np.ravel(reached)
@@ -159,18 +158,12 @@ def _from_arrays(x: Any, y: Any, seeds: Any, reached: Any) -> tuple[pd.DataFrame
         sizes = sizes.T
     sizes = np.atleast_2d(sizes)
     columns = {"x": sizes[0]} if len(sizes) == 1 else {f"x{index}": row for index, row in enumerate(sizes, 1)}
-    roles = Roles(
-        tuple(columns), "y", None if seeds is None else "seed", None if reached is None else "reached"
-    )
-    columns["y"] = errors
-    columns |= {
-        name: np.asarray(values)
-        for name, values in (("seed", seeds), ("reached", reached))
-        if values is not None
-    }
+    names = list(columns)
+    others = {"y": errors, "seed": seeds, "reached": reached}
+    columns |= {name: np.asarray(values) for name, values in others.items() if values is not None}
     shapes = {name: values.shape for name, values in columns.items()}
     if errors.ndim != 1 or len(set(shapes.values())) > 1:
         raise InputError(
             f"the arrays must be one-dimensional and equally long, but their shapes are {shapes}"
         )
-    return pd.DataFrame(columns), roles
+    return pd.DataFrame(columns), names

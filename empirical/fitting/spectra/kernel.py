@@ -109,7 +109,7 @@ class KernelSpectrum:
         if points.empty:
             raise InputError("the kernel is zero, so there is nothing to draw")
         ax = series.new_axes() if ax is None else ax
-        series.draw_points(ax, points, label="measured", colour=series.series_colour(0))
+        series.draw_points(ax, points, label="measured", **series.series_look(0))
         series.finish(ax, [points], xlabel="mode", ylabel="singular value")
         return ax
 

@@ -1,5 +1,6 @@
 """Tables as people have them: CSV, JSON, workbooks, Parquet, results folders and training logs."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,15 +10,17 @@ import pandas as pd
 from bounds.core.errors import InputError, unknown
 from empirical.store.readers import histories, trackers
 from empirical.store.readers.conditions import Where, matching_rows
-from empirical.store.readers.files import read_files
+from empirical.store.readers.files import Reader
 from empirical.store.readers.names import find_column, require_column
-from empirical.store.readers.numbers import AMBIGUOUS
+from empirical.store.readers.numbers import AMBIGUOUS, LOGGED_NAN
 from empirical.store.readers.runs import add_settings_from_names, join_runs
 
 NOTES = "notes"
 """The key in ``DataFrame.attrs`` of what the reader left out. A fit repeats these among its warnings."""
 FROM_ZERO = "counted from zero"
 """The key of the columns of steps that run 0, 1, 2, ..., which the rows that are kept may not show."""
+TAKE = "take"
+"""The key of the argument ``take``. With ``"all"``, a fit accepts a run's rows as repeats."""
 _TAKES = ("last", "min", "all")
 
 FilePath = str | os.PathLike[str]
@@ -70,33 +73,40 @@ def read_table(
     if take == "min" and y is None:
         raise InputError("take='min' needs y, the column whose least value is wanted")
     names = [x] if isinstance(x, str) else list(x) or ["size"]
-    paths = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(path) for path in source]
-    logs, notes = read_files(paths, y, decimal)
-    ambiguous = {name: why for log in logs for name, why in log.table.attrs.get(AMBIGUOUS, {}).items()}
-    table, written = join_runs(logs, y, notes) if len(logs) > 1 else (logs[0].table, logs[0].written)
+    paths = [
+        Path(path).expanduser() for path in ([source] if isinstance(source, str | os.PathLike) else source)
+    ]
+    reader = Reader(y, decimal)
+    logs, notes = reader.read(paths), reader.notes
+    ambiguous = {name: why for log in logs.values() for name, why in log.attrs.get(AMBIGUOUS, {}).items()}
+    table = join_runs(logs, notes) if len(logs) > 1 else logs.popitem()[1]
     if y is not None:
         table = trackers.rows_of_metric(table, y)
     if name_pattern is not None:
         table = add_settings_from_names(table, name_pattern, names[0], notes)
+    written, table = (
+        table.notna(),
+        table.replace({name: {LOGGED_NAN: math.nan} for name in table.select_dtypes("floating")}),
+    )
     table.attrs = {AMBIGUOUS: ambiguous}
-    written = table.notna() | written.reindex(index=table.index, columns=table.columns, fill_value=False)
 
     sizes = [column for column in (find_column(table, name) for name in names) if column is not None]
-    steps = [column for column in sizes if trackers.is_step(column)]
-    from_zero = [column for column in steps if trackers.counts_from_zero(table[column])]
+    steps = [column for column in sizes if trackers.is_step(column) or column in trackers.step_columns(table)]
+    from_zero = [
+        column for column in filter(trackers.is_step, sizes) if trackers.counts_from_zero(table[column])
+    ]
     metric = None if y is None else find_column(table, y)
     if take is None and not steps:
-        one_each = histories.is_one_size_a_run(table, sizes, metric, named=name_pattern is not None)
+        one_each = histories.is_one_size_a_run(table, sizes, named=name_pattern is not None)
     else:
         one_each = take in ("last", "min")
     if one_each:
         metric = None if y is None else require_column(table, y)
-        if where:
-            table = table[matching_rows(table, where, except_on=metric)]
+        table = table[matching_rows(table, where, except_on=metric)]
         table = histories.one_row_per_run(table, written.loc[table.index], take, sizes, metric, notes)
     elif steps:
-        table = table if metric is None else table[written[metric]]
+        table = table[written[metric]] if metric is not None and trackers.is_step(steps[0]) else table
         table = table if take == "all" else histories.without_repeated_steps(table, steps[0], metric, notes)
     table = table.reset_index(drop=True)
-    table.attrs = {AMBIGUOUS: ambiguous, NOTES: notes, FROM_ZERO: from_zero}
+    table.attrs = {AMBIGUOUS: ambiguous, NOTES: notes, FROM_ZERO: from_zero, TAKE: take}
     return table

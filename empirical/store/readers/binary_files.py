@@ -6,7 +6,6 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import pandas as pd
 from bounds.core.errors import InputError
 from empirical.store.readers import text
 from empirical.store.readers.names import printable
+from empirical.store.readers.numbers import LOGGED_NAN
 
 GZIP = b"\x1f\x8b"
 PARQUET = b"PAR1"
@@ -34,8 +34,8 @@ def decompress(content: bytes, source: str) -> bytes:
     return unpacked
 
 
-def read_parquet(content: bytes, source: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The table, with a named index as columns, and which cells are not null."""
+def read_parquet(content: bytes, source: str) -> pd.DataFrame:
+    """The table, with a named index as columns."""
     from pyarrow import ArrowException, parquet  # type: ignore[import-untyped]
 
     try:
@@ -47,14 +47,14 @@ def read_parquet(content: bytes, source: str) -> tuple[pd.DataFrame, pd.DataFram
         table = stored.to_pandas()
     except (ArrowException, OSError):
         raise InputError(f"{source} is a Parquet file that is damaged or cut short") from None
-    named = [name for name in table.index.names if name is not None and name not in table]
-    table = (table.reset_index(level=named) if named else table).reset_index(drop=True)
-    # pandas reads both a null and a NaN as NaN.
-    written = pd.DataFrame({name: stored[name].is_valid().to_numpy() for name in stored.column_names})
-    return table.astype(dict.fromkeys(table.select_dtypes("category"), object)), written
+    table = table.reset_index(drop=not any(name and name not in table for name in table.index.names))
+    for name in set(table.select_dtypes("floating")) & set(stored.column_names):
+        # pandas reads both a null and a NaN as NaN.
+        table.loc[table[name].isna() & stored[name].is_valid().to_numpy(), name] = LOGGED_NAN
+    return table.astype(dict.fromkeys(table.select_dtypes("category"), object))
 
 
-def event_rows(path: Path) -> Iterator[dict[str, Any]]:
+def event_rows(path: Path) -> list[dict[str, Any]]:
     """The scalars of an event file, with a row for the tags that were logged together at one step."""
     try:
         from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
@@ -62,18 +62,16 @@ def event_rows(path: Path) -> Iterator[dict[str, Any]]:
     except ImportError:
         raise InputError(f"{path} is an event file: pip install 'transformer-bounds[tensorboard]'") from None
 
-    row: dict[str, Any] = {}
+    rows: list[dict[str, Any]] = []
     for event in EventFileLoader(os.path.abspath(path)).Load():
         for value in event.summary.value:
             number = make_ndarray(value.tensor) if value.HasField("tensor") else None
             if number is None or number.ndim or number.dtype.kind not in "iuf" or value.tag == "step":
                 continue
-            if row and (row["step"] != event.step or value.tag in row):
-                yield row
-                row = {}
-            row |= {"step": event.step, value.tag: "NaN" if math.isnan(number) else float(number)}
-    if row:
-        yield row
+            if not rows or rows[-1]["step"] != event.step or value.tag in rows[-1]:
+                rows.append({"step": event.step})
+            rows[-1][value.tag] = LOGGED_NAN if math.isnan(number) else float(number)
+    return rows
 
 
 def sheets_as_text(content: bytes, source: str) -> dict[str, str]:
@@ -85,21 +83,15 @@ def sheets_as_text(content: bytes, source: str) -> dict[str, str]:
             members = zipfile.ZipFile(io.BytesIO(content)).infolist()
             _check_unpacked_size(sum(member.file_size for member in members), source)
         sheets = pd.read_excel(
-            io.BytesIO(content),
-            sheet_name=None,
-            header=None,
-            dtype=object,
-            na_filter=False,
-            engine="calamine",
+            io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="calamine"
         )
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{source} is a damaged or oversized workbook, or an archive of another kind: {printable(error)}"
         ) from None
     texts = {
-        name: sheet.map(_without_decimal_mark).to_csv(
-            sep="\t", header=False, index=False, lineterminator="\n"
-        )
+        name: "sep=\t\n"
+        + sheet.map(_without_decimal_mark).to_csv(sep="\t", header=False, index=False, lineterminator="\n")
         for name, sheet in sheets.items()
         if not sheet.empty
     }

@@ -10,14 +10,16 @@ import pandas as pd
 
 from bounds.core.errors import InputError
 from empirical.store.readers.names import folded, require_column
-from empirical.store.readers.numbers import AMBIGUOUS, expand_suffix, sizes_in
+from empirical.store.readers.numbers import AMBIGUOUS, expand_suffix, numbers_in
 
 Where = Mapping[str, Any] | Sequence[str] | str
 
 _OPERATORS = {"!=": ne, "<=": le, ">=": ge, "==": eq, "=": eq, "<": lt, ">": gt}
 
 
-def matching_rows(table: pd.DataFrame, where: Where, *, except_on: Hashable | None = None) -> np.ndarray:
+def matching_rows(
+    table: pd.DataFrame, where: Where | None, *, except_on: Hashable | None = None
+) -> np.ndarray:
     """The rows that meet every condition. Several values for one column mean any of them."""
     keep = np.ones(len(table), dtype=bool)
     allowed: dict[Hashable, np.ndarray] = {}
@@ -34,16 +36,21 @@ def matching_rows(table: pd.DataFrame, where: Where, *, except_on: Hashable | No
         else:
             allowed[column] = allowed.get(column, meets) | meets
     keep = np.logical_and.reduce([keep, *allowed.values()])
-    if not keep.any():
+    if len(table) and not keep.any():
         raise InputError("no row meets all the conditions of `where`")
     return keep
 
 
-def conditions_in(where: Where, table: pd.DataFrame) -> list[tuple[str, str, Any]]:
-    """Each one's column, operator and value."""
+def conditions_in(where: Where | None, table: pd.DataFrame) -> list[tuple[str, str, Any]]:
+    """The column, operator and value of each condition."""
     if isinstance(where, Mapping):
         return [(name, "=", value) for name, values in where.items() for value in np.ravel(values).tolist()]
-    return [_parse(text, table) for text in ([where] if isinstance(where, str) else where)]
+    texts = [where] if isinstance(where, str) else [] if where is None else list(where)
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError(
+            "where takes conditions such as 'n>=64' or {'model': 'rnn'}; for a mask, pass table[mask]"
+        )
+    return [_parse(text, table) for text in texts]
 
 
 def _parse(text: str, table: pd.DataFrame) -> tuple[str, str, str]:
@@ -57,17 +64,13 @@ def _parse(text: str, table: pd.DataFrame) -> tuple[str, str, str]:
 
 def _meets(table: pd.DataFrame, name: Hashable, operator: str, value: Any) -> np.ndarray:
     compare = _OPERATORS[operator]
-    if (
-        compare in (eq, ne)
-        and table[name].dtype.kind not in "iuf"
-        and name not in table.attrs.get(AMBIGUOUS, {})
-    ):
+    is_label = table[name].dtype.kind not in "iuf" and name not in table.attrs.get(AMBIGUOUS, {})
+    if is_label and compare in (eq, ne):
         texts = table[name].map(str)
         same = texts.isin([text for text in texts.unique() if folded(text) == folded(str(value))]).to_numpy()
         return same if compare is eq else ~same
+    numbers = numbers_in(table, name, sizes=True)
     try:
-        return compare(sizes_in(table, name), float(expand_suffix(value)))
-    except InputError:
-        raise
+        return compare(numbers, float(expand_suffix(value)))
     except (TypeError, ValueError):
         raise InputError(f"column {name!r} is compared as numbers, and {value!r} is not one") from None

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -16,7 +16,6 @@ from empirical.store.readers.names import find_column, printable
 from empirical.store.readers.numbers import convert_numbers
 from empirical.store.readers.text import EmptyFileError, as_lines, read_bytes
 from empirical.store.records import Store
-from empirical.store.tables import without_apostrophe
 
 MAX_FILES = 10_000
 SETTINGS_FILE = re.compile(r"(hparams|params|config|args)\.(json|ya?ml)")
@@ -27,32 +26,114 @@ _TEXT = r".*\.(csv|tsv|jsonl|ndjson)"
 _KINDS = (_TEXT, _TRAINER_STATE, rf"{_TEXT}\.gz", r".*\.parquet", r".*\.(xlsx?|ods)", EVENT_FILE, r".*\.json")
 # An object, or an array of them. A printed Python dict, which starts {', is not JSON.
 _JSON_START = re.compile(r"\s*(\{(?!')|\[\s*[{\]])")
+_JSON_NAME = re.compile(r".*\.(json|jsonl|ndjson)(\.gz)?", re.IGNORECASE)
+# In our own results.csv, an apostrophe keeps a spreadsheet from running text as a formula.
+_GUARD = re.compile(r"""(^|,)("?)'(?=[-=+@'])""", re.MULTILINE)
 _MOST_NAMED = 5
+
+Logs = dict[Path, pd.DataFrame]
+"""Each file's table, in which a NaN that was logged is ``LOGGED_NAN``."""
 
 
 @dataclass(frozen=True)
-class Log:
-    """One file's table."""
+class Reader:
+    """Reads the files that hold the metric ``y``, and notes what it leaves out."""
 
-    path: Path
-    table: pd.DataFrame
-    written: pd.DataFrame
-    """Which cells were logged. A blank was not, while a NaN was, by a run that diverged."""
-    notes: list[str]
+    y: str | None
+    decimal: str | None
+    notes: list[str] = field(default_factory=list)
 
+    def read(self, paths: list[Path]) -> Logs:
+        if len(set(map(os.path.abspath, paths))) < len(paths):
+            raise InputError("a file is given twice, which would count its rows twice")
+        logs: Logs = {}
+        for path in _latest_trainer_states(_within_limit(paths)):
+            try:
+                logs |= self._folder(path) if os.path.isdir(path) else {path: self._file(path)}
+            except EmptyFileError as error:
+                self.notes.append(f"left out a file: {error}")
+        if not logs:
+            raise InputError("; ".join(self.notes[:_MOST_NAMED]).replace("left out a file: ", ""))
+        return logs
 
-def read_files(paths: list[Path], y: str | None, decimal: str | None) -> tuple[list[Log], list[str]]:
-    """The tables in these files and folders, and notes on what was left out."""
-    logs: list[Log] = []
-    notes: list[str] = []
-    for path in _latest_trainer_states(_within_limit(paths)):
-        try:
-            logs += _read_folder(path, y, decimal, notes) if _holds_logs(path) else [_read(path, y, decimal)]
-        except EmptyFileError as error:
-            notes.append(f"left out a file: {error}")
-    if not logs:
-        raise InputError("; ".join(notes[:_MOST_NAMED]).replace("left out a file: ", ""))
-    return logs, notes + [note for log in logs for note in log.notes]
+    def _folder(self, folder: Path) -> Logs:
+        if (folder / "experiment.json").is_file() or Store(folder).stored_keys():
+            return {folder: store.load(folder)}
+        files = _latest_trainer_states(_visible_files(folder))
+        kinds = [[file for file in files if re.fullmatch(kind, file.name.lower())] for kind in _KINDS]
+        columns, causes = {}, []
+        for kind in filter(None, kinds):
+            logs, skipped = {}, []
+            for file in _within_limit(kind):
+                try:
+                    table = self._file(file)
+                except InputError as error:
+                    skipped.append(str(error))
+                    causes.append(str(error))
+                    continue
+                columns.update(dict.fromkeys(table))
+                if self._has_metric(table):
+                    logs[file] = table
+                else:
+                    skipped.append(f"{file} has no column {self.y!r}")
+            if logs:
+                if skipped:
+                    self.notes.append(f"left out {len(skipped)} file(s): {'; '.join(skipped[:_MOST_NAMED])}")
+                if others := [file.name for other in kinds[:-1] if other is not kind for file in other]:
+                    self.notes.append(
+                        f"left out {len(others)} file(s) of another kind, such as {others[0]!r}"
+                    )
+                return logs
+        causes = [printable(unknown("column", self.y, list(columns)))] * bool(columns) + causes[:1]
+        raise InputError("; ".join(causes) or f"{folder} holds no table or results. {FREE_TEXT_ADVICE}")
+
+    def _file(self, path: Path) -> pd.DataFrame:
+        source, content = str(path), read_bytes(path)
+        if content.startswith(binary_files.GZIP):
+            content = binary_files.decompress(content, source)
+        if EVENT_FILE.fullmatch(path.name):
+            table = rows_as_table(binary_files.event_rows(path), source)
+        elif content.startswith(binary_files.PARQUET):
+            table = convert_numbers(binary_files.read_parquet(content, source), decimal=self.decimal)
+        elif content.startswith(binary_files.WORKBOOKS):
+            table = self._workbook(content, source)
+        else:
+            table = self._text(as_lines(content, source), source)
+        if table.empty:
+            raise EmptyFileError(f"{path} has no data rows")
+        return table
+
+    def _text(self, text: str, source: str) -> pd.DataFrame:
+        if _JSON_START.match(text[:1000]) or _JSON_NAME.fullmatch(source):
+            return convert_numbers(read_json(text, source, self.y), decimal=self.decimal, mark_nan=True)
+        text = _GUARD.sub(r"\1\2", text) if re.match(".*seed,status", text) else text
+        return read_delimited(text, source, self.y, self.decimal, self.notes)
+
+    def _workbook(self, content: bytes, source: str) -> pd.DataFrame:
+        """The only sheet, or the only one with a table of numbers that has the metric."""
+        sheets, found = binary_files.sheets_as_text(content, source), {}
+        if len(sheets) == 1:
+            return self._text(sheets.popitem()[1], source)
+        for name, text in sheets.items():
+            try:
+                table = self._text(text, source)
+            except InputError:
+                continue
+            if self._has_metric(table) and not table.select_dtypes("number").empty:
+                found[name] = table
+        if len(found) != 1:
+            raise InputError(
+                f"{source} has {len(sheets)} sheets ({printable(', '.join(map(repr, list(sheets)[:8])))}), "
+                f"and {len(found)} of them hold {'a table' if self.y is None else repr(self.y)}: save the "
+                "one to read as a file of its own, or load it with pandas.read_excel(path, sheet_name=...)"
+            )
+        name, table = found.popitem()
+        self.notes.append(f"read only the sheet {name!r}")
+        return table
+
+    def _has_metric(self, table: pd.DataFrame) -> bool:
+        # Trackers' exports name the metric elsewhere, and call its column "value".
+        return self.y is None or any(find_column(table, name) is not None for name in (self.y, "value"))
 
 
 def _within_limit(files: list[Path]) -> list[Path]:
@@ -61,46 +142,14 @@ def _within_limit(files: list[Path]) -> list[Path]:
     return files
 
 
-def _holds_logs(path: Path) -> bool:
-    """Whether this is a folder, and not one of our own results."""
-    return os.path.isdir(path) and not ((path / "experiment.json").is_file() or Store(path).stored_keys())
-
-
-def _read_folder(folder: Path, y: str | None, decimal: str | None, notes: list[str]) -> list[Log]:
-    files = _latest_trainer_states(_visible_files(folder))
-    tables = [file for file in files if not SETTINGS_FILE.fullmatch(file.name)]
-    kinds = [[file for file in tables if re.fullmatch(kind, file.name.lower())] for kind in _KINDS]
-    columns, unread = {}, []
-    for kind in filter(None, kinds):
-        logs, skipped = [], []
-        for file in _within_limit(kind):
-            try:
-                log = _read(file, y, decimal)
-            except InputError as error:
-                skipped.append(str(error))
-                unread.append(str(error))
-                continue
-            columns.update(dict.fromkeys(log.table))
-            if _has_metric(log.table, y):
-                logs.append(log)
-            else:
-                skipped.append(f"{file} has no column {y!r}")
-        if logs:
-            if skipped:
-                notes.append(f"left out {len(skipped)} file(s): {'; '.join(skipped[:_MOST_NAMED])}")
-            if others := [file.name for other in kinds[:-1] if other is not kind for file in other]:
-                notes.append(f"left out {len(others)} file(s) of another kind, such as {others[0]!r}")
-            return logs
-    causes = [printable(unknown("column", y, list(columns)))] * bool(columns) + unread[:1]
-    raise InputError("; ".join(causes) or f"{folder} holds no table or results. {FREE_TEXT_ADVICE}")
-
-
 def _visible_files(folder: Path) -> list[Path]:
-    """In natural order, so that version_2 comes before version_10."""
+    """All but hidden files and settings, in natural order: version_2 comes before version_10."""
     files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith((".", "__"))]
-        files += [Path(parent, name) for name in names if not name.startswith((".", "~"))]
+        files += [
+            Path(parent, name) for name in names if name[0] not in ".~" and not SETTINGS_FILE.fullmatch(name)
+        ]
     return sorted(files, key=lambda file: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(file)))
 
 
@@ -114,69 +163,3 @@ def _latest_trainer_states(files: list[Path]) -> list[Path]:
             latest[run] = max(latest.get(run, (step, file)), (step, file))
     kept = {file for _, file in latest.values()}
     return [file for file in files if file.name != _TRAINER_STATE or file in kept]
-
-
-def _has_metric(table: pd.DataFrame, y: str | None) -> bool:
-    # Trackers' exports name the metric elsewhere, and call its column "value".
-    return y is None or any(find_column(table, name) is not None for name in (y, "value"))
-
-
-def _read(path: Path, y: str | None, decimal: str | None) -> Log:
-    if os.path.isdir(path):
-        table = store.load(path)
-        return Log(path, table, table.notna(), [])
-    source, content = str(path), read_bytes(path)
-    if content.startswith(binary_files.GZIP):
-        content = binary_files.decompress(content, source)
-    notes: list[str] = []
-    if EVENT_FILE.fullmatch(path.name):
-        table, written = rows_as_table(binary_files.event_rows(path), source)
-    elif content.startswith(binary_files.PARQUET):
-        table, written = binary_files.read_parquet(content, source)
-        table = convert_numbers(table, decimal=decimal)
-    elif content.startswith(binary_files.WORKBOOKS):
-        table, written, notes = _read_workbook(content, source, y, decimal)
-    elif _is_json(text := as_lines(content, source), path):
-        table, written = read_json(text, source, decimal=decimal, metric=y)
-    else:
-        table, written, notes = read_delimited(text, source, decimal=decimal, metric=y)
-        table = _without_apostrophes(table) if "seed" in table and "status" in table else table
-    if table.empty:
-        raise EmptyFileError(f"{path} has no data rows" + "".join(f"; {note}" for note in notes))
-    return Log(path, table, written, notes)
-
-
-def _read_workbook(
-    content: bytes, source: str, y: str | None, decimal: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-    """The only sheet, or the only one with a table of numbers that has the metric."""
-    sheets, found = binary_files.sheets_as_text(content, source), {}
-    for name, text in sheets.items():
-        try:
-            table, written, notes = read_delimited(text, source, decimal=decimal, metric=y, separators="\t")
-        except InputError:
-            if len(sheets) == 1:
-                raise
-            continue
-        if len(sheets) == 1 or (_has_metric(table, y) and not table.select_dtypes("number").empty):
-            found[name] = table, written, notes + [f"read only the sheet {name!r}"] * (len(sheets) > 1)
-    if len(found) != 1:
-        raise InputError(
-            f"{source} has {len(sheets)} sheets ({printable(', '.join(map(repr, list(sheets)[:8])))}), and "
-            f"{len(found)} of them hold {'a table' if y is None else repr(y)}: save the one to read as a "
-            "file of its own, or load it with pandas.read_excel(path, sheet_name=...)"
-        )
-    return found.popitem()[1]
-
-
-def _is_json(text: str, path: Path) -> bool:
-    looks_like_json = _JSON_START.match(text[:1000]) is not None
-    return looks_like_json or path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
-
-
-def _without_apostrophes(table: pd.DataFrame) -> pd.DataFrame:
-    """Our own results.csv, whose text is guarded against spreadsheets, as it was before it was saved."""
-    for name in table:
-        if table[name].dtype.kind == "O":
-            table[name] = table[name].map(without_apostrophe)
-    return table.rename(columns=without_apostrophe)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bounds.core.errors import InputError
 from empirical.store.readers.names import simplified
-from empirical.store.readers.numbers import sizes_in
+from empirical.store.readers.numbers import numbers_in
 from empirical.store.readers.trackers import is_step, metric_column, run_column, step_columns
 
 _RUN_MARKS = ("runid", "trialid", "seed", "fold")
@@ -16,34 +16,20 @@ _STRETCHES = 10
 _LEAST_GAIN = 1e-3
 
 
-def is_one_size_a_run(
-    table: pd.DataFrame, sizes: list[Hashable], metric: Hashable | None, *, named: bool
-) -> bool:
+def is_one_size_a_run(table: pd.DataFrame, sizes: list[Hashable], *, named: bool) -> bool:
     """Whether these are the logs of runs that each stand for one size, so that each gives one row."""
-    if run_column(table) is None:
+    steps = step_columns(table)
+    if run_column(table) is None or not steps:
         return False
-    runs, steps = table.groupby(run_numbers(table)), step_columns(table)
-    if not named and not (sizes and runs.ngroups > 1 and (runs[sizes].nunique() <= 1).all(axis=None)):
-        return False
-    if steps:
-        return named or bool((runs[steps].nunique() > 1).any(axis=None))
-    # Without steps the rows of a run are repeats, unless they fall or rise in file order in every run.
-    if metric is not None and table[metric].dtype.kind == "f" and min(runs.ngroups, runs.size().min()) >= 3:
-        trend = runs[metric].rank(pct=True).corr(runs.cumcount() / runs[metric].transform("size"))
-        if abs(trend) > 0.9 and not (runs[table.select_dtypes("integer").columns].nunique() > 1).any(
-            axis=None
-        ):
-            raise InputError(
-                f"each run's {metric!r} looks like a history, but there is no column of steps: "
-                "use --take last, or --take all if the rows are repeats"
-            )
-    return False
+    distinct = table.groupby(run_numbers(table))[[*sizes, *steps]].nunique()
+    has_one_size = bool(sizes) and len(distinct) > 1 and (distinct[sizes] <= 1).all(axis=None)
+    return named or bool(has_one_size and (distinct[steps] > 1).any(axis=None))
 
 
 def without_repeated_steps(
     table: pd.DataFrame, step: Hashable, metric: Hashable | None, notes: list[str]
 ) -> pd.DataFrame:
-    """The log of a curve against ``step``, with one pass over the steps in each run."""
+    """Drop the rows that a rerun replaced, so that each run has each step once."""
     if step not in step_columns(table) or not (table[step].groupby(run_numbers(table)).diff() < 0).any():
         return table
     columns = [step, *(name for name in step_columns(table) if name != step)]
@@ -97,7 +83,9 @@ def one_row_per_run(
     )
     if len(result) == len(table):
         return result
-    run_sizes = pd.DataFrame({column: sizes_in(result, column) for column in sizes} or {"run": result.index})
+    run_sizes = pd.DataFrame(
+        {column: numbers_in(result, column, sizes=True) for column in sizes} or {"run": result.index}
+    )
     is_short = np.all([_are_short(pd.Series(end), run_sizes) for end in ends.T], axis=0)
     status = np.full(len(result), "finished", dtype=object)
     for run in np.flatnonzero(is_short):
@@ -162,7 +150,7 @@ def _histories(
     has_metric: np.ndarray,
     notes: list[str],
 ) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
-    """The steps in ``columns``, and for each curve its rows in order and those that measure it."""
+    """Return the steps, and for each curve the positions of all its rows and of those with the metric."""
     steps = table[columns].ffill().fillna(0).to_numpy(float, copy=True)
     steps = steps if columns else np.arange(len(table), dtype=float)[:, None]
     labels = _label_columns(table[has_metric], steps[has_metric, 0], metric) if has_metric.any() else []
@@ -214,7 +202,7 @@ def _are_short(ends: pd.Series, sizes: pd.DataFrame) -> pd.Series:
 
 
 def _is_improving(values: np.ndarray) -> bool:
-    """Whether a history is at its best near its end. That of a run which stopped early by a rule is not."""
+    """Whether the metric was still improving at the end, which it is not after early stopping."""
     if len(values) > 10 * _STRETCHES:  # a loss for each batch, whose noise would hide the trend
         values = np.array([part.mean() for part in np.array_split(values, _STRETCHES)])
     values = values * np.sign(values[0] - np.median(values))

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from numbers import Integral
+from typing import Any
 
 from bounds.core.errors import InputError, unknown
 
@@ -32,11 +34,19 @@ def find_column(columns: Iterable[Hashable], name: Hashable) -> Hashable | None:
 
 def require_column(columns: Iterable[Hashable], name: Hashable) -> Hashable:
     """As ``find_column``, but a missing column is an error that lists the others."""
-    columns = list(columns)
     found = find_column(columns, name)
     if found is None:
-        raise InputError(printable(unknown("column", name, columns)))
+        raise InputError(printable(unknown("column", name, list(columns))))
     return found
+
+
+def distinct(names: Sequence[Any]) -> list[Any]:
+    """Number the names that are blank or repeated, so that the bare name cannot pick one silently."""
+    counts = Counter(names)
+    return [
+        name if name != "" and counts[name] == 1 else f"{name} (column {position})".strip()
+        for position, name in enumerate(names, 1)
+    ]
 
 
 def printable(text: object) -> str:

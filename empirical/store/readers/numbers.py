@@ -1,4 +1,4 @@
-"""Columns of text as numbers, in any locale, without guessing where a comma could mean two things."""
+"""Convert text to numbers in any locale. A column whose decimal mark is ambiguous stays text."""
 
 import re
 import unicodedata
@@ -15,8 +15,12 @@ from empirical.store.readers.names import row_name
 AMBIGUOUS = "ambiguous"
 """The key in ``DataFrame.attrs`` of the columns that were left as text, each with its message."""
 
+LOGGED_NAN = -np.inf
+"""Stands for a NaN that a run logged until the files are joined, since pandas reads a blank as NaN too."""
+
 _NOT_LOGGED = r"n/?a|<na>|null|none|missing|-+|\?|#n/?[avd]|"
 _MISSING = rf"[-+]?nan|#[^ ]+[!?]|#[a-z/]+|#+|err:[0-9]+|{_NOT_LOGGED}"
+_INFINITE = re.compile(r" *[-+]?inf(inity)? *", re.IGNORECASE)
 _SUFFIXED = re.compile(r" *([0-9]+(?:\.[0-9]+)?) ?([kmbt]) *", re.IGNORECASE)
 _SUFFIX_POWERS = {"k": 3, "m": 6, "b": 9, "t": 12}
 _DEVICE_PAIRS = [f"{first},{first + 1}" for first in range(8)]
@@ -24,7 +28,7 @@ _GROUP_MARKS = {".": "[, '’]", ",": "[. '’]"}
 # pandas drops a thousands mark wherever it stands, and so would read 0,25 as 25.
 _GROUPED = {mark: rf"[1-9][0-9]{{0,2}}(?:{groups}[0-9]{{3}})+" for mark, groups in _GROUP_MARKS.items()}
 _DIGITS = "|".join(rf"(?:[0-9]+|{_GROUPED[mark]})(?:[{mark}][0-9]*)?|[{mark}][0-9]+" for mark in ".,")
-_NUMBER = re.compile(rf"[-+]?(?:{_DIGITS})(?:e[-+]?[0-9]+)?", re.IGNORECASE)
+_NUMBER = re.compile(rf"[-+]?(?:{_DIGITS})(?:e[-+]?[0-9]+)?(?: ?%)?", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:
@@ -35,15 +39,6 @@ def is_number(cell: str) -> bool:
 def is_missing(cell: str) -> bool:
     """Whether a cell is blank, or one of the usual ways to write that there is no value."""
     return re.fullmatch(_MISSING, cell.strip(), re.IGNORECASE) is not None
-
-
-def says_not_logged(table: pd.DataFrame) -> pd.DataFrame:
-    """Which cells hold a word such as NA, which Keras writes between validations. NaN is not one."""
-    found = np.zeros(table.shape, bool)
-    for position in np.flatnonzero([kind.kind == "O" for kind in table.dtypes]):
-        cells = table.iloc[:, position].astype("string[pyarrow]").str.strip()
-        found[:, position] = cells.str.fullmatch(f"(?:{_NOT_LOGGED})", case=False).fillna(False)
-    return pd.DataFrame(found, table.index, table.columns)
 
 
 def expand_suffix(cell: Any) -> Any:
@@ -59,46 +54,38 @@ def expand_suffixes(column: pd.Series) -> pd.Series:
     return column.astype(str).map(cells) if numeric else column
 
 
-def sizes_in(table: pd.DataFrame, name: Hashable) -> np.ndarray:
-    """As ``numbers_in``, for a column that may also hold sizes such as 190M."""
-    if table[name].dtype.kind == "O":
-        table = table[[name]].copy()
-        table[name] = expand_suffixes(table[name])
-    return numbers_in(table, name)
-
-
-def numbers_in(table: pd.DataFrame, name: Hashable) -> np.ndarray:
-    """A column as floats, with NaN where a value is missing."""
+def numbers_in(table: pd.DataFrame, name: Hashable, *, sizes: bool = False) -> np.ndarray:
+    """A column as floats, with NaN where a value is missing. ``sizes`` may have suffixes, as 190M does."""
     column = table[name]
     if column.dtype.kind == "O":
-        if message := table.attrs.get(AMBIGUOUS, {}).get(name):
-            raise InputError(message)
-        converted = convert_numbers(table[[name]])
-        if message := converted.attrs[AMBIGUOUS].get(name):
+        converted = convert_numbers((expand_suffixes(column) if sizes else column).to_frame(name))
+        if message := (converted.attrs[AMBIGUOUS] | table.attrs.get(AMBIGUOUS, {})).get(name):
             raise InputError(message)
         column = converted[name]
     if column.dtype.kind in "iuf":
         return column.to_numpy(dtype=float, na_value=np.nan)
     for label, cell in column.dropna().items():
-        text = str(cell)
-        if not (
-            is_missing(text) or is_number(text) or text.strip().lower().lstrip("+-") in ("inf", "infinity")
-        ):
-            raise InputError(f"column {name!r} must hold numbers, but {row_name(label)} has {text[:40]!r}")
+        if not (is_missing(str(cell)) or is_number(str(cell)) or _INFINITE.fullmatch(str(cell))):
+            raise InputError(
+                f"column {name!r} must hold numbers, but {row_name(label)} has {str(cell)[:40]!r}"
+            )
     if any(map(is_number, map(str, column.dropna()))):
-        raise InputError(f"column {name!r} mixes decimal points with decimal commas")
+        raise InputError(
+            f"column {name!r} mixes decimal points with decimal commas, or numbers with percentages"
+        )
     return np.full(len(column), np.nan)
 
 
 def convert_numbers(
-    table: pd.DataFrame, *, decimal: str | None = None, semicolons: bool = False
+    table: pd.DataFrame, *, decimal: str | None = None, semicolons: bool = False, mark_nan: bool = False
 ) -> pd.DataFrame:
     """The table, with every text column that holds only numbers turned into numbers.
 
     A column such as 0,25 settles its own decimal mark. One such as 1,024 follows the columns that did.
     If they cannot settle it, it stays text, and ``attrs`` holds the message for whoever needs it.
+    With ``mark_nan``, NaN and spreadsheet errors become ``LOGGED_NAN``. Words such as NA are always blank.
     """
-    texts = {name: _cells(table[name]) for name in table if _may_hold_numbers(table[name])}
+    texts = {name: _cells(table[name], mark_nan) for name in table if _may_hold_numbers(table[name])}
     readings = {name: _readings(cells, decimal or ".,") for name, cells in texts.items()}
     settled = {mark for name, found in readings.items() for mark in found if _settles(texts[name], found)}
     result, ambiguous = table.copy(deep=False), dict(table.attrs.get(AMBIGUOUS, {}))
@@ -123,20 +110,24 @@ def _normal(cell: object) -> str:
 
 
 def _may_hold_numbers(column: pd.Series) -> bool:
-    """Judged by the first cell with a value. A column of only NaN or NA is one of numbers too."""
+    """Whether the first cell with a value is a number, or the column holds only NaN or NA."""
     if column.dtype.kind != "O":
         return False
     cells = column.dropna()
-    telling = (cell for cell in map(str, cells) if not is_missing(cell) and "inf" not in cell.lower())
+    telling = (cell for cell in map(str, cells) if not is_missing(cell) and not _INFINITE.fullmatch(cell))
     first = next(telling, None)
     if first is None:
         return bool(cells.astype(str).str.fullmatch(" *[-+]?(nan?|inf|#.*)", case=False).any())
     return is_number(first)
 
 
-def _cells(column: pd.Series) -> pd.Series:
+def _cells(column: pd.Series, mark_nan: bool) -> pd.Series:
     cells = pd.Series(map(_normal, column.to_numpy(dtype=object, na_value="")), dtype="string[pyarrow]")
-    return cells.mask(cells.str.fullmatch(f"(?:{_MISSING})", case=False), "")
+    blank = cells.str.fullmatch(f"(?:{_NOT_LOGGED})", case=False)
+    missing = cells.str.fullmatch(f"(?:{_MISSING})", case=False)
+    if (missing | cells.str.endswith("%")).all():
+        cells = cells.str.rstrip(" %")
+    return cells.mask(missing, str(LOGGED_NAN) if mark_nan else "").mask(blank, "")
 
 
 def _readings(cells: pd.Series, marks: str) -> dict[str, np.ndarray]:

@@ -7,8 +7,8 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from bounds.core.errors import InputError
-from empirical.store.readers.names import find_column, require_column, simplified
+from bounds.core.errors import InputError, unknown
+from empirical.store.readers.names import find_column, printable, require_column, simplified
 
 RUN = "run"
 _BAND = ("__min", "__max")
@@ -16,6 +16,10 @@ SPLITS = ("train", "training", "val", "valid", "validation", "dev", "eval", "tes
 _STEP_NAME = re.compile(
     r"(.*/)?(global|train|training|current)?(step|epoch|iter|iteration|update)(num|idx)?|relativetime.*"
 )
+_STEP_OR_BUDGET = re.compile(
+    r"(.*/)?(global|train|training|total|num|n)?(time)?(step|epoch|iter|iteration|update)s?(total|number)?"
+)
+_RUN_NAMES = (RUN, "runname", "runid", "trialid")
 
 
 def is_wide_export(names: Sequence[str]) -> bool:
@@ -23,7 +27,7 @@ def is_wide_export(names: Sequence[str]) -> bool:
     others = [name for name in names if " - " not in name and not name.startswith("(column ")]
     if any(" - " in name and name.lower().endswith(_BAND) for name in names):
         return bool(others)
-    return len(others) == 1 and len(names) > 2 and is_step(others[0])
+    return len(names) > 2 * len(others) > 0 and is_step(others[0])
 
 
 def is_step(name: Hashable) -> bool:
@@ -55,15 +59,14 @@ def lengthen(wide: pd.DataFrame, wanted: str | None) -> pd.DataFrame:
 
 def run_column(table: pd.DataFrame) -> Hashable | None:
     """The column of runs' names. MLflow writes it as ``Run``."""
-    return (
-        RUN if RUN in table else next((name for name in table if simplified(name) in (RUN, "runname")), None)
-    )
+    names = {simplified(name): name for name in table} | ({RUN: RUN} if RUN in table else {})
+    return next((names[name] for name in _RUN_NAMES if name in names), None)
 
 
 def metric_column(table: pd.DataFrame) -> Hashable | None:
     """The column that says which metric each row's ``value`` is, as in MLflow's exports."""
     simple = {simplified(name): name for name in table}
-    return simple.get("metric", simple.get("key")) if "value" in simple else None
+    return simple.get("metric", simple.get("key", simple.get("tag"))) if "value" in simple else None
 
 
 def rows_of_metric(table: pd.DataFrame, wanted: str) -> pd.DataFrame:
@@ -71,18 +74,28 @@ def rows_of_metric(table: pd.DataFrame, wanted: str) -> pd.DataFrame:
     column = metric_column(table)
     if column is None or find_column(table, wanted) is not None:
         return table
-    name = find_column(table[column].dropna().unique(), wanted)
-    return (
-        table
-        if name is None
-        else table[table[column] == name].rename(columns={require_column(table, "value"): wanted})
-    )
+    metrics = table[column].dropna().unique()
+    # TensorBoard writes the tag train/loss as train_loss in a file's name.
+    name = find_column(metrics, wanted) or find_column(metrics, wanted.replace("/", "_"))
+    if name is None:
+        raise InputError(printable(unknown("metric", wanted, [*metrics, *table])))
+    return table[table[column] == name].rename(columns={require_column(table, "value"): wanted})
 
 
 def step_columns(table: pd.DataFrame) -> list[Hashable]:
     """The columns that count a run's progress, with steps before epochs."""
-    names = [name for name in table if is_step(name) and table[name].dtype.kind in "iuf"]
+    numeric = [name for name, kind in table.dtypes.items() if kind.kind in "iuf"]
+    names = list(filter(is_step, numeric)) or [name for name in numeric if _counts_up(table, name)]
     return sorted(names, key=lambda name: ("step" not in simplified(name), "iter" not in simplified(name)))
+
+
+def _counts_up(table: pd.DataFrame, name: Hashable) -> bool:
+    """Whether a column such as ``steps`` rises within each run. Otherwise it is a setting."""
+    if not _STEP_OR_BUDGET.fullmatch(simplified(name)):
+        return False
+    run = run_column(table)
+    changes = table[name].diff() if run is None else table.groupby(run)[name].diff()
+    return (changes > 0).sum() > 2 * (changes < 0).sum()
 
 
 def counts_from_zero(steps: pd.Series) -> bool:

@@ -44,7 +44,7 @@ def test_groups_and_an_unreachable_target(capsys):
 
 def test_a_forecast_is_printed_and_drawn_for_each_group(tmp_path, capsys, monkeypatch):
     drawn = []
-    monkeypatch.setattr(style, "save", lambda figure, *_, **__: drawn.append(figure))
+    monkeypatch.setattr(style, "save_as", lambda figure, *_, **__: drawn.append(figure))
     asked = "--by seed --where seed<2 --forecast 64 --forecast 1e4 --plot fit.png"
     assert main([*COMMAND, *asked.split(), "--json"]) == 0
     forecasts = [fit["forecast"] for fit in json.loads(capsys.readouterr().out)["fits"]]

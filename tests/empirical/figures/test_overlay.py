@@ -43,9 +43,17 @@ def test_diverged_runs_are_not_drawn_and_limits_are_explained():
     assert any(label.startswith("lower limit") for label in lines)
 
 
-def test_a_bound_with_several_open_keywords_is_refused():
-    with pytest.raises(bounds.InputError, match="one keyword left open"):
-        drawn(theory=bounds.approximation.pod_tail)
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"theory": bounds.approximation.pod_tail}, "one keyword left open"),
+        ({"theory": 1 / bounds.symbols.n}, "must hold Bounds"),
+        ({"fit": 0.7}, "what empirical.fit returned"),
+    ],
+)
+def test_what_cannot_be_drawn_is_refused(options, message):
+    with pytest.raises(bounds.InputError, match=message):
+        drawn(**options)
 
 
 def test_local_slopes_of_a_power_law_are_its_exponent():
@@ -73,6 +81,11 @@ def test_each_call_takes_its_label_and_the_next_colour_unless_it_has_a_style():
     assert ax.get_ylim()[0] < 0.25 and ax.get_ylim()[1] > 3
     with pytest.raises(bounds.InputError, match="not a style"):
         empirical.overlay(runs, x="n", y="loss", ax=ax, colr="red")
+
+
+def test_no_two_groups_look_alike():
+    lines = drawn(pd.concat(TABLE.assign(model=k) for k in range(24)), by="model")
+    assert len({(line.get_color(), line.get_marker()) for line in lines.values()}) == 24
 
 
 def order_only(expr, quantity="excess risk"):

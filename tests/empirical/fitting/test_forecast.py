@@ -140,7 +140,7 @@ def test_lower_limits_are_refused():
     [
         ({"at": []}, "1 to 1000000 sizes"),
         ({"at": -1}, "positive and finite"),
-        ({"at": "soon"}, "must be a size"),
+        ({"at": "soon"}, "at must be a number"),
         ({"at": 2}, "below all the measured"),
         ({"floor": 5}, "floor must lie below"),
         ({"floor": (0, 1)}, "must be a finite number"),

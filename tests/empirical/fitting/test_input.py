@@ -14,6 +14,8 @@ def test_every_kind_of_table_gives_the_same_fit(tmp_path):
     TABLE.to_csv(tmp_path / "runs.csv")
     sources = [tmp_path / "runs.csv", TABLE.to_dict("list"), TABLE.to_dict("records"), TABLE.astype(str)]
     sources += [TABLE.set_index(["n", "seed"]), TABLE.convert_dtypes(), TABLE.rename(columns=str.upper)]
+    sources += [TABLE.set_index(["n", "seed"]).loss, TABLE.assign(a=1, b=2).rename(columns={"b": "a"})]
+    sources += [tmp_path.glob("*.csv"), [row | {"loss": np.array(row["loss"])} for row in sources[2]]]
     fits = [empirical.fit(source, x="n", y="loss") for source in sources]
     fits.append(empirical.fit(x=TABLE.n, y=list(TABLE.loss), seed_column=TABLE.seed))
     expected = empirical.fit(TABLE, x="n", y="loss").exponent_interval
@@ -63,6 +65,12 @@ def test_a_column_for_each_fold_gives_the_fit_of_the_long_table():
     fits = [empirical.fit(wide, x="n", y=list(wide)), empirical.fit(x=wide.index, y=wide.to_numpy())]
     expected = empirical.fit(TABLE, x="n", y="loss").exponent_interval
     assert [fit.exponent_interval for fit in fits] == [pytest.approx(expected)] * 2
+
+
+def test_a_table_of_aggregates():
+    means = TABLE.groupby("n").agg({"loss": ["mean", "std"]})
+    expected = empirical.fit(x=means.index, y=means["loss", "mean"])
+    assert empirical.fit(means, x="n", y="loss.mean").exponent == expected.exponent
 
 
 def test_sizes_with_a_suffix():
@@ -121,6 +129,8 @@ def changed(column, value):
         (TABLE, {"target_rank": 8}, "belongs to the pod form"),
         (TABLE, {"reached": "seed"}, "must hold true or false"),
         (TABLE, {"where": "seed=7"}, "no row has 'seed' = '7'"),
+        (TABLE, {"where": TABLE.n > 4}, "for a mask"),
+        (None, {"x": ["1B", "2B"], "y": [1, 2]}, "x must be a number or an array"),
         (TABLE, {"where": "seed"}, "must read COLUMN=VALUE"),
         (None, {"x": [1, 2, 3], "y": [1, 2]}, "equally long"),
         (None, {}, "no table was given"),

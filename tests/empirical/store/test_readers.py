@@ -43,6 +43,10 @@ SAME = {
     "json lines with a comment": "\n// rerun\n".join(map(json.dumps, ROWS)),
     "json array": json.dumps(ROWS, indent=1),
     "json columns": json.dumps(EXPECTED),
+    "json rows beside other keys": json.dumps({"date": "March", "runs": ROWS}),
+    "indented objects, appended": "".join(json.dumps(row, indent=1) for row in ROWS),
+    "json of names and cells": pd.DataFrame(EXPECTED).to_json(orient="split"),
+    "json of numbered rows": pd.DataFrame(EXPECTED).to_json(),
 }
 
 
@@ -54,6 +58,16 @@ def saved(folder, content, name="runs.csv"):
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 def test_reads_as_the_clean_file(tmp_path, content):
     assert empirical.read_table(saved(tmp_path, content)).to_dict("list") == EXPECTED
+
+
+def test_a_column_of_percentages(tmp_path):
+    table = empirical.read_table(saved(tmp_path, "n;acc\n1;50%\n2;\n4;87,5 %\n"))
+    np.testing.assert_array_equal(table.acc, [50, np.nan, 87.5])
+
+
+def test_the_header_is_the_row_that_names_the_metric(tmp_path):
+    table = empirical.read_table(saved(tmp_path, "Runs,final\nExported,2024\nn,loss\n1,0.5\n"), y="loss")
+    assert table.to_dict("list") == {"n": [1], "loss": [0.5]}
 
 
 def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path):
@@ -95,7 +109,9 @@ def test_an_ambiguous_column_is_refused_only_when_it_is_needed(tmp_path):
         ("size train loss\n1 0.5\n2 0.4\n", "no table of two or more columns"),
         (bytes(range(256)) * 3 + b"\x81", "is not text in UTF-8"),
         ('{"size": 1}\n{"size": 2', "line 2 is not valid JSON"),
-        ('{"a":' * 30 + "1" + "}" * 30, "deeper than the limit of 20"),
+        ('{"size": [1, 2], "loss": [1]}', "columns of equal length"),
+        ("size,loss\n1,50%\n2,0.25\n", "numbers with percentages"),
+        ("size,loss\n0,1,0.5,,\n1,2,0.4,,\n", "line 2 has more cells"),
         ('{"a":' + "[" * 200_000, "nested too deeply"),
         (",".join(["a"] * 20_001) + "\n" + ",".join(["1"] * 20_001), "the limit is 20000"),
     ],
@@ -137,6 +153,11 @@ def test_a_wide_export_gives_each_runs_last_logged_value(tmp_path):
     assert all(words in warnings for words in ("'base'", "end at different steps", "left out 1 row(s)"))
 
 
+def test_a_wide_export_with_a_column_of_remarks(tmp_path):
+    path = saved(tmp_path, "Step,w8 - loss,w16 - loss,w32 - loss,Remarks\n1,3,2,1,warm-up\n")
+    assert empirical.read_table(path).loss.tolist() == [3, 2, 1]
+
+
 def test_a_wide_export_by_least_value_or_by_step(tmp_path):
     options = {"source": saved(tmp_path, WIDE), "name_pattern": r"w(?P<width>\d+)", "y": "loss"}
     assert empirical.read_table(**options, take="min").loss.tolist() == [0.4, 0.3, 0.25]
@@ -154,8 +175,9 @@ def test_tensorboard_files_do_not_mix_their_metrics(tmp_path):
     assert sorted(table[["width", "seed", "val/loss"]].to_numpy().tolist()) == [
         [width, seed, 1 / width] for width in (8, 16) for seed in (0, 1)
     ]
-    with pytest.raises(bounds.InputError, match="several metrics: choose y from 'acc', 'val_loss'"):
-        empirical.read_table(tmp_path, name_pattern=pattern, y="Value")
+    table = empirical.read_table(tmp_path, name_pattern=pattern, y="Value")
+    with pytest.raises(bounds.InputError, match=r"several metrics.*--where tag="):
+        empirical.fit(table, x="width", y="Value")
 
 
 @pytest.mark.parametrize(

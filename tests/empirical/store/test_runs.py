@@ -65,6 +65,8 @@ SAME_ENDS = {
     "sorted as text": lambda w: history(w).sort_values("step", key=lambda steps: steps.astype(str)),
     "a phase that comes after another": lambda w: history(w).assign(phase=["warm"] * 3 + ["decay"] * 7),
     "Ray's counter": lambda w: history(w).rename(columns={"step": "training_iteration"}),
+    "a counter in the plural": lambda w: history(w).rename(columns={"step": "num_steps"}),
+    "a budget beside the counter": lambda w: history(w).rename(columns={"step": "epoch"}).assign(steps=w),
     "NA between validations": lambda w: history(w).to_csv(index=False) + "110,NA\n",
     "more steps for larger models": lambda w: history(w, last=w),
     "early stopping": lambda w: joined(
@@ -192,11 +194,42 @@ def test_sizes_with_a_suffix_in_the_name(tmp_path):
     assert fitted(tmp_path, name_pattern=r"lm-(.+)").predict(4) == pytest.approx(final(4), rel=1e-3)
 
 
-def test_a_history_without_steps_is_not_averaged(tmp_path):
-    save_all(tmp_path, lambda w: history(w).assign(step=0.5).rename(columns={"step": "lr"}))
-    with pytest.raises(bounds.InputError, match="no column of steps"):
+@pytest.mark.parametrize("counter", [0.5, range(10)])
+def test_a_history_whose_counter_is_not_known_is_not_averaged(tmp_path, counter):
+    noise = np.append(np.random.default_rng(0).normal(0, 0.1, 9), 0)
+    save_all(tmp_path, lambda w: pd.DataFrame({"round": counter, "loss": history(w).loss + noise}))
+    with pytest.raises(bounds.InputError, match="looks like a history"):
         fitted(tmp_path)
     assert fitted(tmp_path, take="last").rows == 6
+
+
+def test_repeats_are_kept_though_they_record_how_many_steps_they_took(tmp_path):
+    save_all(tmp_path, lambda w: pd.DataFrame({"steps": [30, 50, 20, 40], "loss": final(w)}))
+    assert fitted(tmp_path).rows == 24
+
+
+@pytest.mark.parametrize("name", ["split", "dataloader_idx"])
+def test_curves_that_a_number_tells_apart_are_not_mixed(tmp_path, name):
+    def log(width):
+        parts = history(width).assign(**{name: 1}), history(width**2).assign(**{name: 0})
+        return joined(*parts).sort_values("step")
+
+    save_all(tmp_path, log)
+    with pytest.raises(bounds.InputError, match=f"--where {name}="):
+        fitted(tmp_path)
+    fitted(tmp_path, where=f"{name}=1")
+    with pytest.raises(bounds.InputError, match=name):
+        empirical.fit(tmp_path / "w8.csv", x="step", y="loss")
+
+
+def test_all_logs_in_one_file(tmp_path):
+    logs = joined(*(history(w).assign(width=w, name=f"w{w}") for w in WIDTHS))
+    save(tmp_path / "a.csv", logs.rename(columns={"name": "trial_id"}))
+    assert fitted(tmp_path, name_pattern=None).rows == 6
+    save(tmp_path / "a.csv", logs)
+    assert fitted(tmp_path).rows == 6
+    with pytest.raises(bounds.InputError, match="explained by 'step'"):
+        fitted(tmp_path, name_pattern=None)
 
 
 def test_event_files_of_a_resumed_run_whose_tags_count_different_steps(tmp_path):
@@ -217,6 +250,7 @@ def test_event_files_of_a_resumed_run_whose_tags_count_different_steps(tmp_path)
     "line",
     [
         "epoch {0} loss {1}",
+        "{0} | loss {1} | lr 0.1",
         "step {0}: train loss 0.9, loss {1}",
         "2025-01-01 10:00:00,123 - INFO - Epoch [{0}/5], Loss: {1}",
         "iter={0} | loss={1} | lr=0.1",
