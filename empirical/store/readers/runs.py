@@ -79,6 +79,12 @@ def _resumed_as_one(logs: Logs, names: list[str], settings: list[dict[str, Any]]
     return joined
 
 
+def _best_match(expression: re.Pattern[str], name: str) -> re.Match[str] | None:
+    """The first match, but one inside a word only if there is no other: in seed1_d64, d is 64."""
+    matches = expression.finditer(name)
+    return min(matches, key=lambda match: f" {name}"[match.start() :][:2].isalpha(), default=None)
+
+
 def add_settings_from_names(table: pd.DataFrame, pattern: str, x: str, notes: list[str]) -> pd.DataFrame:
     """A column for each group of ``pattern``, matched against the runs' names. A bare group is ``x``."""
     try:
@@ -96,7 +102,7 @@ def add_settings_from_names(table: pd.DataFrame, pattern: str, x: str, notes: li
         raise InputError("a name pattern needs runs' names: several files, a wide export, or a column 'run'")
 
     names = table[column].astype(str)
-    matches = {name: expression.search(name) for name in names.dropna().unique()}
+    matches = {name: _best_match(expression, name) for name in names.dropna().unique()}
     found = {name: [match[group] for group in groups.values()] for name, match in matches.items() if match}
     missed = [name for name in matches if name not in found]
     if not found:

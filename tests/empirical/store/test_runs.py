@@ -188,6 +188,12 @@ def test_json_results_with_their_sizes_in_a_settings_file(tmp_path):
     assert fitted(tmp_path, y="val.loss", name_pattern=None).rows == fitted(tmp_path, y="val.loss").rows == 6
 
 
+def test_a_pattern_does_not_take_the_end_of_another_word_for_the_size(tmp_path):
+    for number, width in enumerate(WIDTHS, 1):
+        save(tmp_path / f"run{number}_n{width}.csv", history(width))
+    assert fitted(tmp_path, name_pattern=r"n(\d+)").rows == 6
+
+
 def test_sizes_with_a_suffix_in_the_name(tmp_path):
     for name, width in {"500k": 5e5, "60M": 6e7, "190m": 1.9e8, "1B": 1e9, "2.5B": 2.5e9}.items():
         save(tmp_path / f"lm-{name}.csv", history(width))
