@@ -14,7 +14,7 @@ Row = dict[str, Any]
 def assumption_rows(
     network: Network, B_x: float, *, classes: int | None, labelled: bool, start: str | None
 ) -> list[Row]:
-    """``in_use`` starts with "Broken", "Met" or "Unknown", and ``breaks`` lists the bounds that then fail."""
+    """A row for each assumption. ``in_use`` starts with Broken, Met or Unknown; ``breaks`` lists bounds."""
     rows = [
         _output(network, classes),
         _loss(classes),

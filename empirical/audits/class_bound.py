@@ -54,7 +54,7 @@ def class_bound(
 
 
 def class_size(module: nn.Module, examples: Examples) -> ClassSize:
-    """Of the networks whose norms are at most the module's, on inputs no larger than ``examples``."""
+    """Size the class of networks with at most the module's norms, on inputs no larger than ``examples``."""
     model, batches, held = _opened(module, examples)
     radius = samples.largest_norm(batches, held.network)
     entropy = held.as_measured(radius, doubts(model, checked=True)).entropy("rank")

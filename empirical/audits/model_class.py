@@ -29,7 +29,7 @@ class ModelClass:
         return Architecture(blocks, B_x=B_x, readout="all", indication=doubts)
 
     def output_radius(self, B_x: float) -> Any:
-        """A sympy number, since it may lie past the range of floats."""
+        """A bound on the output's norm, as a sympy number, since it may lie past the range of floats."""
         return Chain(Blocks(self.measured, self.changes).of(self.network.steps)).on(radius=B_x).radius
 
     def on_a_grid(

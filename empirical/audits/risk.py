@@ -32,7 +32,7 @@ def bound_rows(
     delta: float,
     doubts: Sequence[str],
 ) -> list[Row]:
-    """``doubts`` are reasons why even the bounds that could be guarantees are indications here."""
+    """Evaluate the entropy, gap and excess risk under each cover. Any ``doubts`` make them indications."""
     fixed_in_advance, rounded = held.on_a_grid(net.B_x, doubts)
     rows = []
     for cover in COVERS:

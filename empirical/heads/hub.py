@@ -59,7 +59,8 @@ def load_model(name: str) -> nn.Module:
     """With its task head and its settings for generation. An adapter is merged into the weights."""
     checkpoint, adapter = open_saved(name)
     model: Any = without_peft_wrapper(load_pretrained(checkpoint, adapter), merge=True)
-    if model.can_generate() and (settings := checkpoint.fetch("generation_config.json")):
+    settings = checkpoint.fetch("generation_config.json")
+    if settings and model.can_generate():
         with loading(f"the generation_config.json of {name}") as transformers:
             model.generation_config = transformers.GenerationConfig.from_dict(read_json(settings))
     # Its tokenizer is found by this name. An adapter often comes without one.

@@ -1,4 +1,4 @@
-"""A measured network as blocks of `bounds.covering`."""
+"""Turn a network's steps and measured norms into blocks of `bounds.covering`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -34,7 +34,10 @@ class Changes:
 
 
 def changes(model: Model, start: Model) -> Changes:
-    """Any weights fixed before the data are sound as a start, so a wrong pairing cannot flatter."""
+    """Pair each weight with the start's, and measure the difference.
+
+    The bounds hold around any weights fixed before the data, so a wrong pairing can only loosen them.
+    """
     attentions = model.network.attentions, start.network.attentions
     if list(map(_form, attentions[0])) != list(map(_form, attentions[1])):
         raise InputError(

@@ -16,13 +16,14 @@ from empirical.audits.saved.task_heads import TASK_HEADS, named_class
 def doubts(model: Model, *, checked: bool, N: int = 0) -> list[str]:
     """``checked`` says whether the forward check was passed, and ``N`` is the length that bounds claim."""
     found = [*model.doubts, *_left_out(model), *([] if checked else _unconfirmed(model))]
-    if model.network.example and (recorded := covered_length(model.network, [])) < N:
+    recorded = covered_length(model.network, []) if model.network.example else N
+    if recorded < N:
         found.append(f"the module was recorded on {recorded:,} tokens, fewer than N = {N:,}")
     return found
 
 
 def _left_out(model: Model) -> Iterator[str]:
-    """What a passed check does not settle, because it ran only the part that was read."""
+    """Parts of the model that were not read. The forward check does not run them, so it cannot clear them."""
     network, config = model.network, model.checkpoint.config
     if unexplained := [name for name, reason in network.unused.items() if reason == UNEXPLAINED]:
         yield f"it leaves out {len(unexplained)} tensors that the layout lacks, such as {unexplained[0]}"
@@ -40,7 +41,7 @@ def _left_out(model: Model) -> Iterator[str]:
 
 
 def _unconfirmed(model: Model) -> Iterator[str]:
-    """What only a forward check could settle."""
+    """Assumptions about the model that stay unconfirmed when the forward check is skipped."""
     network, config, settings = model.network, model.checkpoint.config, model.network.settings
     known, (family, task) = model_type(config), named_class(config)
     own_layout = network.layout in LAYOUTS and config.get("model_type") in network.layout["model_types"]
@@ -62,7 +63,7 @@ def _unconfirmed(model: Model) -> Iterator[str]:
 
 
 def _tied_but_different(model: Model) -> bool:
-    """Which of the two is loaded then depends on the version of `transformers`."""
+    """Whether tied tensors are stored with different values. Versions of `transformers` load either one."""
     first, last = model.network.steps[0], model.network.steps[-1]
     if not (model.network.tied and isinstance(first, Embedding)):
         return False

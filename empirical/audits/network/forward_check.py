@@ -54,7 +54,7 @@ def _shorter(model: Model, probe: Examples) -> Iterator[Examples]:
 
 
 def _probe(model: Model, batches: Sequence[Examples], N: int | None) -> Examples:
-    """The same every time, and long enough to show what length changes.
+    """A fixed random input, long enough to exercise positions and sliding windows.
 
     It has the ``N`` tokens that were asked for. Otherwise a library's model gets a few more than its window,
     and a user's own code as many as the bounds will cover.
@@ -76,7 +76,7 @@ def _probe(model: Model, batches: Sequence[Examples], N: int | None) -> Examples
 
 
 def rebuilt_outputs(model: Model, batch: Examples) -> Tensor:
-    """As (examples, tokens, width)."""
+    """Run the rebuilt network on a batch. The result is (examples, tokens, width)."""
     return torch.stack(run(model.network.steps, samples.sequences([batch]), Context([batch])))
 
 
@@ -103,7 +103,8 @@ def compared(model: Model, batch: Examples) -> tuple[Tensor, Tensor, float]:
         rebuilt = rebuilt[:, -1:]
     link, unlink = network.link or (torch.clone, torch.clone)
     difference = (link(rebuilt) - real).abs_() if real.shape == rebuilt.shape else torch.tensor(torch.inf)
-    if (mask := batch.named_inputs.get("attention_mask")) is not None and mask.shape == difference.shape[:2]:
+    mask = batch.named_inputs.get("attention_mask")
+    if mask is not None and mask.shape == difference.shape[:2]:
         # Libraries differ on the output of a padding token that sees no key.
         difference = difference[mask.cpu() != 0]
     found = float(difference.max() / real.abs().max().clamp(min=1e-300))

@@ -29,7 +29,7 @@ class Measured:
 
 
 def measure(steps: Sequence[Step], track: Callable[[list[Step]], Iterable[Step]] = iter) -> Measured:
-    """``track`` wraps the loop over steps, for a progress bar."""
+    """Measure every weight and head. ``track`` wraps the loop over steps, for a progress bar."""
     measured = Measured()
     embeddings: dict[str | None, Weight] = {}
     for step in track(list(walk(steps))):

@@ -50,7 +50,7 @@ class Norms:
 
 
 def matrix_norms(matrix: Tensor) -> Norms:
-    """Of a matrix in its stored precision, which is converted a band of rows at a time."""
+    """Measure a matrix. It is converted from its stored precision a band of rows at a time."""
     if matrix.shape[0] < matrix.shape[1]:
         return matrix_norms(matrix.T).transposed()
     width = matrix.shape[1]
@@ -73,7 +73,7 @@ def matrix_norms(matrix: Tensor) -> Norms:
 
 
 def product_norms(left: Tensor, right: Tensor, precision: torch.dtype) -> Norms:
-    """Of ``left @ right``, for a tall and a wide float64 factor that were stored in ``precision``."""
+    """Measure ``left @ right``, for a tall and a wide float64 factor that were stored in ``precision``."""
     factors = left.numpy(), right.numpy().T
     first, second = map(_triangle, factors)
     sizes = [float(np.linalg.norm(triangle, 2)) for triangle in (first, second)]

@@ -67,7 +67,7 @@ def open_model(
     member: int | None = None,
     N: int | None = None,
 ) -> Model:
-    """``batches`` and ``N`` say what a module is recorded on."""
+    """Read a model by a layout, or by recording it on ``batches`` at lengths up to ``N``."""
     layouts, given = None if layout is None else chosen_layouts(layout), settings or {}
     if hasattr(model, "audit_layout") and layout is None:
         return _member_of_a_stack(model, member, given)

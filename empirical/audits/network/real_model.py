@@ -25,7 +25,7 @@ Forward = Callable[[Examples], Tensor]
 
 
 def on_a_copy(module: nn.Module, call: Callable[[Any, Examples], Tensor]) -> Forward:
-    """In float64, unless the module casts to float32 itself."""
+    """Make ``call`` run on a copy of the module, in float64 unless the module casts to float32 itself."""
     real = cache(lambda precision: evaluation_copy(module, precision, "cpu"))
 
     def forward(batch: Examples) -> Tensor:
@@ -56,7 +56,7 @@ def main_output(outputs: Any) -> Tensor:
 
 
 def sequences_first(batch: Examples) -> Examples:
-    """Masks stay as they are, since torch takes them with the examples first whatever its ``batch_first``."""
+    """Put the main input's tokens first. Torch takes masks with the examples first in either case."""
     main = main_input(batch)
     return batch.map(lambda tensor: tensor.transpose(0, 1).contiguous() if tensor is main else tensor)
 
@@ -70,8 +70,8 @@ def from_module(module: nn.Module) -> Checkpoint:
         if any(layer != layers[0] for layer in layers):
             raise InputError("the encoder layers differ in their heads, activation or order of normalisation")
         config = layers[0]
-    norms = [part for part in parts if isinstance(part, nn.LayerNorm | nn.RMSNorm)]
-    if not model_type(config) and (epsilons := [norm.eps for norm in norms if norm.eps]):
+    epsilons = [part.eps for part in parts if isinstance(part, nn.LayerNorm | nn.RMSNorm) and part.eps]
+    if epsilons and not model_type(config):
         # The smallest errs on the safe side of every bound, and the forward check shows if it matters.
         config["norm_eps"] = min(epsilons)
     frequencies = next((x for name, x in module.named_buffers() if name.endswith(".inv_freq")), None)
@@ -108,7 +108,7 @@ def _encoder_config(layer: nn.TransformerEncoderLayer) -> dict[str, Any]:
 
 
 def live_forward(module: nn.Module, network: Network) -> Forward:
-    """The part of the module that the network describes."""
+    """The forward pass of the submodule that the network describes."""
 
     def call(real: nn.Module, batch: Examples) -> Tensor:
         output = partial(_task_output, real)

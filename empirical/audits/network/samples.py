@@ -51,7 +51,7 @@ def _array_file(path: str | os.PathLike[str]) -> np.ndarray:
 
 
 def as_one_example(batch: Examples) -> Examples:
-    """For a sequence or an image that came without an axis of examples."""
+    """Add the axis of examples to a single sequence or image."""
     return batch.map(lambda tensor: tensor[None])
 
 
@@ -61,7 +61,7 @@ def suits_a_layout(batch: Examples) -> bool:
 
 
 def fitted(batches: Sequence[Examples], network: Network) -> list[Examples]:
-    """Checked against the network, and split so that a batch's outputs and masks fit in memory."""
+    """Check batches against the network, and split them so that a batch's outputs and masks fit in memory."""
     found: list[Examples] = []
     for given in batches:
         unbatched = not given.labelled and main_input(given).ndim == len(network.shape)
@@ -108,7 +108,7 @@ def length(batch: Examples, network: Network) -> int:
 
 
 def count_tokens(batches: Sequence[Examples], network: Network) -> int:
-    """Of sample inputs, which must be few enough to measure the heads on."""
+    """Count the tokens of sample inputs, and refuse more than the heads can be measured on."""
     added = sum(step.count for step in walk(network.body) if isinstance(step, Insert))
     lengths = [length(batch, network) + added for batch in batches]
     tokens = sum(len(batch) * each for batch, each in zip(batches, lengths, strict=True))
@@ -129,7 +129,7 @@ def covered_length(network: Network, batches: Sequence[Examples]) -> int:
 
 
 def largest_norm(batches: Sequence[Examples], network: Network) -> float:
-    """Of any input vector or patch. Token ids are one-hot vectors."""
+    """The largest norm of an input vector or patch. Token ids are one-hot vectors."""
     first = network.body[0]
     if isinstance(first, Embedding):
         return 1.0

@@ -27,11 +27,8 @@ def factors(product: Node) -> list[Value]:
 def softmax_behind(tape: Tape, ids: Tensor) -> tuple[Node, Tensor]:
     """The node that gave these weights, and their ids there. Setting NaN to 0 is passed over."""
     node = tape.owner(ids)
-    if (
-        node.name == "where"
-        and varies(kept := node.given["other"])
-        and not varies(fill := node.given["self"])
-    ):
+    if node.name == "where" and varies(node.given["other"]) and not varies(node.given["self"]):
+        kept, fill = node.given["other"], node.given["self"]
         test = tape.owner(node.operand_ids(node.given["condition"], ids))
         if test.name == "isnan" and test.given["self"].ids().equal(kept.ids()) and not fill.constant().any():
             return softmax_behind(tape, node.operand_ids(kept, ids))
@@ -39,7 +36,10 @@ def softmax_behind(tape: Tape, ids: Tensor) -> tuple[Node, Tensor]:
 
 
 def read_attention(tape: Tape, flow_of: FlowOf, weights: Tensor, values: Tensor) -> Flow:
-    """From the ids of (heads, queries, keys) and (heads, keys, value dimension). W_O is joined on later."""
+    """Read a product of softmax weights and values as an attention step, which gets its W_O later.
+
+    ``weights`` holds the ids of (heads, queries, keys), and ``values`` those of (heads, keys, dimension).
+    """
     softmax, weights = softmax_behind(tape, weights)
     N, H = weights.shape[2], weights.numel() // weights.shape[2] ** 2
     if N == 1:
@@ -92,7 +92,7 @@ def read_attention(tape: Tape, flow_of: FlowOf, weights: Tensor, values: Tensor)
 
 
 def _logits(tape: Tape, ids: Tensor) -> tuple[Node, float, Tensor, Tensor]:
-    """Back past factors and masks to the product: its node, the scale, and the ids of queries and keys."""
+    """Trace logits back through factors and masks to their product: its node, scale, query and key ids."""
     scale, node = 1.0, tape.owner(ids)
     while node.name not in PRODUCTS:
         operands = list(node.given.values())
@@ -235,7 +235,7 @@ def _is_affine(step: Step) -> bool:
     )
 
 
-def lacks_output(step: Step) -> TypeGuard[Attention]:
+def lacks_output(step: Step | None) -> TypeGuard[Attention]:
     return isinstance(step, Attention) and step.o.weight.tensor is None
 
 

@@ -39,11 +39,11 @@ class Flow:
     """Shaped as the real tensor: each entry's index in the steps' flat (tokens, width) output."""
 
     def then(self, *steps: Step) -> "Flow":
-        """After steps that keep every entry in its place."""
+        """Append steps that keep every entry in its place."""
         return replace(self, steps=self.steps + steps)
 
     def mapped(self, steps: tuple[Step, ...], width: int) -> "Flow":
-        """With other steps, which give each token another width. The tokens must lie along the last axis."""
+        """Replace the steps by ones that change the tokens' width. A token must lie along the last axis."""
         places = self.places[..., :1] // self.width * width + torch.arange(width)
         return replace(self, steps=steps, width=width, places=places)
 
@@ -51,7 +51,7 @@ class Flow:
         return torch.equal(self.places.flatten(), torch.arange(self.tokens * self.width))
 
     def settled(self) -> "Flow":
-        """With steps for what indexing has dropped, so that each entry stands exactly once."""
+        """Add steps that drop the tokens and coordinates which indexing left out."""
         if self.in_order():
             return self
         uses = self.places.flatten().bincount(minlength=self.tokens * self.width).view(self.tokens, -1)
@@ -62,7 +62,8 @@ class Flow:
         if len(coordinates) < self.width:
             # Steps that treat all coordinates alike may follow the map.
             place = max((p for p, s in enumerate(steps) if not isinstance(s, Activation | Scale)), default=0)
-            if not (steps and isinstance(linear := steps[place], Linear)):
+            linear = steps[place] if steps else None
+            if not isinstance(linear, Linear):
                 raise Unreadable("splits its tokens, other than straight after a linear map")
             steps = (*steps[:place], linear.rows(coordinates), *steps[place + 1 :])
         if count < self.tokens:
@@ -84,7 +85,7 @@ class Flow:
         raise Unreadable("acts on an axis other than that of a token's coordinates")
 
     def pooled(self, step: Step) -> "Flow":
-        """After a step that makes one token of those that lie along the last axis."""
+        """Append a step that pools the tokens, which must lie along the last axis, into one."""
         flow = self.settled()
         firsts = flow.places[..., :1] % flow.width
         if not flow.places.equal(firsts + flow.width * torch.arange(flow.tokens)):

@@ -93,7 +93,7 @@ def _is_main_input(reader: Reader, ids: Tensor) -> bool:
 
 
 def _picked(reader: Reader, node: Node) -> Flow:
-    """One token, at a position that the input gives."""
+    """Read the choice of one token, at a position that the input gives."""
     indices = list(enumerate(node.given.get("indices", ())))
     axes = [(axis, index) for axis, index in indices if index and node.given["self"].window[0][axis] > 1]
     if len(axes) != 1 or not axes[0][1].varies or axes[0][1].ids().numel() != 1:
@@ -145,14 +145,15 @@ def _linear(reader: Reader, flow: Flow, origin: Value, matrix: Tensor) -> Flow:
     if flow.order.diff().ne(1).any():
         matrix = matrix[:, flow.order.argsort()]
     step: Any = Linear(reader.weights.of(origin, matrix))
-    if flow.steps and attention.lacks_output(last := flow.steps[-1]):
+    last = flow.steps[-1] if flow.steps else None
+    if attention.lacks_output(last):
         step = replace(last, o=step.labelled("o", last.layer))
         return flow.mapped((*flow.steps[:-1], step), len(matrix))
     return flow.mapped((*flow.steps, step), len(matrix))
 
 
 def _convolution(reader: Reader, node: Node) -> Flow:
-    """One that cuts the input into patches, or one whose kernel is a single token."""
+    """Read a convolution that cuts the input into patches, or whose kernel is a single token."""
     given, weight = node.given, node.given["weight"].constant()
     if any(given["padding"]) or max(given["dilation"]) > 1 or given["groups"] > 1 or given["transposed"]:
         raise Unreadable("convolves with padding, dilation or groups")
@@ -196,7 +197,7 @@ def _activation(reader: Reader, node: Node) -> Stream:
 
 
 def _operands(node: Node) -> tuple[Any, Any]:
-    """The two of an operation that works entry by entry, as ids where they depend on the input."""
+    """The two operands of an elementwise operation, as ids where they depend on the input."""
     first, second = node.given["self"], node.given.get("other", -1)
     return tuple(x.ids().expand(node.shape) if varies(x) else x for x in (first, second))
 
@@ -243,7 +244,7 @@ def _constant(operand: Any) -> tuple[Value | None, Tensor]:
 
 
 def _with_constant(reader: Reader, stream: Any, origin: Value | None, value: Tensor, kind: Any) -> Any:
-    """After adding a vector or a table of positions, or multiplying by a vector."""
+    """Append a step that adds a vector or a table of positions, or multiplies by a vector."""
     role = " bias" if kind is Shift else " gain"
     if isinstance(stream, Raw) and value.numel() == 1:
         made = cache(lambda width: kind(reader.weights.of(origin, value.flatten().repeat(width), role)))
@@ -274,7 +275,8 @@ def _multiply(reader: Reader, node: Node) -> Stream:
             return reader.stream(first).then(Scale(float(value) ** power))
         return _with_constant(reader, reader.stream(first), origin, value**power, Gain)
     expression, argument = pieces.formula(reader.tape, node.own_ids())
-    if argument is not None and (steps := pieces.activation(expression)):
+    steps = None if argument is None else pieces.activation(expression)
+    if argument is not None and steps:
         return reader.stream(argument).then(*steps)
     if power < 0 and reader.tape.owner(first).name == "sum":
         return pieces.masked_mean(reader.tape, reader.flow, first, second)

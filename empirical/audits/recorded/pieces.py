@@ -80,7 +80,7 @@ def activation(expression: Any) -> list[Step] | None:
 
 
 def _close(first: Any, second: Any) -> bool:
-    """To the digits with which constants such as √(2/π) are written."""
+    """Whether two polynomials agree, to the digits with which constants such as √(2/π) are written."""
     ours, theirs = first.as_coefficients_dict(), second.expand().as_coefficients_dict()
     return all(math.isclose(ours[term], theirs[term], rel_tol=1e-6) for term in {*ours, *theirs})
 
@@ -92,7 +92,10 @@ def scaled(factor: float) -> list[Step]:
 def normalised(tape: Tape, flow_of: FlowOf, tokens: Tensor, factor: Tensor, power: int) -> Flow | None:
     """The tokens times the factor to this power, or None unless that is a function of a sum of squares."""
     expression, ids = formula(tape, factor)
-    if ids is None or (size := tape.owner(ids)).name not in _SIZES or size.given.get("ord", 2) != 2:
+    if ids is None:
+        return None
+    size = tape.owner(ids)
+    if size.name not in _SIZES or size.given.get("ord", 2) != 2:
         return None
     rows: Any = reduced_ids(size, size.own_ids())
     width, centred = rows.shape[-1], size.name in ("var", "std")
@@ -115,7 +118,7 @@ def normalised(tape: Tape, flow_of: FlowOf, tokens: Tensor, factor: Tensor, powe
 
 
 def require_own_token(flow_of: FlowOf, flow: Flow, rows: Tensor, row: Tensor, centred: bool = False) -> None:
-    """Each entry of the flow meets a statistic of one of ``rows``, which must be the entry's own token."""
+    """Refuse a mean or spread, taken over ``rows``, that is applied to another token than its own."""
     source = flow_of(rows).by_token()
     if centred and source.steps[-1:] != (Centre(),):
         source = source.then(Centre())
@@ -134,7 +137,8 @@ def _normalisation(divisor: Any, width: int) -> list[Step]:
     if found := divisor.match(a * RMS + e):
         norm = Norm(width, None, None, False, float(found[e] / found[a]) ** 2, outside_root=True)
         return [norm, *scaled(1 / float(factor * found[a]))]
-    if isinstance(divisor, sympy.Max) and (found := sympy.Add(*divisor.args).match(a * RMS + c)):
+    found = sympy.Add(*divisor.args).match(a * RMS + c) if isinstance(divisor, sympy.Max) else None
+    if found:
         return [Projection(float(found[c] / found[a]) * width**0.5), *scaled(1 / float(factor * found[c]))]
     raise Unreadable("normalises by an unknown formula, or with eps = 0")
 
@@ -177,7 +181,8 @@ def _mask_behind(tape: Tape, ids: Tensor, *, negated: bool = False) -> tuple[Any
     inverts = node.name in ("bitwise_not", "logical_not") and node.dtype == torch.bool
     if inverts or node.name == "_to_copy":
         return _mask_behind(tape, node.operand_ids(source, ids), negated=negated != inverts)
-    if node.name in ("eq", "ne") and (other := fixed_number(node.given["other"])) is not None:
+    other = fixed_number(node.given["other"]) if node.name in ("eq", "ne") else None
+    if other is not None:
         return node.operand_ids(source, ids).tolist(), other, negated != (node.name == "eq")
     if node.dtype != torch.bool and node.name != "input":
         raise Unreadable("weights its tokens by other than a mask", node)

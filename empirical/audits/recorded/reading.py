@@ -42,7 +42,7 @@ _LINKS: dict[str, Any] = {
 def read_module(
     module: nn.Module, real: nn.Module, batches: Sequence[Examples], N: int | None
 ) -> tuple[Checkpoint, Network, real_model.Forward]:
-    """By the first example on which the module runs and can be read. It is checked against ``real``."""
+    """Record the module on the first example that it takes and that can be read. ``real`` is the check."""
     checkpoint = Checkpoint(type(module).__name__, {}, lambda: in_memory(module.state_dict()))
     # float32 unless it is float64 already, because many a forward pass casts to float32.
     precision = torch.float64 if any(p.dtype == torch.float64 for p in module.parameters()) else torch.float32
@@ -164,7 +164,7 @@ def _needed(tape: Tape, output: Value) -> list[Node]:
 
 
 def _settings(body: tuple[Step, ...]) -> Settings:
-    """For the report alone: those that are the same in every layer."""
+    """The settings that all layers share, for the report."""
     settings = Settings({}, {}, {})
     for name, kind, field in (
         ("H", Attention, "H"),

@@ -13,7 +13,7 @@ from empirical.inputs.examples import Examples
 
 
 def side_of(tape: Tape, ids: Tensor) -> Side:
-    """These entries for each example of a batch. They must not depend on a weight."""
+    """A function that recomputes these entries, such as a mask, for any batch. No weight may affect them."""
     node = tape.owner(ids)
     if node.learnt:
         raise Unreadable("computes a mask or an index from its weights", node)
@@ -22,7 +22,7 @@ def side_of(tape: Tape, ids: Tensor) -> Side:
 
 
 def replay(tape: Tape, value: Value, batch: Examples, zeroed: Collection[Node] = ()) -> Tensor:
-    """With the examples along a new first axis, which has length 1 if they make no difference."""
+    """Recompute a value for each example, along a new first axis. That has length 1 for a constant."""
 
     @cache
     def stored(node: Node) -> Tensor:

@@ -163,7 +163,8 @@ def _estimate_text(row: dict[str, Any], name: str, suffix: str = "") -> str:
 def _summarise(table: DataFrame, settings: Settings) -> Summary:
     table = _finished(table)
     fits = [_alpha_row(table, settings, alpha) for alpha in settings.alpha]
-    betas = [_beta_row(fit, alpha) for alpha in settings.alpha if (fit := _fit_beta(table, settings, alpha))]
+    beta_fits = {alpha: _fit_beta(table, settings, alpha) for alpha in settings.alpha}
+    betas = [_beta_row(fit, alpha) for alpha, fit in beta_fits.items() if fit]
     errors = _error_rows(table, settings)
     findings = [
         finding(quantity, row["true_alpha"], _estimate_text(row, "alpha", suffix))

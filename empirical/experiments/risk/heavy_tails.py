@@ -82,7 +82,7 @@ def _bound(rows: pd.DataFrame, settings: Settings, tokens: str, *, method: str, 
 
 
 def _by_tokens(table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    return ((tokens, rows) for tokens in _NAMES if len(rows := table[table["tokens"] == tokens]))
+    return ((tokens, table[table["tokens"] == tokens]) for tokens in _NAMES if tokens in set(table["tokens"]))
 
 
 def _summarise(table: pd.DataFrame, settings: Settings) -> Summary:

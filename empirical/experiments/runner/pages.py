@@ -34,9 +34,8 @@ def experiment_page(
     blocks += [Picture(figures[plot.name], plot.caption) for plot in experiment.plots if plot.name in figures]
     if summary.get("findings"):
         blocks.append(Section("Findings", [Table.of(summary["findings"])]))
-    if details := _details(
-        {name: value for name, value in summary.items() if name not in ("findings", "headline")}
-    ):
+    details = _details({name: summary[name] for name in summary if name not in ("findings", "headline")})
+    if details:
         blocks.append(Section("The rest of summary.json", details, folded=True))
     return [*blocks, _provenance(results)]
 

@@ -183,7 +183,8 @@ def draw(
     for part in _parts_of_demo(path) if read_manifest(path).kind == "demo" else [path]:
         for name, drawing in _drawings(read_results(part))[1].items():
             names.append(name)
-            if figure in (None, name) and (drawn := drawing(page, panel)):
+            drawn = drawing(page, panel) if figure in (None, name) else None
+            if drawn:
                 return drawn
     if figure is None or figure in names:
         raise InputError(f"the runs in {path} leave nothing to draw" + f" in {figure}" * (figure is not None))

@@ -105,7 +105,8 @@ def _items(value: Any) -> list[Any]:
     value = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(value, Iterable) or isinstance(value, Mapping):
         return [value]
-    if len(items := list(islice(value, MAX_VALUES + 1))) > MAX_VALUES:
+    items = list(islice(value, MAX_VALUES + 1))
+    if len(items) > MAX_VALUES:
         raise ValueError(f"a list of at most {MAX_VALUES} values")
     return items
 
