@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from bounds.core import InputError
 from empirical.store.claims import Claims
 from empirical.store.records import Record, Store
+from empirical.sweeps.files_read import inputs_among
 from empirical.sweeps.job import Metrics
 from empirical.sweeps.pools import Pool, Workers, open_pool
 from empirical.sweeps.progress import Meter
@@ -177,7 +178,9 @@ def _record(batch: Batch, key: str, metrics: Metrics, outcome: Outcome) -> Recor
         started=round(outcome.started, 4),
         seconds=round(outcome.seconds, 4),
         cpu_seconds=round(outcome.cpu_seconds / len(batch.keys), 6),
-        files=outcome.files if batch.study.source else {},
+        files=(outcome.files | inputs_among(batch.study.files, outcome.started))
+        if batch.study.source
+        else {},
     )
 
 

@@ -7,34 +7,49 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any
 
+OPENED_UNSEEN = (".parquet", ".pq", ".feather", ".arrow", ".h5", ".hdf5", ".safetensors", ".db", ".sqlite")
+"""Compiled code opens these without Python's knowledge, so they are found by their names instead."""
 _MOST_FILES = 1000
 _MOST_BYTES_HASHED = 2**28
 # Code, which the fingerprint covers, installed packages, hidden caches and the system's own files.
 _NOT_DATA = re.compile(r"\.pyc?$|(site|dist)-packages|[/\\]\.|^/(proc|sys|dev|etc)/")
 
-_watchers: list[dict[Any, None]] = []
+_watchers: list[dict[Any, bool]] = []
+"""For each run in progress, the paths that it opened, and whether it wrote to them."""
 
 
 @contextmanager
 def files_read(digests: dict[str, str]) -> Iterator[None]:
     """Add to ``digests`` the files that Python opens in here. One that changes meanwhile is an output."""
     _add_hook()
-    started, opened = time.time(), dict[Any, None]()
+    started, opened = time.time(), dict[Any, bool]()
     _watchers.append(opened)
     try:
         yield
     finally:
         _watchers.pop()
     here = os.getcwd().rstrip("/")  # the project itself may lie in a hidden folder
-    for path in map(os.fsdecode, opened):
-        is_data = os.path.isfile(path) and not _NOT_DATA.search(os.path.abspath(path).removeprefix(here))
-        if is_data and len(digests) < _MOST_FILES:
-            digest = digest_of(path, unless_changed_after=started)
-            digests |= {path: digest} if digest else {}
+    paths = [os.fsdecode(path) for path, is_written in opened.items() if not is_written]
+    data = (path for path in paths if not _NOT_DATA.search(os.path.abspath(path).removeprefix(here)))
+    digests |= inputs_among(data, started)
+
+
+def named_files(values: Iterable[Any]) -> list[str]:
+    """The files of the kinds ``OPENED_UNSEEN`` that these values name, alone or as a folder and a name."""
+    texts = [value for value in values if isinstance(value, str)][:_MOST_FILES]
+    paths = (os.path.join(folder, name) for folder in ["", *filter(os.path.isdir, texts)] for name in texts)
+    return [path for path in paths if path.endswith(OPENED_UNSEEN) and os.path.isfile(path)]
+
+
+def inputs_among(paths: Iterable[str], started: float) -> dict[str, str]:
+    """The digests of the files that have not changed since a run started."""
+    found = {path: digest_of(path, started) for path in islice(filter(os.path.isfile, paths), _MOST_FILES)}
+    return {path: digest for path, digest in found.items() if digest}
 
 
 def digest_of(path: str, unless_changed_after: float = math.inf) -> str | None:
@@ -61,7 +76,7 @@ def _add_hook() -> None:
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and _watchers:
             path, _, flags = arguments
-            if not isinstance(path, int) and not flags & os.O_WRONLY:
-                _watchers[-1][path] = None
+            if not isinstance(path, int):
+                _watchers[-1][path] = _watchers[-1].get(path) or bool(flags & os.O_WRONLY)
 
     sys.addaudithook(note)

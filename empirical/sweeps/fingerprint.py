@@ -16,6 +16,7 @@ from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType,
 from typing import Any
 
 from empirical.inputs.users_code import is_users_own, kept_by, read_by
+from empirical.sweeps.files_read import OPENED_UNSEEN
 from empirical.sweeps.object_state import object_state
 
 _MAX_DEPTH = 200
@@ -27,6 +28,8 @@ class Fingerprint:
     digest: str
     unseen: tuple[str, ...]
     """The types of the parts whose state could not be read, such as a generator or an open file."""
+    paths: tuple[str, ...]
+    """The paths among the parts, and the text that names a file which compiled code opens."""
 
 
 def fingerprint(function: Any) -> str:
@@ -39,16 +42,19 @@ def examine(value: Any) -> Fingerprint:
     for part in walk.parts(value, 0):
         digest.update(part.encode(errors="backslashreplace") if isinstance(part, str) else part)
         digest.update(b"\0")
-    return Fingerprint("v2:" + digest.hexdigest()[:16], tuple(dict.fromkeys(walk.unseen)))
+    return Fingerprint("v2:" + digest.hexdigest()[:16], tuple(dict.fromkeys(walk.unseen)), tuple(walk.paths))
 
 
 class _Walk:
     def __init__(self) -> None:
         self.unseen: list[str] = []
+        self.paths: list[str] = []
         self._seen: dict[int, tuple[int, Any]] = {}
 
     def parts(self, value: Any, depth: int) -> Iterator[str | bytes]:
         if value is None or isinstance(value, int | float | complex | str | bytes | range | os.PathLike):
+            if isinstance(value, os.PathLike) or (isinstance(value, str) and value.endswith(OPENED_UNSEEN)):
+                self.paths.append(os.fspath(value))
             yield repr(value)
         elif depth >= _MAX_DEPTH:
             self.unseen.append(f"deeply nested {type(value).__name__}")

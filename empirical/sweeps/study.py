@@ -31,6 +31,8 @@ class Study:
     stack_by: Callable[[Run], Hashable] | None = None
     max_stack: int = 1
     cost: Callable[[Run], float] | None = None
+    files: Sequence[str] = ()
+    """Files that the runs may read without that being noticed."""
 
     def cost_of(self, run: Run) -> float:
         return self.cost(run) if self.cost else 1.0

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from itertools import islice, product
+from itertools import chain, islice, product
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any
 from bounds.core import InputError, unknown
 from empirical.store.folder import Manifest, Results, begin
 from empirical.sweeps.engine import complete
-from empirical.sweeps.fingerprint import fingerprint
+from empirical.sweeps.files_read import named_files
+from empirical.sweeps.fingerprint import examine
 from empirical.sweeps.identity import name_of, version_for
 from empirical.sweeps.pools import Workers
 from empirical.sweeps.study import MAX_RUNS, Study, keyed
@@ -80,7 +81,9 @@ def sweep(
     points = (dict(zip(axes, point, strict=True)) for point in product(*axes.values()))
     runs = keyed(name, str(version), points)
     train = functools.partial(call_for_each, function)
-    study = Study(name, str(version), folder, runs, train, source=fingerprint(function))
+    seen = examine(function)
+    files = named_files(chain(seen.paths, *axes.values()))
+    study = Study(name, str(version), folder, runs, train, source=seen.digest, files=files)
     own_version = version_for(study, function)
     if own_version != study.version:
         study = replace(study, version=own_version, runs=keyed(name, own_version, runs.values()))

@@ -124,6 +124,19 @@ def test_a_changed_file_runs_afresh_and_an_unchanged_one_does_not(tmp_path, jobs
     assert len(empirical.load(tmp_path / "out", everything=True)) == 3
 
 
+def test_a_file_that_compiled_code_opens_is_found_by_its_name(tmp_path):
+    def run(seed):
+        pd.DataFrame({"at": [time.time()]}).to_parquet(tmp_path / "output.parquet")
+        return {"value": pd.read_parquet(tmp_path / "data.parquet").a[0], "at": time.time()}
+
+    tables = []
+    for value in (1, 1, 2, 2):
+        pd.DataFrame({"a": [value]}).to_parquet(tmp_path / "data.parquet")
+        tables.append(empirical.sweep(run, grid={}, out=tmp_path / "out", jobs=1))
+    assert [table["value"][0] for table in tables] == [1, 1, 2, 2]
+    assert tables[0].equals(tables[1]) and tables[2].equals(tables[3])
+
+
 def test_an_argument_that_cannot_be_read_reuses_no_record(tmp_path, capsys):
     for value in (1, 2):
         first = functools.partial(lambda seed, data: next(data), data=(number for number in [value]))
