@@ -209,7 +209,7 @@ def compare(
             "an order is shown as it is: to convert it, or set its variables or values, pass its bound"
         )
     named = [(name, item, *converted(item, quantity)) for name, item in entries if isinstance(item, Bound)]
-    variables = None if order is None else tuple(as_list(order))
+    variables = None if order is None else tuple(map(str, as_list(order)))
     accepted = dict.fromkeys(["n", *(key for _, _, bound, _ in named for key in bound.accepted)])
     for key in (*values, *(variables or ()), over or "n"):
         if key not in accepted:

@@ -125,7 +125,7 @@ def _replaced(part: Statement, by_name: dict[str, sympy.Expr]) -> Statement:
 
 
 def _with_its_limit(free: Free) -> Free:
-    """Write out a free parameter's range, which it would lose with its name."""
+    """Make a free parameter's range explicit, since a renamed keyword loses its own."""
     domain = domain_of(free.symbol)
     low = domain.low if free.low is None and domain.low > 0 else free.low
     return Free(free.symbol, low, domain.high if free.high is None and domain.high == 1 else free.high)

@@ -170,7 +170,7 @@ class Bound(Statement):
             >>> bounds.approximation.pod_tail.solve("m_h", target=0.01, alpha=1, C=0.5)
             25
         """
-        return solving.solve(self._varying(name, values), name, target)
+        return solving.solve(self._varying(str(name), values), str(name), target)
 
     def minimise(
         self,
@@ -224,8 +224,8 @@ class Bound(Statement):
         """
         if toward not in (None, 0, math.inf):
             raise InputError(f"toward must be 0 or infinity, not {toward!r}")
-        toward_zero = name in ("eps", "delta") if toward is None else toward == 0
-        return asymptotics.rate(self._varying(name, values), name, toward_zero)
+        toward_zero = str(name) in ("eps", "delta") if toward is None else toward == 0
+        return asymptotics.rate(self._varying(str(name), values), str(name), toward_zero)
 
     def anchored(self, value: float, /, **point: Any) -> Bound:
         """Set the unknown constant of an order-only bound so that its curve passes through one point.

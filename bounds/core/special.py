@@ -48,6 +48,10 @@ class Special(sympy.Function):
         return call if exp is None else f"{call}^{{{exp}}}"
 
 
+class expm1(sympy.Function):
+    """e^x − 1 as one step."""
+
+
 def from_implementations(numeric: Callable[..., Array], in_logs: Callable[..., Array] | None) -> Operation:
     """Combine a function's float and logarithmic implementations. Where neither applies, it gives NaN."""
 
@@ -82,30 +86,26 @@ def _scipy(name: str) -> Callable[..., Array]:
     return call
 
 
-def _hurwitz(s: Array, a: Array) -> Array:
-    """ζ(s, a): ten terms, then Euler–Maclaurin. Importing scipy for it would double a command's time."""
-    if np.any(a <= 0):
-        return _scipy("zeta")(s, a)
-    end, series = a + 10, 0.0
+def _scaled_hurwitz(s: Array, step: Array) -> Array:
+    """ζ(s, a)·a^(s−1) at a = 1/step: ten terms, then Euler–Maclaurin."""
+    step_there, series = step / (1 + 10 * step), 0.0
     for k in range(len(_BERNOULLI), 0, -1):
-        series = _BERNOULLI[k - 1] + series * ((s + 2 * k - 1) / end) * ((s + 2 * k) / end)
-    scale = end ** (1 - s)
-    total = np.where(scale > 0, scale * (1 / (s - 1) + (0.5 + series * s / end) / end), 0.0)
-    for k in range(9, -1, -1):
-        total = total + (a + k) ** -s
-    return np.where(s >= 1, total, np.nan)
+        series = _BERNOULLI[k - 1] + series * ((s + 2 * k - 1) * step_there) * ((s + 2 * k) * step_there)
+    scale = np.exp((1 - s) * np.log1p(10 * step))
+    rest = np.where(scale > 0, scale * (1 / (s - 1) + (0.5 + series * s * step_there) * step_there), 0.0)
+    head = 1 + sum(np.exp(-s * np.log1p(k * step)) for k in range(9, 0, -1))
+    return np.where(s >= 1, step * head + rest, np.nan)
+
+
+def _hurwitz(s: Array, a: Array) -> Array:
+    """ζ(s, a). Importing scipy for it would add half to a command's time."""
+    return _scipy("zeta")(s, a) if np.any(a <= 0) else a ** (1 - s) * _scaled_hurwitz(s, 1 / a)
 
 
 def _log_hurwitz(log_s: Array, log_a: Array) -> Array:
-    """ln ζ(s, a): 32 terms relative to the first, then Euler–Maclaurin for the rest."""
-    s, step, terms = np.exp(log_s), np.exp(-log_a), 32
-    head = sum(np.exp(-s * np.log1p(k * step)) for k in range(terms))
-    log_end = log_a + np.log1p(terms * step)
-    inverse = np.exp(-log_end)
-    series = 1 / (s - 1) + inverse / 2 + s * inverse**2 / 12 - s * (s + 1) * (s + 2) * inverse**4 / 720
-    series = np.maximum(series, inverse)  # it diverges for large s, where the rest is negligible
-    log_rest = -s * np.log1p(terms * step) + log_end + np.log(series)
-    return np.where(s > 1, -s * log_a + np.logaddexp(np.log(head), log_rest), np.nan)
+    s, clipped = np.exp(log_s), np.maximum(log_a, -600)  # below that, the first term is all
+    power = np.where(log_a == 0, 0.0, clipped - s * log_a)  # s may be infinite
+    return np.where(s > 1, power + np.log(_scaled_hurwitz(s, np.exp(-clipped))), np.nan)
 
 
 def _log_log_gamma(log_x: Array) -> Array:
@@ -122,6 +122,7 @@ def _log_binomial(log_n: Array, log_k: Array) -> Array:
 
 OPERATIONS: dict[type, Operation] = {
     sympy.exp: wide.exp,
+    expm1: wide.expm1,
     sympy.log: wide.log,
     sympy.tanh: wide.tanh,
     sympy.Abs: wide.absolute,

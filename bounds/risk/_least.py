@@ -63,7 +63,7 @@ class Least(Bound):
         )
 
     def solve(self, name: str, /, target: Any, **values: Any) -> Any:
-        settings = {key: x for key, x in self.values.items() if key != name} | values
+        settings = {key: x for key, x in self.values.items() if key != str(name)} | values
         arrays = {key: x for key, x in settings.items() if np.ndim(x)}
         if arrays or np.ndim(target):
             return np.vectorize(lambda goal, **point: self.solve(name, goal, **values | point))(
@@ -77,7 +77,7 @@ class Least(Bound):
                 return both.second.solve(name, target)
             except InputError:
                 raise refusal from None
-        at_answer = {name: answer}
+        at_answer = {str(name): answer}
         if any(part.given(**at_answer)().value > target for part in (both.screen, both.second)):
             return answer
         return both.second.solve(name, target)

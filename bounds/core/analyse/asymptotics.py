@@ -23,11 +23,13 @@ from bounds.core.evaluate.refinement import Accuracy
 from bounds.core.evaluate.wide import Array, Wide
 from bounds.core.statement import Statement
 
-# The values of t for floats. The nearer ones serve where the far ones fail: where the keyword is
-# an exponent, as L is in ln(1 + λ^L), and where a difference needs as many digits as the keyword has.
+# The values of t for floats. The nearer ones are used if the far ones overflow, as for L in ln(1 + λ^L),
+# or cancel, as for n in √(n + 1) − √n.
 _FAR = 1e8 * 4.0 ** np.arange(4)
 _NEARER = 80 * 2.0 ** np.arange(4)
-# The values of t for mpmath, with the precision to start at. The farthest outgrow any constant in a float.
+_IN_FLOATS, _IN_MPMATH = Accuracy(tolerance=1e-2, most_bits=0), Accuracy(most_bits=4096)
+# The values of t for mpmath, with the precision to start at. The farthest exceed any float, so that
+# ln n dominates even in 1e300 + ln n.
 _FARTHEST = [10 ** (320 + 20 * i) for i in range(5)], 1560
 _NEARER_PRECISELY = [125 * 2**i for i in range(5)], 3500
 _MOST_PRECISE_STEPS = 500  # a deep network has thousands, which would take seconds
@@ -73,9 +75,9 @@ class _Limit:
         self.settings |= bound.setting.without(name).numbers
 
     def exponents(self, objective: Slot) -> Exponents | None:
-        logs, values = self._logs(objective, _FAR, Accuracy(tolerance=1e-2, most_bits=0))
+        logs, values = self._logs(objective, _FAR, _IN_FLOATS)
         far = np.isfinite(logs).all(axis=0)
-        nearer = logs if far.all() else self._logs(objective, _NEARER, Accuracy(most_bits=4096))[0]
+        nearer, values_nearer = (logs, values) if far.all() else self._logs(objective, _NEARER, _IN_MPMATH)
         found, *others = (
             fit_exponents(_FAR, logs[:, i]) if far[i] else fit_exponents(_NEARER, nearer[:, i])
             for i in range(len(far))
@@ -90,19 +92,17 @@ class _Limit:
         for points, bits in [_FARTHEST] if far[0] else [_FARTHEST, _NEARER_PRECISELY]:
             if precise := self._precisely(objective, points, bits):
                 return precise
-        if not far[0]:
-            values = self._values(_NEARER)
-        return found._replace(exact=found.exact and not self._will_be_overtaken(objective, values))
-
-    def _values(self, t: Array) -> dict[str, Wide]:
-        values = {**self.settings, self.name: Wide.from_log(self.direction * t[:, None])}
-        return values | self.formula.choices(values, (len(t), len(self.changed)), as_if_alone=True)
+        overtaken = self._will_be_overtaken(objective, values if far[0] else values_nearer)
+        return found._replace(exact=found.exact and not overtaken)
 
     def _logs(self, objective: Slot, t: Array, accuracy: Accuracy) -> tuple[Array, dict[str, Wide]]:
         """ln of the objective, of shape (points, trials), and the values that it was computed from."""
-        values = self._values(t)
-        value, allowed = self.formula.probe(values, (len(t), len(self.changed)), objective, accuracy=accuracy)
-        return np.where(allowed & (value.sign >= 0), value.log, np.nan), values
+        values = {**self.settings, self.name: Wide.from_log(self.direction * t[:, None])}
+        shape = len(t), len(self.changed)
+        values |= self.formula.choices(values, shape, as_if_alone=True, in_floats=accuracy is _IN_FLOATS)
+        value, allowed = self.formula.probe(values, shape, objective, accuracy=accuracy)
+        diverges = self.formula.program.has_integral & (value.log == np.inf)
+        return np.where(allowed & (value.sign >= 0) & ~diverges, value.log, np.nan), values
 
     def _precisely(self, objective: Slot, points: list[int], bits: int) -> Exponents | None:
         """The exponents in high precision. None if that cannot be done, as where a search is needed."""

@@ -12,7 +12,7 @@ import sympy
 
 from bounds.core.errors import InputError
 from bounds.core.evaluate.arguments import as_wide
-from bounds.core.evaluate.program import name_of
+from bounds.core.evaluate.program import name_of, outermost
 from bounds.core.notation import KEYWORDS
 from bounds.core.statement import Statement
 
@@ -82,7 +82,7 @@ class Expander:
 
     def _rebuilt(self, expr: sympy.Basic) -> sympy.Basic:
         if isinstance(expr, sympy.Integral):
-            return self._integral(expr.function, *expr.limits[0])
+            return self._integral(*outermost(expr))
         if isinstance(expr, sympy.Piecewise):
             return self._piecewise(expr)
         if isinstance(expr, sympy.UnevaluatedExpr):

@@ -54,7 +54,7 @@ def fit_exponents_precisely(t: Sequence[int], logs: Sequence[Any]) -> Exponents:
         return Exponents(math.copysign(math.inf, mpmath.sign(logs[-1])), 0, True)
     estimates = _estimates(t, logs)
     (_, first_k), (_, second_k), (p, k) = estimates
-    # What a lower-order term adds dies away fast. What a factor such as ln ln n adds does not.
+    # The estimates converge fast despite lower-order terms, and slowly under a factor such as ln ln n.
     if abs(k - second_k) < max(1e-35, min(1e-12, abs(second_k - first_k) / 10)):
         return Exponents(_snapped(float(p), 1e-12, 1000), _snapped(float(k), 1e-9, 1000), True)
     return _extrapolated(t, estimates)
@@ -90,7 +90,7 @@ def _extrapolated(t: Sequence[Any], estimates: list[tuple[Any, Any]]) -> Exponen
 
 
 def _simplest_limit(x: float, to_go: float, slack: float, largest_denominator: int) -> float:
-    """The simplest fraction on the way from x to a little past x + to_go, or x to the digits that hold."""
+    """The simplest fraction near an estimate's expected limit, x + to_go, or else that limit rounded."""
     low, high = sorted((x, x + 1.5 * to_go))
     for denominator in range(1, largest_denominator + 1):
         nearest = Fraction(round((x + to_go) * denominator), denominator)

@@ -87,9 +87,10 @@ class EdgeSearch:
         if not met.any():
             inside, floor = self._lowest_near(grid, _lowest(values, allowed))
             if not wide.at_most(floor, self.target):
+                where = " where it can be computed" if np.isnan(values.value).any() else ""
                 raise InputError(
                     f"{self.bound} cannot reach {wide.show(self.target)} by changing {self.name}: "
-                    f"its floor is {wide.show(floor)}"
+                    f"its floor is {wide.show(floor)}{where}"
                 )
             at = int(np.sum(wide.less(grid, inside)))
             grid, values = (
@@ -97,7 +98,7 @@ class EdgeSearch:
                 for row, new in ((grid, inside), (values, floor))
             )
             return grid, values, np.insert(allowed, at, True), np.insert(met, at, True)
-        # A bound that has risen past the target by ordinary sizes is not asked whether it falls far beyond.
+        # If the bound rises past the target below e^64, any later fall is ignored.
         ordinary = np.flatnonzero(allowed & (np.abs(grid.log) < _FAR[0] - 1))
         end = ordinary[-1] + 1 if met[ordinary].any() and not met[ordinary[-1]] else None
         return grid[:end], values[:end], allowed[:end], met[:end]
@@ -152,7 +153,7 @@ class EdgeSearch:
     def _highest(self, a: Wide, b: Wide) -> Wide:
         """An upper limit on the bound between a and b, with its free parameters fixed at their best for b."""
         shape = np.shape(a.value)
-        free = self.formula.choices({**self.setting, self.name: b}, shape, as_if_alone=True)
+        free = self.formula.choices({**self.setting, self.name: b}, shape, as_if_alone=True, in_floats=True)
         state = State(self.formula.program, shape, {**self.setting, **free})
         box = {self.name: (wide.minimum(a, b), wide.maximum(a, b))}
         return intervals.enclose(state, box, self.formula.total)[1].broadcast_to(shape)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
-from numbers import Rational, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import sympy
 
 from bounds.core.errors import InputError
 from bounds.core.evaluate.program import number
-from bounds.core.evaluate.wide import LOG_RANGE, Wide, concatenate
+from bounds.core.evaluate.wide import Wide, concatenate, from_number
 from bounds.core.result import Result, extended
 
 MOST_SETTINGS = 10_000_000
@@ -24,9 +24,8 @@ def as_wide(name: str, value: Any) -> Wide:
     if isinstance(value, Result):
         return extended(value)
     if isinstance(value, sympy.Expr) and value.is_number and value.is_finite:
-        return _with_original(
-            np.asarray(value, dtype=object), number(value if value.is_Atom else value.evalf(20))
-        )
+        rounded = number(value if value.is_Atom else value.evalf(20))
+        return _with_original(np.asarray(value, dtype=object), rounded)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError):
@@ -36,7 +35,7 @@ def as_wide(name: str, value: Any) -> Wide:
     if array.dtype.kind in "iuf":
         result = Wide(array.astype(float)[()])
     elif array.dtype.kind == "O" and all(isinstance(item, Real | Decimal) for item in array.flat):
-        items = [_exact(item).broadcast_to((1,)) for item in array.flat] or [Wide(np.empty(0))]
+        items = [from_number(item).broadcast_to((1,)) for item in array.flat] or [Wide(np.empty(0))]
         result = concatenate(items).rearranged(lambda part: part.reshape(array.shape))
     else:
         raise InputError(f"{name} must be a number or an array of numbers, not {_brief(value)}")
@@ -69,19 +68,6 @@ def common_shape(values: Mapping[str, Wide]) -> tuple[int, ...]:
 def _with_original(original: np.ndarray, rounded: Wide) -> Wide:
     rounded.exact = original
     return rounded
-
-
-def _exact(item: Any) -> Wide:
-    """An integer, fraction or decimal, which may lie past the float range."""
-    if isinstance(item, Rational) and item:
-        log = math.log(abs(item.numerator)) - math.log(item.denominator)
-    elif isinstance(item, Decimal) and item.is_finite() and item:
-        log = float(item.copy_abs().ln())
-    else:
-        log = 0.0
-    if abs(log) < LOG_RANGE:
-        return Wide(np.float64(item))
-    return Wide.from_log(np.float64(log), 1.0 if item > 0 else -1.0)
 
 
 def _brief(value: Any) -> str:

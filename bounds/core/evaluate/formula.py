@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -119,11 +120,17 @@ class Formula:
         return [text for text, slot in self.notes if state[slot].value]
 
     def choices(
-        self, values: Mapping[str, Wide], shape: tuple[int, ...], *, as_if_alone: bool = False
+        self,
+        values: Mapping[str, Wide],
+        shape: tuple[int, ...],
+        *,
+        as_if_alone: bool = False,
+        in_floats: bool = False,
     ) -> dict[str, Wide]:
         """The best value of each free parameter that ``values`` lacks. Requirements are not checked.
 
         Few settings get a denser search than many, unless ``as_if_alone`` asks for that of a single one.
+        A search that rounding misled is repeated with more digits, unless it must stay ``in_floats``.
         """
         names = [name for name in self.free if name not in values]
         if not names:
@@ -136,6 +143,8 @@ class Formula:
             state = State(self.program, part, inputs)
             for ranges, objective in searches:
                 state = optimise(state, ranges, objective, maximise=self.maximise, points=points)
+                if ranges and not (in_floats or self.program.has_integral):
+                    state = self._searched_again(state, ranges, objective)
             return [state.inputs[name].broadcast_to(part) for name in names]
 
         return dict(
@@ -185,6 +194,32 @@ class Formula:
             0
         ]
         return _rounded_up(total, terms), allowed
+
+    def _searched_again(self, state: State, ranges: list[Range], objective: Slot) -> State:
+        """Repeat the search with mpmath where floats lost the objective, as that of e^t − 1 − t near 0."""
+        run = partial(refined, self.program, targets=[objective], upward=not self.maximise)
+        misled = run(state.inputs, state.shape, accuracy=Accuracy(1e-6, 0))[1]
+
+        def read(trial: State, _: Slot) -> Wide:
+            return run(trial.inputs, trial.shape, accuracy=_WHILE_SEARCHING, only=misled)[0][0]
+
+        if misled.any():  # the error is an upper estimate, so see if floats are really wrong near the choice
+            near, offsets = state, np.reshape([-2, 0, 2], (3,) + (1,) * len(state.shape))
+            for r in ranges:
+                near = near.with_input(r.name, Wide.from_log(state.inputs[r.name].log + offsets))
+            agree = np.isclose(read(near, objective).log, near[objective].log, 1e-12, 1e-6, equal_nan=True)
+            misled = misled & ~agree.all(axis=0)
+        if not misled.any():
+            return state
+        found = optimise(state, ranges, objective, maximise=self.maximise, points=1, read=read).inputs
+        # A choice that needs most of the digits is where they ran out, and no optimum.
+        lost = run(found, state.shape, accuracy=Accuracy(1e-6, _WHILE_SEARCHING.most_bits // 2), only=misled)[
+            1
+        ]
+        for name in (r.name for r in ranges):
+            choice = wide.where(misled, found[name], state.inputs[name])
+            state = state.with_input(name, wide.where(lost, wide.NAN, choice))
+        return state
 
     def _in_pieces(
         self,

@@ -18,6 +18,7 @@ _FAR = _NEAR * 4.0 ** np.arange(1, 18)
 _TOLERANCE = 1e-7
 _PARABOLA_TOLERANCE = 1e-4  # a smooth minimum is then right to 1e-10; finer steps only chase rounding noise
 _GOLDEN = (3 - 5**0.5) / 2
+_COST_OF_ZERO = -1e50
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,19 @@ class Range:
     whole: bool
 
 
-def optimise(state: State, ranges: Sequence[Range], objective: Slot, *, maximise: bool, points: int) -> State:
-    """The state with each free parameter at its best. ``points`` are tried on each side in a round."""
+def optimise(
+    state: State,
+    ranges: Sequence[Range],
+    objective: Slot,
+    *,
+    maximise: bool,
+    points: int,
+    read: Callable[[State, Slot], Wide] = State.__getitem__,
+) -> State:
+    """The state with each free parameter at its best.
+
+    A round tries ``points`` candidates on each side, and ``read`` computes the objective at them.
+    """
     if not ranges:
         return state
     free, *inner = ranges
@@ -40,9 +52,8 @@ def optimise(state: State, ranges: Sequence[Range], objective: Slot, *, maximise
     unlimited = np.all((low.sign == 0) & (high.log == np.inf))
 
     def with_inner_optimised(value: Wide) -> State:
-        return optimise(
-            state.with_input(free.name, value), inner, objective, maximise=maximise, points=points
-        )
+        trial = state.with_input(free.name, value)
+        return optimise(trial, inner, objective, maximise=maximise, points=points, read=read)
 
     def inside(logs: Array) -> Wide:
         value = Wide.from_log(logs)
@@ -50,7 +61,7 @@ def optimise(state: State, ranges: Sequence[Range], objective: Slot, *, maximise
 
     def cost(value: Wide) -> Array:
         settled = with_inner_optimised(value)
-        return np.broadcast_to(cost_of(settled[objective], maximise), settled.shape)
+        return np.broadcast_to(cost_of(read(settled, objective), maximise), settled.shape)
 
     noise = 1e-6 if state.program.has_integral else 0.0
     best = inside(_argmin(lambda logs: cost(inside(logs)), low.log, high.log, state.shape, points, noise))
@@ -64,13 +75,17 @@ def optimise(state: State, ranges: Sequence[Range], objective: Slot, *, maximise
 
 
 def cost_of(value: Wide, maximise: bool = False) -> Array:
-    """A float to minimise: the logarithm of the value, negated to maximise. NaN counts as the worst."""
-    if value.fits is True:
-        with np.errstate(divide="ignore"):
-            log = np.log(np.maximum(value.value, 0))
-    else:
-        log = np.where(value.sign < 0, -np.inf, value.log)
-    return np.fmin(-log if maximise else log, np.inf)
+    """A float that rises with the value, or falls to maximise. It is ln(value), or lower past zero.
+
+    NaN counts as the worst.
+    """
+    with np.errstate(all="ignore"):
+        if value.fits is True and np.min(value.value, initial=1) > 0:
+            cost = np.log(value.value)
+        else:
+            below_zero = _COST_OF_ZERO * (1 + 1e50 * np.exp(np.arcsinh(value.log)))
+            cost = np.where(value.sign < 0, below_zero, np.maximum(value.log, _COST_OF_ZERO))
+    return np.fmin(-cost if maximise else cost, np.inf)
 
 
 def _argmin(

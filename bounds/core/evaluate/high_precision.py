@@ -41,14 +41,14 @@ def enclose(
     """
     while True:
         found: dict[Slot, Interval] = {}
-        # For each step, about how many bits it takes to tell the numbers that it rests on from 0, 1 or ∞.
+        # For each step, the largest |log2| of a number behind it. Cancellation loses about that many bits.
         depths: dict[Slot, Any] = {}
         with mpmath.workprec(bits + 20):
             for slot in program.plan(target):
                 step = program.steps[slot]
                 operands = [found[x] for x in step.operands]
                 depth = max((depths[x] for x in step.operands), default=0) + _saturation(step.kind, operands)
-                # Rounding hides nothing this far down, so numbers that still agree are equal.
+                # With many times that precision, numbers that still agree are taken to be exactly equal.
                 may_tie = bits >= 8 * depth + 512
                 found[slot] = result = known[slot]() if slot in known else _apply(step, operands, may_tie)
                 depths[slot] = (
@@ -81,14 +81,6 @@ def from_wide(x: Wide, error: float = 0.0) -> Interval:
         ends = value * mpmath.exp(-error), value * mpmath.exp(error)
         return min(ends), max(ends)
     return _from_exact(float(x.value) if x.exact is None else x.exact.item())
-
-
-def to_wide(x: Any) -> Wide:
-    if _magnitude(x) < 1000:
-        return Wide(np.float64(x))
-    with mpmath.workprec(64):
-        log = max(float(mpmath.log(abs(x))), -np.finfo(float).max)
-    return Wide.from_log(np.float64(log), np.float64(mpmath.sign(x)))
 
 
 def exp(x: Any) -> Any:
@@ -127,7 +119,7 @@ def _magnitude(x: Any) -> int:
 
 
 def _saturation(kind: str, operands: list[Interval]) -> Any:
-    """The bits that it takes to tell a function from its limit, as tanh(x) from 1."""
+    """How many bits a saturating function shares with its limit, as tanh(x) does with 1 at a large x."""
     saturates = kind in ("tanh", "zeta", "expm1", "erf", "erfc")
     return 3 * abs(operands[0][0]) ** (2 if "erf" in kind else 1) if saturates and operands[0] else 0
 
@@ -148,7 +140,7 @@ def _apply(step: Step, operands: list[Any], may_tie: bool) -> Interval:
     if step.kind == "special":  # it has only a float implementation, so more digits help only its arguments
         if max(map(log_width, operands)) > 1e-15:
             return None
-        arguments = [to_wide(low) for low, _ in operands]
+        arguments = [wide.from_number(low) for low, _ in operands]
         with wide.watching_range():
             value = step.operation(*arguments)
         return from_wide(value, LIBRARY * (1 + sum(0 if x.fits else abs(x.log) for x in (value, *arguments))))
@@ -197,14 +189,18 @@ def _power(base: Any, exponent: Any) -> Any:
 
 
 def _hurwitz(s: Any, a: Any) -> Any:
-    """mpmath's error is absolute, and at a whole number a it would sieve the primes up to a."""
-    if s > 1 and (a / (s + 3)) ** 4 > 1 / mpmath.eps:  # three terms of Euler–Maclaurin have every digit
-        return _power(a, 1 - s) * (1 / (s - 1) + 1 / (2 * a) + s / (12 * a * a))
-    extra = (abs(s) + 1) * _magnitude(a) + 20
+    """ζ(s, a), by Euler–Maclaurin for a large a, where mpmath is slow."""
+    if s > 1 and a > 1000 * (s + mpmath.mp.prec):
+        total, rising, k = 1 / (s - 1) + 1 / (2 * a), s / (2 * a * a), 2
+        while abs(mpmath.bernoulli(k)) * rising > total * mpmath.eps:
+            total += mpmath.bernoulli(k) * rising
+            rising, k = rising * (s + k - 1) * (s + k) / ((k + 1) * (k + 2) * a * a), k + 2
+        return _power(a, 1 - s) * total
+    extra = (abs(s) + 1) * _magnitude(a) + 20  # mpmath's error is absolute
     if mpmath.mp.prec + extra > 1200:
         raise OverflowError
     with mpmath.extraprec(int(extra)):
-        return mpmath.zeta(s, a * (1 + 4 * mpmath.eps))
+        return mpmath.zeta(s, a * (1 + 4 * mpmath.eps))  # at a whole number it would sieve the primes up to a
 
 
 def _series(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -226,7 +222,7 @@ _EXACT = {
     "max": max,
     "floor": mpmath.floor,
     "ceiling": mpmath.ceil,
-    "not": lambda x: 1 - x,
+    "Not": lambda x: 1 - x,
 }
 _FUNCTIONS: dict[str, Any] = {
     **_EXACT,

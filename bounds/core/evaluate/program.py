@@ -27,6 +27,12 @@ def name_of(symbol: sympy.Symbol) -> str:
     return f"{symbol.name}#{symbol.dummy_index}" if symbol.is_Dummy else symbol.name
 
 
+def outermost(integral: sympy.Integral) -> tuple[sympy.Expr, ...]:
+    """The integrand, variable and limits of the outer integral. Sympy joins nested integrals into one."""
+    *inner, outer = integral.limits
+    return sympy.Integral(integral.function, *inner) if inner else integral.function, *outer
+
+
 def _truth(test: Callable[..., Array]) -> Operation:
     return lambda *operands: Wide(np.asarray(test(*operands), dtype=float))
 
@@ -41,16 +47,26 @@ _OPERATIONS: dict[str, Operation] = {
     "divide": wide.divide,
     "power": wide.power,
     "log1p": wide.log1p,
-    "expm1": wide.expm1,
     "min": wide.minimum,
     "max": wide.maximum,
     "less": _truth(wide.less),
     "at_most": _truth(wide.at_most),
-    "not": _truth(lambda a: a.value == 0),
+    "Not": _truth(lambda a: a.value == 0),
     "choose": _choose,
     **{function.__name__: operation for function, operation in special.OPERATIONS.items()},
 }
 _FOLDS = {sympy.Min: "min", sympy.Max: "max", sympy.And: "min", sympy.Or: "max"}
+_ADVICE = {
+    sympy.Sum: "write its closed form, such as zeta(s, m) for the sum of k^-s from m on, or an Integral",
+    sympy.Integral: "give it both limits",
+}
+# Functions that would lose every digit if 1 were subtracted afterwards, and f(x) − 1 for each.
+_MINUS_ONE: dict[type, Callable[..., sympy.Expr]] = {
+    sympy.exp: lambda x: special.expm1(x),
+    sympy.erf: lambda x: -sympy.erfc(x),
+    sympy.tanh: lambda x: -2 / (1 + sympy.exp(2 * x)),
+    sympy.zeta: lambda s: sympy.zeta(s, 2, evaluate=False),
+}
 
 
 @dataclass(frozen=True)
@@ -142,15 +158,15 @@ class Program:
             for value, condition in reversed(expr.args):
                 slot = self._apply("choose", self.add(condition), self.add(value), slot)
             return slot
-        if isinstance(expr, sympy.Integral) and [len(limit) for limit in expr.limits] == [3]:
-            return self._integral(expr.function, *expr.limits[0])
+        if isinstance(expr, sympy.Integral) and len(expr.limits[-1]) == 3:
+            return self._integral(*outermost(expr))
         if isinstance(expr, sympy.UnevaluatedExpr):
             return self.add(expr.args[0])
         if expr.func in _FOLDS:
             return self._fold(_FOLDS[expr.func], map(self.add, expr.args))
         if expr.is_Relational:
             return self._comparison(expr.rel_op, self.add(expr.lhs), self.add(expr.rhs))
-        return self._function(expr, [self.add(argument) for argument in expr.args])
+        return self._function(expr)
 
     def _comparison(self, relation: str, a: Slot, b: Slot) -> Slot:
         if relation == "==":
@@ -159,41 +175,32 @@ class Program:
             return self._apply("max", self._apply("less", a, b), self._apply("less", b, a))
         return self._apply("at_most" if "=" in relation else "less", *((a, b) if "<" in relation else (b, a)))
 
-    def _function(self, call: sympy.Basic, arguments: list[Slot]) -> Slot:
+    def _function(self, call: sympy.Basic) -> Slot:
+        if isinstance(call, sympy.Mod):
+            x, modulus = call.args
+            return self.add(x - modulus * sympy.floor(x / modulus, evaluate=False))
+        if call.func not in special.OPERATIONS and not isinstance(call, special.Special | sympy.Not):
+            advice = _ADVICE.get(call.func, "define it as a bounds.Special")
+            raise InputError(f"{call.func.__name__} cannot be evaluated in a formula: {advice}")
+        arguments = [self.add(argument) for argument in call.args]
         if isinstance(call, special.Special):
             operation = special.from_implementations(type(call).numeric, type(call).in_logs)
             return self._apply("special", *arguments, operation=operation)
-        if isinstance(call, sympy.Not):
-            return self._apply("not", *arguments)
-        if isinstance(call, sympy.Mod):
-            whole = self._apply(
-                "multiply", arguments[1], self._apply("floor", self._apply("divide", *arguments))
-            )
-            return self._apply(
-                "add", arguments[0], self._apply("multiply", self.add(sympy.S.NegativeOne), whole)
-            )
         if isinstance(call, sympy.log) and len(arguments) == 2:
             return self._apply("divide", *(self._apply("log", argument) for argument in arguments))
         if isinstance(call, sympy.zeta) and len(arguments) == 1:
-            return self._apply("zeta", *arguments, self.add(sympy.S.One))
-        if call.func not in special.OPERATIONS:
-            raise InputError(
-                f"{call.func.__name__} cannot be evaluated in a formula: define it as a bounds.Special"
-            )
+            arguments.append(self.add(sympy.S.One))
         return self._apply(call.func.__name__, *arguments)
 
     def _sum(self, terms: Iterable[sympy.Expr]) -> Slot:
         terms = list(terms)
-        slots = []
-        for sign in (sympy.S.One, sympy.S.NegativeOne):
-            # e^t − 1 and 1 − e^t would lose every digit at small t.
-            powers = [term for term in terms if -sign in terms and isinstance(sign * term, sympy.exp)]
-            if powers:
-                terms.remove(powers[0])
-                terms.remove(-sign)
-                difference = self._apply("expm1", self.add((sign * powers[0]).exp))
-                slots.append(self._apply("multiply", self.add(sign), difference))
-        return self.total([*slots, *map(self.add, terms)])
+        for term in terms:
+            factor, call = term.as_coeff_Mul()
+            if call.func in _MINUS_ONE and len(call.args) == 1 and -factor in terms:
+                terms.remove(term)
+                terms.remove(-factor)
+                return self._sum([factor * _MINUS_ONE[call.func](*call.args), *terms])
+        return self.total(map(self.add, terms))
 
     def _product(self, factors: Iterable[sympy.Expr]) -> Slot:
         """Compile a product with one division, since x·(1/x) is not always 1 in floats."""
@@ -210,6 +217,11 @@ class Program:
         return self._apply("divide", numerator, self._fold("multiply", below)) if below else numerator
 
     def _integral(self, integrand: sympy.Expr, variable: sympy.Symbol, *ends: sympy.Expr) -> Slot:
+        for power in integrand.atoms(sympy.Pow):  # (1 − u)^n would send every small u to mpmath
+            base, exponent = power.args
+            is_near_one = exponent.free_symbols and base.has(variable) and sympy.S.One in _addends(base)
+            if is_near_one and all(base.subs(variable, end).is_nonnegative for end in ends):
+                integrand = integrand.xreplace({power: sympy.exp(exponent * sympy.log(base), evaluate=False)})
         inner, low, high = self.add(integrand), *map(self.add, ends)
         self.add(variable)
         self.has_integral = True
@@ -236,10 +248,9 @@ def number(constant: sympy.Expr) -> Wide:
     """A sympy constant of any size."""
     if not constant.is_extended_real:
         raise InputError(f"a formula holds {constant}, which is not a real number")
-    value = float(constant)
-    if constant.is_zero or constant.is_infinite or 1e-300 < abs(value) < 1e300:
-        return Wide(np.float64(value))
-    return Wide.from_log(np.float64(sympy.log(abs(constant).evalf(20))), np.float64(sympy.sign(constant)))
+    return wide.from_number(
+        constant if isinstance(constant, sympy.Rational | sympy.Float) else float(constant)
+    )
 
 
 def _addends(expr: sympy.Expr) -> list[sympy.Expr]:

@@ -1,4 +1,4 @@
-"""Adaptive quadrature of a non-negative function, in t = ln x, with the estimated error added.
+"""Adaptive quadrature of a non-negative function, in t = ln x, which errs on the bound's safe side.
 
 It works on logarithms and on many settings at once, which scipy's routines cannot: a rate needs integrals far
 past the float range, and a search needs thousands of them.
@@ -30,10 +30,12 @@ class Integrand(NamedTuple):
 
     at: Callable[[Wide], Wide]
     log_scale: Callable[[], Array]
-    """The largest |ln c| of its constants, which says how far out it may still change shape."""
+    """The largest |ln c| of its constants, which sets how far an open end is first taken."""
     highest: Callable[[Wide, Wide], Wide] | None = None
     """An upper bound on it between two points, which reveals a peak that lies between the nodes."""
     tolerance: float = 1e-2
+    upward: bool = True
+    """Whether the estimated error is added to the value, or subtracted."""
 
 
 def integrate(f: Integrand, low: Wide, high: Wide, shape: tuple[int, ...]) -> Wide:
@@ -68,17 +70,16 @@ def _log_integral(f: Integrand, side: float, start: Array, stop: Array) -> Array
         tail = np.logaddexp.reduce(np.where(open_ends & (outer != -np.inf), tails, -np.inf))
         unfinished = (tail > body + np.log(f.tolerance)) & (reach < _FARTHEST)
         if not unfinished.any():
-            total = np.where(
-                tail > body + np.log(max(f.tolerance, _WORST_ERROR)), np.inf, np.logaddexp(body, tail)
-            )
-            return np.where(empty, -np.inf, total)
+            diverges = tail > body + np.log(max(f.tolerance, _WORST_ERROR))
+            total = np.logaddexp(body, tail) if f.upward else body
+            return np.where(empty, -np.inf, np.where(diverges, np.inf, total))
         reach = np.where(unfinished, 16 * reach, reach)
 
 
 def _adaptive(f: Integrand, side: float, start: Array, stop: Array) -> Array:
     """Cut the panels with the largest errors until their sum is small. No setting affects another."""
     # Panels widen away from both ends, as an entropy integral has its mass at one end or spread evenly in t.
-    # Past a depth of 1000 they stay put, so that their error does not drift and pass for a rate.
+    # The layout is fixed within 1000 of an end, or `rate` would mistake its changing error for a slope.
     half = (stop - start) / 2
     depths = np.expm1(np.multiply.outer(np.linspace(0, 1, _PANELS + 1), np.log1p(np.minimum(half, 1000))))
     depths[-1] = half
@@ -100,9 +101,11 @@ def _adaptive(f: Integrand, side: float, start: Array, stop: Array) -> Array:
         parts = _measured(f, side, np.concatenate(edges[:-1]), np.concatenate(edges[1:]))
         parts[2:] = np.where(np.concatenate([is_cut] * _PARTS), parts[2:], -np.inf)
         panels = np.concatenate([panels, parts], axis=1)
-    error = _log_sum(errors)
-    is_uncertain = error > total + np.log(max(2 * f.tolerance, _WORST_ERROR))
-    return np.where(np.isinf(total), total, np.where(is_uncertain, np.nan, np.logaddexp(total, error)))
+    error = np.where(np.isinf(total), 0.0, np.exp(_log_sum(errors) - total))
+    # A logarithm this large has no digits left for an error, so only a peak can show that it is wrong.
+    has_missed_peak = (total < -1e12) & (_log_sum(peaks) > total * (1 - 1e-6))
+    is_uncertain = has_missed_peak | ((error > max(2 * f.tolerance, _WORST_ERROR)) & (np.abs(total) < 1e12))
+    return np.where(is_uncertain, np.nan, total + np.log1p(error if f.upward else -np.minimum(error, 0.5)))
 
 
 def _measured(f: Integrand, side: float, left: Array, right: Array) -> Array:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from math import prod
+from typing import NamedTuple
 
 import mpmath
 import numpy as np
@@ -18,10 +18,10 @@ from bounds.core.evaluate.wide import Array, Wide
 
 MOST_REDONE = 100_000
 _WIDEST = 1e-3  # a value whose relative error stays above this is no answer
+_QUADRATURE = 1e-6  # the relative error that an integral aims at
 
 
-@dataclass(frozen=True)
-class Accuracy:
+class Accuracy(NamedTuple):
     """The relative error to accept from floats, and the precision to go up to beyond it."""
 
     tolerance: float = 1e-10
@@ -77,7 +77,7 @@ class _CheckedState(State):
         self.cancelled: Array = np.False_  # where some sum lost every digit
 
     def track_errors(self, targets: Sequence[Slot], *, thorough: bool) -> None:
-        """Compute the targets and their errors. A ``thorough`` pass is slower, and raises fewer doubts."""
+        """Compute the targets and their errors. A ``thorough`` pass also finds the steps that are exact."""
         for slot in sorted({slot for target in targets for slot in self.program.plan(target)}):
             step = self.program.steps[slot]
             if not step.needs <= self.inputs.keys():
@@ -101,7 +101,7 @@ class _CheckedState(State):
         if np.max(error, initial=0) <= tolerance:
             return np.False_
         above = (value.log < np.inf) & (error > tolerance + 4096 * log_rounding(value))
-        # An undefined or infinite value is in doubt only if a sum cancelled on the way to it.
+        # An undefined or infinite value is redone only if some sum lost every digit.
         return above | (self.cancelled & (error == np.inf)) if or_undefined else above
 
     def redo(self, slot: Slot, doubtful: Array) -> None:
@@ -122,7 +122,7 @@ class _CheckedState(State):
         leaves = {  # an input's own digits are exact, and an integral cannot be redone
             x: (
                 self[x].broadcast_to(shape),
-                np.broadcast_to(self.errors[x] if steps[x].variable else 0, shape),
+                np.broadcast_to(self.errors[x] + 2 * _QUADRATURE if steps[x].variable else 0, shape),
             )
             for x in self.program.plan(slot)
             if x in self.errors and not steps[x].operation
@@ -139,9 +139,11 @@ class _CheckedState(State):
                 ends = mpmath.mpf(0), mpmath.mpf(0)
             width = float(high_precision.log_width(ends))
             if ends and width < np.inf:
-                new = high_precision.to_wide(ends[self.upward])
+                new = wide.from_number(ends[self.upward])
                 value[index], sign[index], log[index] = new.value, new.sign, new.log
                 error[index] = 0.0 if ends[0] == ends[1] == float(new.value) else width + rounding_of(new)
+            elif any(steps[x].variable for x in leaves):  # the error in floats left out the quadrature's
+                error[index] = np.inf
         self._values[slot], self.errors[slot] = Wide.from_parts(value[()], sign[()], log[()]), error
 
     def _error(self, slot: Slot) -> Array:
@@ -153,7 +155,9 @@ class _CheckedState(State):
             is_half = step.constant.is_Rational and step.constant.q in (1, 2) and abs(result.value) < 2**51
             return 0.0 if is_half or np.isinf(result.log) else rounding_of(result)
         if step.kind == "integral":
-            return self._error_from_limits(*step.operands[1:]) + 8 * rounding_of(result)
+            # Quadrature errs on the safe side, so its error passes unless it is magnified, as in 1 − ∫.
+            passing = min(self.accuracy.tolerance / 5, 2 * _QUADRATURE)
+            return self._error_from_limits(*step.operands[1:]) + 8 * rounding_of(result) + passing
         return error_of(
             step.kind, [self[x] for x in step.operands], [self.errors[x] for x in step.operands], result
         )
@@ -195,7 +199,7 @@ class _CheckedState(State):
         return same
 
     def _integrand(self, variable: str, slot: Slot) -> quadrature.Integrand:
-        tolerance, bits = max(self.accuracy.tolerance, 1e-6), min(self.accuracy.most_bits, 2048)
+        tolerance, bits = max(self.accuracy.tolerance, _QUADRATURE), min(self.accuracy.most_bits, 2048)
         largest: Array = -np.inf
 
         def at(points: Wide) -> Wide:
@@ -206,11 +210,12 @@ class _CheckedState(State):
             largest = np.fmax(largest, np.fmax.reduce(heights.log + points.log))
             if not bits or np.all(heights.log < np.inf):
                 return heights
-            # No precision tells the far tail of 1 − erf(x) from zero, but it is nothing beside the rest.
+            # The far tail of 1 − (1 − e^−x)^4 cancels at any precision, but adds nothing to the integral.
             negligible = np.min(largest - np.max(points.log, axis=0)) - 100
             return evaluate(Accuracy(tolerance, bits, negligible))[0][0]
 
         def highest(a: Wide, b: Wide) -> Wide:
             return intervals.enclose(self, {variable: (wide.minimum(a, b), wide.maximum(a, b))}, slot)[1]
 
-        return super()._integrand(variable, slot)._replace(at=at, highest=highest, tolerance=1e-6)
+        log_scale = super()._integrand(variable, slot).log_scale
+        return quadrature.Integrand(at, log_scale, highest, _QUADRATURE, self.upward)

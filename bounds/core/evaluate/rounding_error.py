@@ -33,7 +33,7 @@ _AMPLIFY_THEIR_OWN_ROUNDING = ("loggamma", "gamma", "factorial")
 
 def error_of(kind: str, operands: list[Wide], errors: list[Array], result: Wide) -> Array:
     """The error of one step, from those of its operands."""
-    if kind in ("Abs", "not"):
+    if kind in ("Abs", "Not"):
         return errors[0]
     if kind == "choose":
         return np.where(errors[0] > 0, np.inf, np.where(operands[0].value != 0, *errors[1:]))

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+import mpmath
 import numpy as np
 
 Array = Any  # a numpy array or scalar
@@ -84,6 +85,16 @@ class Wide:
 
 Operation = Callable[..., Wide]
 NAN = Wide(np.float64("nan"))
+
+
+def from_number(x: Any) -> Wide:
+    """An integer, fraction, decimal, or number of sympy or mpmath, which may lie past the float range."""
+    with mpmath.workprec(64):
+        precise = mpmath.mpmathify(x)
+        log = mpmath.log(abs(precise))
+    if abs(log) < LOG_RANGE or not mpmath.isfinite(log):
+        return Wide(np.float64(x))
+    return Wide.from_log(np.maximum(float(log), -np.finfo(float).max), np.float64(mpmath.sign(precise)))
 
 
 def watching_range() -> AbstractContextManager[Any]:

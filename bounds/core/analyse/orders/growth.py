@@ -183,6 +183,10 @@ class Region:
 
     def integrate(self, growth: Growth, atom: Atom, low: Growth | None, high: Growth | None) -> Growth:
         """The integral in ln(atom) is the largest value, up to the logarithm of the range."""
+        for way, end in ((-1, low), (1, high)):
+            powers = ([dict(term).get(atom, Fraction(0)) for term in terms] for terms in growth)
+            if end is None and not any(all(self.signs.of(p) == -way for p in case) for case in powers):
+                raise NoOrder("its integral may diverge")
         return self.maximise(growth, atom, low, high)
 
     def at(self, growth: Growth, atom: Atom, value: Growth) -> Growth:
@@ -224,7 +228,7 @@ class Region:
         return self.add(*parts)
 
     def is_minor(self, term: Monomial, others: list[Monomial]) -> bool:
-        """Whether it is below another wherever that one is not vacuous, as K/n is below √(K/n)."""
+        """Whether the term is below one of the others where that is not vacuous, as K/n is below √(K/n)."""
         level, powers = self.vacuous_level, (Fraction(1), Fraction(1, 2))
         return level is not None and any(
             self.below(term, times(other, times(other, level, -1), power))
@@ -233,7 +237,7 @@ class Region:
         )
 
     def _check_vanishing(self, vanishing: list[Monomial], terms: Sum) -> None:
-        """Making terms vanish costs a logarithm. Refuse where it would be the logarithm of an exponential."""
+        """Refuse a free parameter that must be exponentially far out, since its logarithm then counts."""
         for sign, among in ((1, vanishing), (-1, terms)) if vanishing else ():
             for atom, power in (factor for term in among for factor in term):
                 if atom in self.exponents and self.signs.proved(sign * power) != -1:

@@ -165,17 +165,16 @@ class LogRegion(Region):
         plain = [monomial({atom: power for atom, power in term if atom.is_Symbol}) for term in terms]
         factors = {(atom, self.signs.of(power)) for term in plain for atom, power in term}
         variables = frozenset((atom, way) for atom, way in factors if self.directions[atom] != -way)
-        rising = [
-            i
-            for i in _growing(variables, self.edges)
-            if any(self.signs.proved(height(term, self.edges[i])) not in (-1, 0) for term in plain)
-        ]
-        nested = [
-            inside(log) for term in terms for log, power in term if is_log(log) and self.signs.of(power) > 0
-        ]
-        if any(not _growing(log, self.edges) <= _growing(variables, self.edges) for log in nested):
-            raise NoOrder("it takes the logarithm of a logarithm")
-        log = self._logarithm(variables, {*rising}.union(*(_growing(log, self.edges) for log in nested)))
+        allowed, rising = _growing(variables, self.edges), set()
+        for term, powers in zip(terms, plain, strict=True):
+            signs = [self.signs.proved(height(powers, edge)) for edge in self.edges]
+            nested = [x for log, p in term if is_log(log) and self.signs.of(p) > 0 for x in inside(log)]
+            # A logarithm inside this one counts only where the powers beside it do not fall.
+            by_logs = {i for i in _growing(nested, self.edges) if signs[i] != -1}
+            if not by_logs <= allowed:
+                raise NoOrder("it takes the logarithm of a logarithm")
+            rising |= by_logs | {i for i in allowed if signs[i] not in (-1, 0)}
+        log = self._logarithm(variables, rising)
         is_ratio = any(self.directions.get(a) != self.signs.of(p) for term in terms for a, p in term)
         self.overestimates.update(atom for atom, _ in log if is_ratio)
         return single(log)

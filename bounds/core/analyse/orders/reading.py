@@ -32,7 +32,7 @@ from bounds.core.analyse.orders.signs import (
     usual_branch,
     usual_condition,
 )
-from bounds.core.evaluate.program import name_of
+from bounds.core.evaluate.program import name_of, outermost
 from bounds.core.notation import domain_of
 
 SignedGrowth = tuple[int, Growth]
@@ -122,7 +122,7 @@ class Reader:
             holds = is_nonzero_case and self.signed(condition.lhs, safe)[0] > 0
             return self.signed(value if holds else usual_branch(expr), safe)
         if isinstance(expr, sympy.Integral):
-            return 1, self._integral(expr.function, *expr.limits[0], safe=safe)
+            return 1, self._integral(*outermost(expr), safe=safe)
         return 1, self._function(expr, safe)
 
     def _function(self, expr: sympy.Expr, safe: bool) -> Growth:
@@ -238,6 +238,8 @@ class Reader:
         if growth == ONE:
             if self.signs.proved(constant - 1) == 1 and self.signed(x - constant, safe)[0] >= 0:
                 return 1, ONE
+            if isinstance(x, sympy.log) and region.vanishes(region.inverse(self.positive(x.args[0], safe))):
+                return 1, ONE  # ln ln n
             if cases := _cases_of_min(x):
                 return 1, region.least(*(self.positive(sympy.log(case), safe) for case in cases))
             raise NoOrder(f"{brief(x)} may be near 1, where its logarithm is near 0")
@@ -331,7 +333,19 @@ class Reader:
         point = sweep.start * sweep.atom
         integrand = Expander("the integral", {name_of(x): point})(integrand)
         growth = self.region.multiply(self.positive(point), self.positive(integrand, safe))
-        return self.region.integrate(growth, sweep.atom, *self.ends(sweep))
+        whole = self.region.integrate(growth, sweep.atom, *self.ends(sweep))
+        return self.region.multiply(whole, self._relative_width(*ends, safe=safe))
+
+    def _relative_width(self, low: sympy.Expr, high: sympy.Expr, *, safe: bool) -> Growth:
+        """min(1, (high − low)/high), which is small for an integral from n to n + 1."""
+        if low == 0 or high.is_infinite or not self.searched.isdisjoint((high - low).free_symbols):
+            return ONE
+        try:
+            return self.region.least(ONE, self.positive((high - low) / high, safe))
+        except NoOrder:
+            if safe:
+                raise
+            return ONE  # the limits may meet, which only lowers the integral
 
     def _split(self, expr: sympy.Expr, kind: Any = None) -> tuple[list[sympy.Expr], list[sympy.Expr]]:
         """The constant and the moving terms, or factors."""

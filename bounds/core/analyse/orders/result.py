@@ -123,9 +123,10 @@ class Order:
 
 
 def order(
-    bound: Statement, names: Sequence[str], *, logs: bool = False, or_else: Statement | None = None
+    bound: Statement, names: Sequence[Any], *, logs: bool = False, or_else: Statement | None = None
 ) -> Order:
     """The order in these keywords, or in every open size. With ``or_else``, of the smaller of two bounds."""
+    names = [str(name) if isinstance(name, sympy.Symbol) else name for name in names]
     for name in names:
         if not isinstance(name, str):
             raise InputError(f'order takes the names of keywords, such as "n", not {name!r}')
@@ -159,7 +160,8 @@ def _is_within(small: Order, large: Order) -> bool:
                 f"the order of {one._bound.name} treats {hidden[0]} as a constant: take both orders in it"
             )
     expand = Expander("an order", {})
-    low, high = expand(small.expr), expand(large.expr)
+    # ln(n·d) is below ln n + ln d, though below neither alone.
+    low, high = expand(sympy.expand_log(small.expr, force=True)), expand(large.expr)
     assumptions = list(
         map(expand, (*small._assumptions, *large._assumptions, *small.conditions, *large.conditions))
     )

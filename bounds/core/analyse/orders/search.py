@@ -80,7 +80,7 @@ def optimised_growth(
 
 
 def _with_sweeps(bound: Statement, moving: list[str]) -> tuple[Expander, list[Sweep]]:
-    """An expander that writes each free parameter as an end of its range, times an atom."""
+    """An expander that substitutes t = (an end of t's range)·(a new variable) for each free parameter t."""
     known, sweeps = meanings(bound, but=moving), []
     expand = Expander(bound.name, known)
     for parameter in bound.free:
@@ -135,7 +135,7 @@ def _mark_vacuous_ends(reader: Reader, total: sympy.Expr, trivial: Monomial) -> 
 
 
 def _without_cap(region: Region, growth: Growth, trivial: Monomial | None) -> Growth:
-    """The cases that can be below the vacuous level, if there are any."""
+    """Drop the cases that are always vacuous, such as the 1 of min(1, √(d/n)), unless all are."""
     if trivial is None:
         return growth
     return tuple(terms for terms in growth if not region.at_most(single(trivial), (terms,))) or growth

@@ -86,7 +86,7 @@ class Signs:
         if isinstance(value, sympy.exp | sympy.zeta):
             return 1, _NONE
         if isinstance(value, sympy.log):
-            return self._against_one(value.args[0])
+            return self._sign_of_log(value.args[0])
         if isinstance(value, sympy.Piecewise):
             return self._factored(usual_branch(value))
         if getattr(value, "same_order", None):
@@ -104,7 +104,7 @@ class Signs:
         known = self.proved(value)
         return (1, frozenset([value])) if known is None else (known, _NONE)
 
-    def _against_one(self, value: sympy.Expr) -> Signed:
+    def _sign_of_log(self, value: sympy.Expr) -> Signed:
         if isinstance(value, sympy.Max) and 1 in value.args and len(value.args) == 2:
             (value,) = (part for part in value.args if part != 1)
             if self.proved(value - 1) is None:
@@ -114,7 +114,7 @@ class Signs:
         return self._factored(value - 1)
 
     def _inside(self, symbol: sympy.Symbol) -> sympy.Expr:
-        """An expression in a positive symbol that sweeps this keyword's range."""
+        """The keyword in terms of a positive t, such as 1 + t for a size, so that sympy knows its range."""
         if symbol not in self._insides:
             domain, t = domain_of(symbol), sympy.Dummy(positive=True)
             low = max([domain.low, *(c.lts for c in self._limits if c.gts == symbol and c.lts.is_Number)])

@@ -16,6 +16,7 @@ from tests.bounds.core.analyse.test_orders import _ray
 from tests.bounds.core.formulas import risk_from, upper
 
 t = sympy.Symbol("t", positive=True)
+_NEVER_REFUSED = ("risk.offset", "risk.cross_entropy", "risk.next_token")
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,7 @@ t = sympy.Symbol("t", positive=True)
         (upper(log(t) / n + N / t, free=[Free(t, low=2)]), "O(ln(n·N)/n)"),
         (bounds.rademacher_complexity(d / eps**2), "O(√(d·ln(n)^2/n))"),
         (bounds.rademacher_complexity(d * log(1 + 1 / eps)), "O(√(d/n))"),
+        (upper(log(2 + n * log(d) / d)), "O(ln(n))"),
         (upper(log(n) / n, side="lower"), "Ω(ln(n)/n)"),
         (upper(log(n + d), side="exact"), "Θ(ln(d·n))"),
         (upper(log(2 + n / d), side="exact"), "O(ln(n))"),
@@ -76,6 +78,7 @@ def test_two_orders_are_compared():
     assert order(1 / n) < order(log(n) / n) < order(log(n * N) / n) < order(N / sqrt(n))
     assert order(1 / n, logs=False) == order(log(n) / n)
     assert order(3**L) < order(5**L) and order(9**L) == order(3 ** (2 * L))
+    assert order(log(n * d)) == order(log(n) + log(d))
     assert order(H * d) <= order(H**2 + d**2)
     assert order(d * rank, assumptions=[rank <= d]) < order(d**2)
     assert not order(d / n) <= order(H / n) and not order(d / n) >= order(H / n)
@@ -112,7 +115,7 @@ def _changes_of_ratio(bound, tries):
 @pytest.mark.parametrize(
     "bound",
     [
-        b if b.name.startswith("risk.offset") else pytest.param(b, marks=pytest.mark.verify)
+        b if b.name.startswith(_NEVER_REFUSED) else pytest.param(b, marks=pytest.mark.verify)
         for b in bounds.catalogue()
     ],
     ids=lambda bound: bound.name,
@@ -121,4 +124,4 @@ def test_every_entry_keeps_a_bounded_ratio_to_its_order_or_is_refused(bound):
     # Logarithms grow 16-fold along a ray, so a missing or a spare ln^(1/3) would change the ratio by 10^0.4.
     changes = list(_changes_of_ratio(bound, tries=10))
     assert not [(fixed, change) for fixed, change in changes if abs(change) > 0.2]
-    assert changes or not bound.name.startswith("risk.offset")
+    assert changes or not bound.name.startswith(_NEVER_REFUSED)

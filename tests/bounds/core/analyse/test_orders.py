@@ -127,6 +127,9 @@ def test_an_unknown_stretch_is_kept_whole_and_supposed_above_one():
         (1 / (n * t) + t, {"free": [Free(t, low=1 / d)]}, 1 / sqrt(n) + 1 / d),
         (d / t + n / (1 - t), {"free": [Free(t, high=1)]}, d + n),
         (Integral(t**2, (t, 0, n)), {}, n**3),
+        (Integral(1 / t, (t, n, n + 1)), {}, 1 / n),
+        (Integral(1 / t**2, (t, n, sympy.oo)), {}, 1 / n),
+        (log(log(n)) / n, {}, 1 / n),
         (d * (2 * n - d), {"assumptions": [d <= n]}, n * d),
     ],
 )
@@ -151,6 +154,8 @@ def test_a_lower_bound_takes_its_best_parameter_too():
         (exp(log(n) ** 2), {}, "logarithms in the exponent"),
         (1 - 2 ** (-d / n), {}, "can cancel"),
         (1 - n ** (-1 / d), {}, "can cancel"),
+        (Integral(1 / t, (t, n, sympy.oo)), {}, "may diverge"),
+        (Integral(1 / t**2, (t, 0, n)), {}, "may diverge"),
         (sympy.gamma(n), {}, "not a sum of powers"),
         (sympy.floor(d / n), {}, "not a sum of powers"),
         (sympy.Piecewise((n, n > d), (1, True)), {}, "separate case"),

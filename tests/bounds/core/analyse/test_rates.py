@@ -50,6 +50,12 @@ def test_a_rate_that_depends_on_a_keyword_asks_for_it():
         power_law.rate("n")
 
 
+def test_a_keyword_may_be_named_by_its_symbol():
+    assert upper(1 / eps).rate(eps) == Rate(-1)
+    assert upper(d / n).solve(n, 0.1, d=3) == 30
+    assert str(upper(d / n).order(n, d)) == "Õ(d/n)"
+
+
 def test_a_floor_is_left_out_and_named():
     with_bias = risk_from(K, bias=bounds.symbols.sigma)
     assert str(with_bias.rate("n", sigma=0.1)) == "n^-1, above a floor (bias)"
@@ -67,9 +73,11 @@ def test_a_slower_factor_is_admitted():
     [
         (upper(rank, assumptions=[rank <= d]), "rank"),
         (upper(1 - n), "n"),
-        (upper(sympy.zeta(n + 1) - 1), "n"),
+        (upper(sympy.zeta(1 + 1 / n)), "n"),
+        (upper(sympy.Integral(1 / a, (a, 1, sympy.oo)) / n), "n"),
+        (upper(sympy.Integral(a**n * (1 - a) ** 2, (a, 0, 1))), "n"),  # its peak is too close to 1 to find
     ],
-    ids=range(3),
+    ids=range(5),
 )
 def test_a_limit_that_cannot_be_reached_is_an_error(bound, name):
     with pytest.raises(bounds.InputError, match="no rate"):
@@ -93,6 +101,10 @@ def test_a_keyword_that_matters_only_far_from_its_typical_value_is_asked_for():
         ((1e300 + log(n)) / n, Rate(-1, 1)),
         (log(n) ** 0.7371 / n, Rate(-1, 0.7371)),
         (n ** log(log(n)), Rate(math.inf)),
+        (sympy.zeta(2, n) - sympy.zeta(2, n + 1), Rate(-2)),
+        (sympy.zeta(n + 1) - 1, Rate(-math.inf)),
+        ((1 - sympy.erf(sqrt(n))) / 2, Rate(-math.inf)),
+        (sympy.Integral((1 - a**2) ** n, (a, 0, 1)), Rate(-0.5)),
     ],
     ids=str,
 )
@@ -119,6 +131,21 @@ def test_no_exponent_is_invented_for_a_factor_that_has_none(factor, log_power, s
     rate = bound.rate("n")
     assert (rate.power, rate.log_power, rate.exact) == (-1, log_power, False)
     assert str(rate).startswith("about n^-1")
+
+
+@pytest.mark.parametrize(
+    "expr",
+    [
+        (exp(a) - 1 - a) / a + 1 / (n * a),
+        a / 2 + log((n + 1) / n) / a,
+        a / 2 + 1 / (2 * n * (sqrt(1 + a) - 1)),
+    ],
+    ids=str,
+)
+def test_a_search_is_not_misled_by_cancellation(expr):
+    bound = upper(expr, free=[a])  # each tends to a/2 + 1/(na), which is least at √(2/n)
+    assert bound(n=[1e16, 1e40]).value == pytest.approx([2**0.5 * 1e-8, 2**0.5 * 1e-20], rel=1e-6, abs=0)
+    assert (bound.rate("n"), bound.rate("n").exact) == (Rate(-0.5), True)
 
 
 def test_a_term_that_takes_over_beyond_the_search_makes_the_rate_inexact():

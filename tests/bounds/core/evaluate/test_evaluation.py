@@ -139,6 +139,14 @@ def test_a_lower_bound_is_maximised():
     assert (result.value, result.vacuous) == (pytest.approx(1 / np.e), False)
 
 
+@pytest.mark.parametrize("count", [1, 3000])
+def test_the_terms_under_a_search_may_be_negative(count):
+    sizes = np.geomspace(5, 1e4, count)
+    assert upper(K**2 + 1 + x**2 - 2 * x * K, free=[x])(K=sizes / 1e3).value == pytest.approx(1, rel=1e-6)
+    floor = upper(1 - x - 1 / (n * x), free=[x], side="lower")
+    assert floor(n=sizes).value == pytest.approx(1 - 2 / np.sqrt(sizes), rel=1e-6)
+
+
 def test_terms_add_up_and_vacuity_follows_the_trivial_bound():
     result = NORM_BASED(n=[1, 1e6], K=1)
     assert sum(result.terms.values()) == pytest.approx(result.value)
@@ -228,6 +236,8 @@ def test_bad_definitions_are_refused():
         upper(1 / n, side="uper")
     with pytest.raises(bounds.InputError, match="besselj cannot be evaluated"):
         upper(sympy.besselj(1, L))(L=1)
+    with pytest.raises(bounds.InputError, match=r"Sum cannot be evaluated.*closed form"):
+        upper(sympy.Sum(1 / x**2, (x, n, sympy.oo)))(n=1)
     with pytest.raises(bounds.InputError, match="two different definitions"):
         upper(Lambda, definitions=[(Lambda, 1), (Lambda, 2)])
 

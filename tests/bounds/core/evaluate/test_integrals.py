@@ -96,7 +96,8 @@ def test_random_integrands_agree_with_mpmath(seed):
         (exp(-u) + 1e-30 / (1 + u), 0, oo),
         (1 / (u * log(u)), 2, oo),
         (1 / (1 - u), 0, 1),
-        (1 - sympy.erf(u), 100, 200),
+        (sympy.erf(2 * u) - sympy.erf(u), 100, 200),
+        (u**1e30 * (1 - u) ** 2, 0, 1),
         (u - 1, 0, 3),
         (u, 2, 1),
     ],
@@ -116,6 +117,24 @@ def test_a_tail_bound_integrates_at_any_n_and_has_its_rate_and_inverse():
     )
     assert tail.rate("n") == bounds.Rate(-0.5)
     assert tail.solve("n", 0.01) == math.ceil((constant / 0.01) ** 2)
+
+
+def test_a_subtracted_integral_and_a_lower_bound_err_on_the_safe_side():
+    mass = Integral(exp(-u), (u, 0, n))
+    assert 1 <= upper(1 - mass)(n=4).value / math.exp(-4) < 1.001
+    assert 0.99999 < upper(mass, side="lower")(n=4).value / -math.expm1(-4) <= 1
+    with pytest.raises(bounds.InputError, match="lost to rounding"):
+        upper(1 - mass)(n=20)
+
+
+def test_a_double_integral_has_its_value_and_order():
+    inner = Integral(u, (u, 0, K))
+    for bound in (
+        upper(Integral(inner, (K, 0, n))),
+        upper(Integral(Lambda, (K, 0, n)), definitions={Lambda: inner}),
+    ):
+        assert bound(n=3).value == pytest.approx(4.5, rel=1e-5)
+        assert bound.order("n").expr == n**3
 
 
 def test_a_free_parameter_is_chosen_by_the_true_integral():

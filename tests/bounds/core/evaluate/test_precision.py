@@ -33,6 +33,7 @@ RULE_OF_THREE = 1 - Rational(1, 20) ** (1 / n)
         (1 - erf(n), 20, math.erfc(20)),
         (zeta(n) - 1, 200, 2.0**-200),
         (zeta(2, n) - zeta(2, n + 1), 1e15, 1e-30),
+        (zeta(2, n) - 1 / n - 1 / (2 * n**2), 1e90, 1e-270 / 6),
         (2 ** (n + 1) / (2**n + 1), 1e25, 2),
         (sympy.Max(0, (n + 1) ** 2 - n**2 - 2 * n), 1e20, 1),
         (sympy.Piecewise((1, log(n + 1) > log(n)), (0, True)), 1e20, 1),
@@ -84,7 +85,7 @@ def test_what_no_precision_can_settle_is_refused():
     class nearly_one(bounds.Special):
         numeric = staticmethod(lambda z: z / (1 + z))
 
-    for expr in (1 - nearly_one(n), 1 - tanh(n)):
+    for expr in (1 - nearly_one(n), tanh(2 * n) - tanh(n)):
         with pytest.raises(bounds.InputError, match="lost to rounding"):
             upper(expr)(n=1e20)
 
@@ -119,6 +120,7 @@ def test_zeta_has_every_digit():
     with mpmath.workdps(320):  # mpmath's error is absolute
         true = np.vectorize(lambda s, a: float(mpmath.zeta(s, a)))(s, a)
     assert upper(zeta(x, y))(x=s, y=a).value == pytest.approx(true, rel=4e-15, abs=0)
+    assert upper(zeta(2, x))(x=Fraction(1, 10**500)).log10 == pytest.approx(1000)
     assert upper(zeta(2, x - 1))(x=0.5).value == pytest.approx(4 + math.pi**2 / 2)
 
 
