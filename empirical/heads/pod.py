@@ -122,7 +122,9 @@ def pod_of(
                 vectors.add(seen.tensors[role], read)
                 gradients.add(seen.gradients[role], _matters(seen.gradients[role]))
                 if part == "keys":
-                    keys.add(seen.tensors["keys"], _matters(seen.gradients["keys"]))
+                    repeats = seen.site.heads // seen.tensors["keys"].shape[1]
+                    for_each_head = seen.tensors["keys"].repeat_interleave(repeats, 1)
+                    keys.add(for_each_head, _matters(seen.gradients["keys"]))
         advance(len(batch))
     modes, plain_modes = [], []
     for site in subject.sites:
@@ -137,7 +139,7 @@ def pod_of(
             )
         plain = np.eye(site.value_dim)
         if part == "keys":
-            plain = keys.covariance()[members.argmax(0) * site.keys.count // site.heads]
+            plain = keys.covariance()[members.argmax(0)]
         modes.append(weighted_modes(moment, weight))
         plain_modes.append(weighted_modes(moment, plain))
     tokens = [sums[site.name][0].count for site in subject.sites]

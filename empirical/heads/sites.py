@@ -86,21 +86,25 @@ class Layout:
     def _ordered(self, tensor: Tensor) -> Tensor:
         return (tensor.unflatten(*self.split) if self.split else tensor).permute(self._order)
 
-    def by_head(self, tensor: Tensor) -> Tensor:
-        """The tensor as (examples, heads, positions, features)."""
+    def by_head(self, tensor: Tensor, *, any_count: bool = False) -> Tensor:
+        """The tensor as (examples, heads, positions, features).
+
+        With grouped heads, a model may lay them out anew at each call, as Hugging Face's do when a batch is
+        padded. It may repeat the keys for each query head, which ``any_count`` allows. For a single token,
+        it may put a group's queries in the place of positions.
+        """
         try:
             ordered = self._ordered(tensor)
-            rows = len(ordered) if self.examples else 1
             heads = math.prod(ordered.shape[len(self.examples) :][: len(self.heads)])
-            fits = (heads, ordered.shape[-1]) == (self.count, self.width)
+            count = heads if any_count else self.count
+            if count % heads == 0 and ordered.shape[-1] == self.width:
+                return ordered.reshape(len(ordered) if self.examples else 1, count, -1, self.width)
         except (RuntimeError, IndexError):
-            fits = False
-        if not fits:
-            raise InputError(
-                f"attention was found with {self.count} heads of dimension {self.width}, "
-                f"and now runs on a tensor of shape {tuple(tensor.shape)}"
-            )
-        return ordered.reshape(rows, self.count, -1, self.width)
+            pass
+        raise InputError(
+            f"attention was found with {self.count} heads of dimension {self.width}, "
+            f"and now runs on a tensor of shape {tuple(tensor.shape)}"
+        )
 
     def like(self, original: Tensor, by_head: Tensor) -> Tensor:
         """The inverse of `by_head`. It keeps the original's strides, on which a later ``view`` may rely."""

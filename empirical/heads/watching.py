@@ -151,7 +151,7 @@ class _Call:
         if role not in self.observer.roles:
             return tensor
         layout = getattr(site, role)
-        by_head = layout.by_head(tensor)
+        by_head = layout.by_head(tensor, any_count=role == "keys")
         replaced = self.observer.see(site, role, by_head)
         return tensor if replaced is by_head else layout.like(tensor, replaced)
 

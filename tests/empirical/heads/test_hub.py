@@ -48,6 +48,21 @@ def test_a_cut_generates_with_its_cache_what_it_does_without(build, inputs, head
     assert not torch.equal(cached, whole)
 
 
+@pytest.mark.parametrize("part", ["keys", "values"])
+def test_grouped_heads_are_cut_alike_in_every_layout_that_padding_brings(part):
+    """With a mask, the fused path repeats the keys, and packs a group's queries while it generates."""
+    torch.manual_seed(0)
+    fused, eager = llama(initializer_range=0.3), llama(attn_implementation="eager")
+    eager.load_state_dict(fused.state_dict())
+    mask = MASK.flip(1).index_fill(0, torch.arange(4), 1)
+    prompts = {"input_ids": IDS, "attention_mask": mask}
+    options = {"max_new_tokens": 3, "output_logits": True, "return_dict_in_generate": True}
+    found = [empirical.head_ranks(model, prompts, part) for model in (fused, eager)]
+    assert found[0].curve.to_numpy() == pytest.approx(found[1].curve.to_numpy(), rel=1e-2)
+    logits = [torch.stack(ranks.cut(m_h=2).generate(**prompts, **options).logits) for ranks in found]
+    torch.testing.assert_close(*logits, atol=1e-3, rtol=0)
+
+
 def test_tokens_under_an_attention_mask_are_not_scored():
     model = llama()
     first, second = (
