@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 from bounds.core.errors import InputError
 from empirical.inputs.examples import Examples, row_digests
 from empirical.inputs.models import same_values
+from empirical.inputs.near_copies import have_near_copies
 from empirical.inputs.ordered import Steps, steps
 from empirical.inputs.reachable import leaves
 from empirical.inputs.windows import are_windows, sequences_in
@@ -53,10 +54,10 @@ class Draws:
 
 
 def draws(examples: Examples, *, independent: bool = False) -> Draws:
-    """Rows with the same inputs count as one draw. Overlapping windows are refused."""
+    """Rows with the same inputs count as one draw. Overlapping windows and near copies are refused."""
     if independent:
         return Draws(torch.arange(len(examples)))
-    check_no_windows(examples)
+    check_are_apart(examples)
     return Draws(torch.from_numpy(np.unique(row_digests(examples.all_inputs), return_inverse=True)[1]))
 
 
@@ -71,11 +72,17 @@ def samples(
     return steps(model, examples) if ordered else draws(examples, independent=independent)
 
 
-def check_no_windows(examples: Examples) -> None:
+def check_are_apart(examples: Examples) -> None:
+    """Refuse rows that depend on each other without being equal, since they cannot be counted."""
     if are_windows(examples):
         raise InputError(
             "the rows are overlapping windows of one text or series, so they are not independent: cut them "
             f"without overlap, or pass ordered=True to certify_held_out or certify; {_VOUCH}"
+        )
+    if have_near_copies(examples):
+        raise InputError(
+            "many rows are near copies of others, as after augmentation, so they are not independent: "
+            f"pass one for each source; {_VOUCH}"
         )
 
 
@@ -118,7 +125,10 @@ def unseen(test: Examples, training: Examples, *, independent: bool = False) -> 
     test = test[~shared]
     pairs = zip(sequences_in(training).values(), sequences_in(test).values(), strict=False)
     both = tuple(torch.cat(pair) for pair in pairs if pair[0].shape[1:] == pair[1].shape[1:])
-    if are_windows(Examples(both, {}, torch.empty(len(training) + len(test), 0)), first=len(training)):
+    together = Examples(both, {}, torch.empty(len(training) + len(test), 0))
+    if have_near_copies(together, first=len(training)):
+        raise InputError(f"many test rows are near copies of training rows or of each other; {_VOUCH}")
+    if are_windows(together, first=len(training)):
         raise InputError(
             "the test rows are windows that overlap each other or the training rows: cut the text or series "
             f"in two first, and then into windows without overlap; {_VOUCH}"

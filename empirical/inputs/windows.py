@@ -37,6 +37,12 @@ def sequences_in(examples: Examples) -> dict[int | str, Tensor]:
     return {key: part for key, part in parts.items() if part.ndim > 1}
 
 
+def most_varied(examples: Examples) -> Tensor | None:
+    """The input with the most different rows: the tokens or features, and not a mask beside them."""
+    parts = sequences_in(examples).values()
+    return max(parts, key=lambda part: len(part[:_PAIRS_COMPARED].unique(dim=0)), default=None)
+
+
 def are_windows(examples: Examples, first: int = 0) -> bool:
     """Whether the rows from ``first`` on start as others end, along any axis, more often than by chance."""
     views = (
@@ -50,9 +56,8 @@ def are_windows(examples: Examples, first: int = 0) -> bool:
 
 def are_in_order(examples: Examples) -> bool:
     """Whether the rows are overlapping windows, each of which continues the one before."""
-    parts = sequences_in(examples).values()
     # A padding mask that is sorted by length also moves along by one, but the rows beside it do not.
-    varied = max(parts, key=lambda part: len(part[:_PAIRS_COMPARED].unique(dim=0)), default=None)
+    varied = most_varied(examples)
     if varied is None:
         return False
     return any(overlap_of(varied.movedim(axis, 1)) for axis in range(1, varied.ndim))

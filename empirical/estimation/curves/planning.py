@@ -15,7 +15,7 @@ from empirical.estimation.curves.twins import writes_its_inputs
 from empirical.estimation.curves.writing import can_write_more
 from empirical.inputs.classes import are_classes
 from empirical.inputs.examples import Examples, is_scored
-from empirical.inputs.independence import are_new, check_is_fixed, check_no_windows, unseen
+from empirical.inputs.independence import are_new, check_are_apart, check_is_fixed, unseen
 from empirical.inputs.losses import SQUARED, BoundedLoss, checked_loss
 from empirical.inputs.models import new_model
 from empirical.inputs.numbers import NOT_NEGATIVE, PROBABILITY, WHOLE, whole_numbers
@@ -54,7 +54,7 @@ def checked_plan(
             raise InputError(f"{name} is for regression, and these targets are classes")
     if not independent:
         check_is_fixed(data)
-        check_no_windows(examples)
+        check_are_apart(examples)
     plan = Plan(make_model, examples, examples, loss=scored, regression=regression, **options)
     plan.error_of(model, examples)  # refuses a wrong label, or a loss that is not finite
     if test is None:

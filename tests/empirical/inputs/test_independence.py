@@ -55,6 +55,9 @@ SEPARATE = {
     "sticky": lambda: sticky(2000, 32),
     "said twice": lambda: torch.randint(50, (500, 8)).repeat(1, 2),
     "images": lambda: torch.tensor(load_digits().images),
+    "points on a line": lambda: torch.randn(300, 1),
+    "tight classes": lambda: torch.eye(10).repeat(50, 1) + 0.01 * torch.randn(500, 10),
+    "a category and a number": lambda: torch.cat([torch.eye(50).repeat(20, 1), torch.rand(1000, 1)], 1),
     "half precision": lambda: torch.randn(50, 9).bfloat16(),
 }
 
@@ -71,6 +74,22 @@ def test_overlapping_windows_are_refused(rows):
 def test_other_rows_count_once_for_each_distinct_input(rows):
     x = rows()
     assert draws(examples(x)).n == len(x.double().unique(dim=0))
+
+
+NEAR_COPIES = {
+    "pairs": lambda: torch.randn(100, 20).repeat(2, 1) + 1e-3 * torch.randn(200, 20),
+    "noise": lambda: torch.randn(50, 4, 8).repeat(8, 1, 1) + 0.1 * torch.randn(400, 4, 8),
+    "few sources": lambda: torch.randn(10, 20).repeat(50, 1) + 1e-4 * torch.randn(500, 20),
+    "dropped tokens": lambda: torch.randint(99, (100, 32)).repeat(10, 1) * (torch.rand(1000, 32) > 0.05),
+}
+
+
+@pytest.mark.parametrize("rows", NEAR_COPIES.values(), ids=NEAR_COPIES)
+def test_near_copies_are_refused(rows):
+    data = examples(shuffled(rows()))
+    with pytest.raises(InputError, match="near copies"):
+        draws(data)
+    assert draws(data, independent=True).n == len(data)
 
 
 def test_a_mask_that_is_sorted_by_length_is_no_window():
@@ -100,5 +119,7 @@ def test_a_test_set_must_be_apart_from_training():
     with pytest.raises(InputError, match="50 of the 150 test inputs"):
         unseen(examples(x[150:]), examples(x[:200]))
     assert len(unseen(examples(x[150:]), examples(x[:200]), independent=True)) == 150
+    with pytest.raises(InputError, match="near copies of training rows"):
+        unseen(examples(x[:50] + 1e-4), examples(x))
     with pytest.raises(InputError, match=r"overlap .* the training rows"):
         unseen(examples(SERIES[8:328].view(-1, 16)), examples(SERIES.view(-1, 16)))
