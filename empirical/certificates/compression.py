@@ -16,7 +16,6 @@ from empirical.certificates.blindness import check_is_blind
 from empirical.certificates.guarantee import Guarantee
 from empirical.certificates.trainers import AveragingTrainer
 from empirical.certificates.worst_examples import Criterion, Unpicked
-from empirical.inputs.classes import check_logits
 from empirical.inputs.examples import Examples
 from empirical.inputs.independence import Draws, check_is_fixed, draws
 from empirical.inputs.losses import BoundedLoss, checked_loss
@@ -208,14 +207,14 @@ def _criterion(
         return smoothed, Criterion(right, smoothed.function)
     if loss != "zero-one":
         raise InputError(unknown("loss", loss, ["zero-one", "cross-entropy"]))
-    check_is_a_function(model, examples)
     if tolerance is not None:
+        check_is_a_function(model, examples)
         return None, Criterion(float(tolerance))
     if examples.targets.is_floating_point() and (examples.targets != examples.targets.round()).any():
         raise InputError(
             "the targets are not classes: for regression give the tolerance that counts as right"
         )
-    check_logits(model, examples, only_the_largest=True)
+    checked_loss(model, examples, loss, None)
     return None, Criterion(None)
 
 

@@ -13,8 +13,10 @@ from empirical.heads.finding import check_same_calls, sites_in
 from empirical.heads.scoring import Scores, is_regression, scores_of
 from empirical.heads.sites import Role, Site
 from empirical.heads.watching import Observer, watching
+from empirical.inputs.classes import check_logits
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import evaluation_copy, precision_of, predictions_in, running
+from empirical.inputs.padding import find_padding
 
 _NUMBERS_AT_ONCE = 2**25
 """A batch holds about this many outputs and entries of heads, which is what sets the memory used."""
@@ -67,10 +69,13 @@ class Subject:
         self.sites = sites_in(self.model, examples.map(self._widened))
         recorder = _Recorder(("queries", "outputs"), (), False)
         with running(), watching(self.model, self.sites, recorder):
-            outputs = pair.call(self.model)
+            outputs = predictions_in(pair.call(self.model))
         self.regression = is_regression(examples, outputs) if regression is None else regression
+        if regression is None and examples.labelled and not self.regression:
+            check_logits(self.model, examples.map(self._widened), only_the_largest=True)
+        self.padding = find_padding(examples, model, (len(examples), *outputs.shape[1:2]))
         in_heads = sum(tensor.numel() for seen in recorder.calls for tensor in seen.tensors.values())
-        each = (predictions_in(outputs).numel() + _COPIES_OF_A_HEAD * in_heads) // 2
+        each = (outputs.numel() + _COPIES_OF_A_HEAD * in_heads) // 2
         self.batch_size = min(max(_NUMBERS_AT_ONCE // each, 2), _LARGEST_BATCH)
         self.positions = max(seen.tensors["outputs"].shape[2] for seen in recorder.calls)
 
@@ -84,7 +89,7 @@ class Subject:
         """The outputs under this observer, without gradients."""
         batch = self.prepared(batch)
         with running(), watching(self.model, self.sites, observer):
-            return scores_of(batch.call(self.model), batch, self.regression)
+            return scores_of(batch.call(self.model), batch, self.regression, self.padding)
 
     def gradients(
         self,
@@ -102,7 +107,7 @@ class Subject:
         recorder = _Recorder(("queries", *roles) if replays else roles, roles, replays)
         with self._differentiating(recorder):
             batch = self.prepared(batch)
-            scores = scores_of(batch.call(self.model), batch, self.regression)
+            scores = scores_of(batch.call(self.model), batch, self.regression, self.padding)
         calls = list(recorder.calls)  # a checkpointed layer adds more during the backward pass
         check_same_calls(_by_module(self.sites), Counter(seen.site.module for seen in calls))
         places = [(seen, role) for seen in calls for role in roles]

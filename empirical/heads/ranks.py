@@ -303,8 +303,8 @@ def head_ranks(
         inputs: Examples like those that the model will see, and as long. Targets, if given, only say which
             outputs count. For a Hugging Face model, also a text file, a text or a list of texts.
         part: Whether to narrow the "keys", with the queries, or the "values".
-        regression: Whether the outputs are numbers and not logits. By default they are where the targets are
-            real numbers or, without targets, where there is one output to a row.
+        regression: Whether the outputs are numbers and not logits. By default the targets decide.
+            Without targets, they are numbers if there is one to a row.
         sample: The most examples to use. The default is 12,288 tokens' worth, and at least 96.
         length: The tokens in each sequence that a text is cut into.
         seed: Of the choice of examples and the random gradients.

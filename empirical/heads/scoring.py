@@ -10,21 +10,24 @@ from bounds.core.errors import InputError
 from empirical.inputs.classes import are_probabilities
 from empirical.inputs.examples import Examples, is_scored
 from empirical.inputs.models import predictions_in
+from empirical.inputs.padding import Padding
 
-_REAL_TOKENS = ("decoder_attention_mask", "attention_mask")
-"""Inputs that are 1 at real tokens, as in Hugging Face's models."""
-_PADDED_TOKENS = ("tgt_key_padding_mask", "src_key_padding_mask", "key_padding_mask")
-"""Inputs that are true, or −∞, at padding, as in torch's layers."""
 _LOGITS_IN_CACHE = 2**17
 _LARGEST_EXPONENT = 50
 
 
-def is_regression(examples: Examples, outputs: Any) -> bool:
-    """Targets decide. Without them, outputs are logits unless there is only one to a row."""
-    if examples.labelled:
-        return examples.targets.is_floating_point() and not are_probabilities(examples.targets)
-    predictions = predictions_in(outputs)
-    return predictions.ndim == 1 or predictions.shape[-1] == 1
+def is_regression(examples: Examples, outputs: Tensor) -> bool:
+    """Whether these outputs, for two examples, are numbers and not logits.
+
+    Targets that are all 0 or 1 are classes, and other whole numbers are unless each has just one output.
+    Without targets, outputs are logits unless there is only one to a row.
+    """
+    if not examples.labelled:
+        return outputs.ndim == 1 or outputs.shape[-1] == 1
+    known = examples.targets[is_scored(examples.targets)].double()
+    if are_probabilities(examples.targets) or ((known == 0) | (known == 1)).all():
+        return False
+    return bool((known % 1).any()) or outputs.squeeze().shape == examples.targets[:2].squeeze().shape
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,8 @@ def _divergence(logits: Tensor, changed: Tensor) -> Tensor:
     return (change.expm1() - change).mul_(probabilities).sum(1).log1p()
 
 
-def scores_of(outputs: Any, batch: Examples, regression: bool) -> Scores:
-    """Padding is left out: by targets of −100 or, without targets, by a mask of a standard name."""
+def scores_of(outputs: Any, batch: Examples, regression: bool, padding: Padding | None) -> Scores:
+    """Positions are left out by targets of −100 or, without those, by the inputs' padding."""
     values = predictions_in(outputs)
     if not values.is_floating_point() or values.ndim == 0 or len(values) != len(batch):
         raise InputError(
@@ -91,32 +94,19 @@ def scores_of(outputs: Any, batch: Examples, regression: bool) -> Scores:
         values = torch.stack([torch.zeros_like(values), values], -1)
     elif (values.detach().sum(-1) - 1).abs().max() < 1e-4 and values.min() >= 0:  # already probabilities
         values = values.clamp(min=torch.finfo(values.dtype).tiny).log()
-    counted = _counted(batch, values.shape[:-1]).to(values.device)
+    counted = _counted(batch, values.shape[:-1], padding).to(values.device)
     kept = values.flatten(0, -2) if counted.all() else values[counted]
     if not kept.detach().amax(1).isfinite().all():
         raise InputError("the model's outputs are not finite: check its weights, the inputs and the masks")
     return Scores(kept, counted.nonzero()[:, 0], regression)
 
 
-def _counted(batch: Examples, shape: torch.Size) -> Tensor:
-    if batch.labelled:
-        scored = is_scored(batch.targets)
-        if scored.ndim > len(shape):
-            scored = scored.flatten(len(shape)).any(-1)
-        if scored.shape != shape[: scored.ndim] and not scored.all():
-            raise InputError(f"targets of shape {tuple(batch.targets.shape)} do not fit the model's outputs")
-        masks = [] if scored.all() else [scored]
-    else:
-        masks = []
-    named = batch.named_inputs
-    # An encoder's mask says nothing about the decoder's positions.
-    decodes = any(name.startswith(("decoder_", "tgt")) for name in named)
-    for name in (*_REAL_TOKENS, *_PADDED_TOKENS):
-        if (
-            name in named
-            and named[name].shape == shape[:2]
-            and decodes == name.startswith(("decoder_", "tgt"))
-        ):
-            masks.append(named[name] != 0 if name in _REAL_TOKENS else named[name] == 0)
-    counted = masks[0] if masks else torch.ones(shape[:1], dtype=torch.bool)
+def _counted(batch: Examples, shape: torch.Size, padding: Padding | None) -> Tensor:
+    counted = is_scored(batch.targets)
+    if counted.all():
+        counted = ~padding.of(batch) if padding and len(shape) > 1 else counted.new_ones(len(batch))
+    elif counted.ndim > len(shape):
+        counted = counted.flatten(len(shape)).any(-1)
+    if counted.shape != shape[: counted.ndim]:
+        raise InputError(f"targets of shape {tuple(batch.targets.shape)} do not fit the model's outputs")
     return counted.reshape(*counted.shape, *[1] * (len(shape) - counted.ndim)).expand(shape)

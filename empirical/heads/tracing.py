@@ -197,12 +197,12 @@ def _softmax_axes(logits: _Product, lineage: _Lineage, weights: Operand, result:
 
 def candidates(model: nn.Module, examples: Examples) -> list[Candidate]:
     """What may be attention in one pass over these examples, in the order in which it ran."""
-    tracer, batch = _Tracer(), examples.copied_to(model)
+    tracer = _Tracer()
     with ExitStack() as hooks, running():
         for path, module in model.named_modules():
             if not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_pre_hook(partial(tracer.enter, path)))
                 hooks.enter_context(module.register_forward_hook(tracer.leave, prepend=True))
         with listening(tracer):
-            batch.call(model)
+            examples.run(model)
     return tracer.found

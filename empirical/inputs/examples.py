@@ -74,9 +74,20 @@ class Examples:
     @torch.no_grad()
     @unfused_attention()
     def run(self, model: nn.Module) -> tuple[Any, Tensor]:
-        """The model's outputs and the targets, on the model's device and without gradients."""
+        """The model's outputs and the targets, on its device and without gradients. A failure is one line."""
         here = self.copied_to(model)
-        return here.call(model), here.targets
+        try:
+            return here.call(model), here.targets
+        except (InputError, MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:  # the user's code may fail in any way
+            names = [""] * len(here.inputs) + [f"{name}=" for name in sorted(here.named_inputs)]
+            kinds = (
+                f"{name}{part.dtype} of shape {tuple(part.shape)}"
+                for name, part in zip(names, here.all_inputs, strict=True)
+            )
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"the model fails on a batch of {' and '.join(kinds)}: {cause}") from error
 
 
 def is_scored(targets: Tensor) -> Tensor:

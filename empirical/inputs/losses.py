@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from bounds.core.errors import InputError, unknown
 from empirical.inputs import trivial
 from empirical.inputs.classes import are_probabilities, check_logits
-from empirical.inputs.examples import Examples, is_scored, scored_among
+from empirical.inputs.examples import IGNORED, Examples, is_scored, scored_among
 from empirical.inputs.models import evaluation_copy, predictions_in
 from empirical.inputs.numbers import POSITIVE
-from empirical.inputs.ordered import check_causal, check_shifted, predicts_next
+from empirical.inputs.ordered import check_shifted, check_tokens_are_hidden
 from empirical.inputs.purity import check_is_a_function
 from empirical.inputs.smoothing import SMOOTHING, Smoothed, smoothed_log
 
@@ -52,6 +52,7 @@ def scores_and_labels(outputs: Any, targets: Tensor) -> tuple[Tensor, Tensor]:
     if wrong.any():
         raise InputError(
             f"targets must be classes from 0 to {scores.shape[-1] - 1}, but one is {targets[wrong][0].item()}"
+            + f"; padding is {IGNORED}" * bool((labels < 0).any())
         )
     return scores, labels
 
@@ -174,6 +175,7 @@ def checked_loss(
         check_is_a_function(model, examples, scored.users_function)
         if scored.reads_classes:
             check_logits(model, examples, only_the_largest=scored.name == "zero-one")
+            check_tokens_are_hidden(model, examples)
         return scored
     check_is_a_function(model, examples)
     check_logits(model, examples)
@@ -182,8 +184,7 @@ def checked_loss(
     is_lone = predictions_in(outputs).numel() == targets.numel() and not are_probabilities(targets)
     if examples.targets.ndim == 2 and not examples.targets.is_floating_point():
         check_shifted(examples)
-    if predicts_next(examples):
-        check_causal(model, examples)
+    check_tokens_are_hidden(model, examples)
     return _smoothed_cross_entropy(classes, b, is_lone=is_lone)
 
 

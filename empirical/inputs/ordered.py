@@ -94,6 +94,15 @@ def check_shifted(examples: Examples) -> None:
         )
 
 
+def check_tokens_are_hidden(model: nn.Module, examples: Examples) -> None:
+    """Refuse a classifier that is shown its labels: they are its input tokens, or later ones that it sees."""
+    series = _series(examples)
+    if predicts_next(examples):
+        check_causal(model, examples)
+    elif series is not None and _align(series, examples.targets) and _same(examples.targets, series):
+        check_shifted(examples)
+
+
 def check_causal(model: nn.Module, examples: Examples) -> None:
     """Refuse a model whose output at a position changes with the inputs after it."""
     subject, length = evaluation_copy(model), examples.targets.shape[1]

@@ -1,8 +1,7 @@
 """A check that a model is a fixed function of one example, as every guarantee assumes."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -97,26 +96,16 @@ def check_is_a_function(
     """
     subject = evaluation_copy(model)
 
-    @contextmanager
-    def naming_a_failure(batch: Examples) -> Iterator[None]:
-        try:
-            yield
-        except (RuntimeError, IndexError) as error:
-            kinds = " and ".join(f"{part.dtype} of shape {tuple(part.shape)}" for part in batch.all_inputs)
-            raise InputError(f"the model fails on a batch of {kinds}: {error}") from error
-
     @torch.no_grad()
     def observe(batch: Examples) -> list[Tensor]:
-        with naming_a_failure(batch):
-            outputs, targets = batch.run(subject)
+        outputs, targets = batch.run(subject)
         seen = [thinned(part) for part in _tensors(outputs)]
         return seen + (_tensors(loss(outputs, targets)) if loss else [])
 
     with torch.random.fork_rng(devices=[]):
         random_state = torch.get_rng_state()
         with _RefusingWeightsOf(model):
-            with naming_a_failure(examples[:2]):
-                size = max(_SMALLEST_PROBE, affordable_batch(subject, examples, _PROBE_SIZE))
+            size = max(_SMALLEST_PROBE, affordable_batch(subject, examples, _PROBE_SIZE))
             probe = examples.some(size)
             outputs = observe(probe)
         again = observe(probe)

@@ -23,6 +23,7 @@ from torch.utils.data import (
 from bounds.core.errors import InputError
 from empirical.inputs.examples import IGNORED, Examples, is_scored
 from empirical.inputs.models import precision_of
+from empirical.inputs.padding import check_padding_is_ignored
 
 _TARGET_KEYS = ("labels", "label", "targets", "target")
 
@@ -36,9 +37,12 @@ def read_examples(data: Any, model: nn.Module | None = None) -> Examples:
         return data
     parts = _parts(data)
     if len(parts) < 2 or parts[-1] is None:
-        raise InputError("data must be (inputs, targets), a Dataset of such pairs, or a DataLoader over one")
+        raise InputError(
+            "data must be (inputs, targets), a Dataset of such pairs, or a DataLoader over one; "
+            "a dict needs the key 'labels'"
+        )
     examples = _examples(parts[:-1], parts[-1], model)
-    _check_padding_is_ignored(examples, model)
+    check_padding_is_ignored(examples, model)
     return examples
 
 
@@ -50,26 +54,6 @@ def read_inputs(data: Any, model: nn.Module) -> Examples:
     if len(parts) < 2 or _ends_in_an_input(parts, model):
         parts = [*parts, None]
     return _examples(parts[:-1], parts[-1], model)
-
-
-def _check_padding_is_ignored(examples: Examples, model: nn.Module | None) -> None:
-    """Refuse targets that would be scored where a mask says padding, which is easy to predict.
-
-    They are not masked here: shifted targets end one position before the mask does, and a decoder's targets
-    have nothing to do with its encoder's mask.
-    """
-    names = inspect.signature(model.forward).parameters if isinstance(model, nn.Module) else ()
-    targets = examples.targets
-    for name, mask in [*zip(names, examples.inputs, strict=False), *examples.named_inputs.items()]:
-        is_mask = name == "attention_mask" or name.endswith("key_padding_mask")
-        if not is_mask or mask.ndim != 2 or mask.shape != targets.shape[:2]:
-            continue
-        padded = targets[(mask == 0) == (name == "attention_mask")]
-        scored = padded[is_scored(padded)]
-        if len(scored) and (is_scored(targets).all() or (scored == scored[-1]).all()):
-            raise InputError(
-                f"some targets lie where {name} marks padding, and would be scored: set them to {IGNORED}"
-            )
 
 
 def _parts(data: Any) -> list[Any]:
@@ -125,6 +109,9 @@ def _examples(inputs: list[Any], targets: Any, model: nn.Module | None) -> Examp
         given = " and ".join(map(str, dict.fromkeys(counts[:4])))
         beside = "" if targets is None else f" and {len(labels)} targets"
         raise InputError(f"there are {given} inputs{beside}: examples go along the first axis")
+    shift = getattr(model, "prepare_decoder_input_ids_from_labels", None)
+    if shift and targets is not None and len(by_place) < 3 and "decoder_input_ids" not in by_name:
+        by_name["decoder_input_ids"] = shift(labels)  # a Hugging Face encoder-decoder is not given its labels
     return Examples(by_place, by_name, labels)
 
 
@@ -165,13 +152,15 @@ def _tensor(part: Any, role: str) -> Tensor:
         except ValueError:
             raise InputError(f"the {role} have unequal lengths: pad them to one") from None
     if not isinstance(part, Tensor | np.ndarray):
-        raise InputError(f"the {role} must be tensors or numpy arrays, not {type(part).__name__}")
+        cure = ": put a list of examples in a DataLoader" if isinstance(part, tuple | list | Mapping) else ""
+        raise InputError(f"the {role} must be tensors or numpy arrays, not {type(part).__name__}{cure}")
     if isinstance(part, np.ndarray) and part.dtype.kind not in "biuf":
         raise InputError(f"the {role} must be numbers, not {part.dtype}")
     tensor = part.detach() if isinstance(part, Tensor) else torch.from_numpy(np.array(part))
     if tensor.ndim == 0 or tensor.numel() == 0:
         raise InputError(f"the {role} hold no examples")
-    return tensor
+    # Token files are often stored in these types, which torch can hardly compute with.
+    return tensor.long() if tensor.dtype in (torch.uint16, torch.uint32, torch.uint64) else tensor
 
 
 def _visited_by(loader: DataLoader[Any]) -> Any:

@@ -21,6 +21,7 @@ from empirical.estimation.alpha.task import (
 )
 from empirical.estimation.alpha.transformer_stack import GeneralStack, Shape, member_bytes
 from empirical.inputs.examples import IGNORED, Examples, is_scored
+from empirical.inputs.ordered import predicts_next
 from empirical.sweeps.devices import one_thread
 from empirical.sweeps.job import Job, Run
 from empirical.training.streams import stream
@@ -58,6 +59,11 @@ class DefaultModels:
                 "or tokens=False (--no-tokens) if they are quantities"
             )
         y = _labels(examples.targets, present, classes)
+        if classes and predicts_next(examples):
+            raise InputError(
+                "each label is the next token, and the default model sees every token: "
+                "pass a causal make_model, or one label for each sequence"
+            )
         X = _ids(X) if tokens else X.reshape(*present.shape, -1)
         self.vocabulary = int(X.max()) + 1 if tokens else 0
         self.outputs = y.shape[2] if y.ndim == 3 else max(2, int(y.max()) + 1)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from bounds.core import InputError
 from empirical.estimation.alpha.arrays import Given, read_data
@@ -23,6 +23,7 @@ from empirical.heads.sites import Site
 from empirical.inputs.classes import are_classes, check_logits
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import evaluation_copy, new_model, precision_of, predictions_in, running, seeded
+from empirical.inputs.ordered import check_tokens_are_hidden
 from empirical.inputs.trainer import UsersTrainer, call_users
 from empirical.sweeps.fingerprint import fingerprint
 from empirical.sweeps.identity import model_identity
@@ -90,7 +91,8 @@ class OwnModels:
             raise InputError("make_model must return a model with weights to train")
         examples = _in_usual_types(read_data(data, model, classes=bool(classes)), model)
         self._probe = examples[:_PROBED]
-        outputs = _outputs(model, self._probe)
+        with running():
+            outputs = squeezed(predictions_in(self._probe.run(evaluation_copy(model))[0]))
         targets = squeezed(examples.targets)
         soft = outputs.shape[1:] == targets.shape[1:] and are_distributions(targets)
         as_scored = replace(examples, targets=examples.targets.double()) if soft else examples
@@ -100,6 +102,8 @@ class OwnModels:
             classes = are_classes(model, as_scored)
             if not classes:
                 check_labels_are_numbers(targets)
+        if classes:
+            check_tokens_are_hidden(model, examples)
         self.task = Task.of(examples, classes=classes, soft=soft, seed=seed, independent=independent)
         self.task.losses(outputs, self._probe.targets)  # refuses a wrong shape before any training
 
@@ -197,13 +201,3 @@ def _in_usual_types(examples: Examples, model: nn.Module) -> Examples:
     [X] = examples.inputs
     is_integer = not X.is_floating_point() and X.dtype != torch.bool
     return replace(examples, inputs=(X.long() if is_integer else X.to(precision_of(model)),))
-
-
-def _outputs(model: nn.Module, examples: Examples) -> Tensor:
-    try:
-        inspect.signature(model.forward).bind(*examples.inputs, **examples.named_inputs)
-    except TypeError as error:
-        given = ", ".join([f"{len(examples.inputs)} by position", *examples.named_inputs])
-        raise InputError(f"the model's forward cannot take the inputs ({given}): {error}") from None
-    with running():
-        return squeezed(predictions_in(examples.run(evaluation_copy(model))[0]))

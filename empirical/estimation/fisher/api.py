@@ -14,15 +14,19 @@ from bounds.risk import RiskPrediction, fisher_prediction
 from empirical.estimation.fisher.coordinates import coordinates_of
 from empirical.estimation.fisher.information import Information, measure_information
 from empirical.inputs.classes import are_classes, check_logits
-from empirical.inputs.examples import Examples
+from empirical.inputs.examples import IGNORED, Examples
 from empirical.inputs.models import evaluation_copy, precision_of, predictions_in
 from empirical.inputs.numbers import POSITIVE
+from empirical.inputs.ordered import check_tokens_are_hidden
+from empirical.inputs.padding import check_padding_is_ignored, find_padding
 from empirical.inputs.purity import check_is_a_function
 from empirical.inputs.reading import read_examples, read_inputs
 
 MOST_PARAMETERS = 5000
 MOST_INPUTS = 1_000_000
 _INPUTS_PER_DIRECTION = 2
+_SATURATED = 0.9
+"""A Fisher matrix whose rank is this share of the most that its inputs allow has directions still unseen."""
 _LOSSES = ("squared", "cross-entropy")
 
 
@@ -85,6 +89,10 @@ def predict_risk(
     is_free = torch.cat([torch.full((axes.directions,), axes.is_free) for axes in coordinates.values()])
     precision = max(torch.finfo(weight.dtype).eps for weight in weights.values())
     spectrum = _spectrum(found.fisher, is_free, precision)
+    free = int(is_free.sum())
+    if np.count_nonzero(spectrum[:free]) >= _SATURATED * found.rows:
+        # Each input still shows a new direction, so a zero is one not seen yet. Count every weight.
+        spectrum[:free] = spectrum[:free].clip(min=np.finfo(float).eps * spectrum.max())
     doubts = [f"{name} is above its stated rank" for name, axes in coordinates.items() if axes.above_rank]
     if found.rows < _INPUTS_PER_DIRECTION * len(spectrum):
         doubts.append(f"{len(examples):,} inputs are too few to measure {len(spectrum):,} directions")
@@ -97,7 +105,7 @@ def predict_risk(
         doubts.append(f"the model is under-fitted by {misfit:.3g}, which is taken to stay so at every n")
     return fisher_prediction(
         spectrum,
-        unlimited=np.arange(len(spectrum)) < int(is_free.sum()),
+        unlimited=np.arange(len(spectrum)) < free,
         loss=_LOSSES[not regression],
         labels=len(found.losses) / len(examples),
         misfit=misfit,
@@ -135,6 +143,9 @@ def _checked_examples(model: nn.Module, inputs: Any, targets: Any) -> Examples:
     if any(part.isnan().any() for part in examples.all_inputs):
         raise InputError("inputs hold a value that is not finite")
     check_is_a_function(model, examples)
+    check_padding_is_ignored(examples, model)
+    if examples.labelled and not examples.targets.is_floating_point():
+        check_tokens_are_hidden(model, examples)
     return examples
 
 
@@ -160,7 +171,11 @@ def _task(
             f"with sigma the model must return one number for each input, not {shape.numel()}: "
             "leave sigma out for logits, or pass loss='squared'"
         )
-    examples = replace(examples, targets=torch.zeros(len(examples), *(shape if regression else shape[:-1])))
+    targets = torch.zeros(len(examples), *(shape if regression else shape[:-1]))
+    padding = find_padding(examples, model, targets.shape[:2])
+    if padding:
+        targets[padding.of(examples).cpu()] = IGNORED
+    examples = replace(examples, targets=targets)
     if not regression:
         check_logits(model, examples)
     return regression, examples

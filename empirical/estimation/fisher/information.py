@@ -25,7 +25,7 @@ class Information:
     gradient: Tensor
     """Of the cross-entropy, or of half the squared error."""
     rows: int
-    """How many gradients went into the Fisher matrix. Its rank is at most this."""
+    """The highest rank that these examples could give the Fisher matrix."""
     losses: Tensor
     """Of each scored label."""
     signal: float
@@ -63,7 +63,9 @@ def measure_information(
             fisher = torch.addmm(fisher, jacobian.T, jacobian, alpha=1 / (draws * len(examples)))
         total = loss[scored].sum() / (2 if regression else 1)
         gradient = gradient + _gradients(total, copies, coordinates).sum(0) / len(examples)
-        rows += len(chunk) * min(draws, outputs[0].numel())
+        # Probabilities add up to 1, so a label has one direction fewer than it has classes.
+        directions = scored.reshape(len(chunk), -1).sum(1) * (1 if regression else mean.shape[-1] - 1)
+        rows += int(directions.clamp(max=draws).sum())
         losses.append(loss[scored].detach().cpu())
         means.append(mean[scored].cpu())
     if not fisher.isfinite().all():

@@ -65,6 +65,16 @@ def test_regression_costs_the_mean_square_change():
     assert [ranks.predict(2), ranks.measure(2)] == pytest.approx([lost, lost], rel=0.25)
 
 
+def test_what_the_targets_hold_decides_the_unit_and_not_their_type():
+    layer = nn.TransformerEncoderLayer(WIDTH, 4, 8, batch_first=True)
+    model, x = nn.Sequential(layer, nn.Linear(WIDTH, 1)), padded(40)[0][0]
+    counts = torch.arange(40 * T).view(40, T) % 7
+    assert empirical.head_ranks(model, (x, counts)).unit == "mean square"
+    assert empirical.head_ranks(model, (x, (counts > 3).float())).unit == "nats a label"
+    with pytest.raises(InputError, match="probabilities, not logits"):
+        empirical.head_ranks(nn.Sequential(model, nn.Sigmoid()), (x, counts > 3))
+
+
 def test_the_tables(found):
     _, ranks = found
     assert ranks.curve["m_h"].tolist() == [1, 2, 3, 4, 5, 6] and not ranks.curve.iloc[-1, 1:].any()

@@ -170,7 +170,7 @@ def test_workers_give_what_this_process_does():
         ({"y": VECTORS**2, "classes": True}, "must add up to 1"),
         (
             {"mask": MASK, "make_model": lambda m_h: nn.Linear(2, 1)},
-            r"cannot take the inputs \(1 by position, mask\)",
+            "unexpected keyword argument 'mask'",
         ),
     ],
 )

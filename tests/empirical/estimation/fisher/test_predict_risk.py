@@ -104,7 +104,10 @@ def test_a_rank_constraint_keeps_the_directions_that_its_factors_reach():
 
 
 def test_it_says_what_it_could_not_measure():
+    logits = empirical.predict_risk(nn.Linear(20, 1), torch.randn(10, 20), loss="cross-entropy")
+    assert logits(n=1e6).value == pytest.approx(21 / 2e6)
     few = empirical.predict_risk(nn.Linear(20, 1), torch.randn(10, 20), sigma=0.1)
+    assert few(n=1e6).value == pytest.approx(0.1**2 * 21 / 1e6)
     assert few.doubtful(n=1e6) and "too few" in few(n=1e6).notes[0]
     model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 1))
     broken = empirical.predict_risk(model, torch.randn(100, 3), sigma=0.1, ranks={"0.weight": 1})
