@@ -78,6 +78,8 @@ class Subject:
         each = (outputs.numel() + _COPIES_OF_A_HEAD * in_heads) // 2
         self.batch_size = min(max(_NUMBERS_AT_ONCE // each, 2), _LARGEST_BATCH)
         self.positions = max(seen.tensors["outputs"].shape[2] for seen in recorder.calls)
+        self.labels = outputs.shape[1 : None if self.regression else -1].numel()
+        """For each example, with any padding."""
 
     def _widened(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.precision) if tensor.dtype in (torch.float16, torch.bfloat16) else tensor

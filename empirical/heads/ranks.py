@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 
 _TOKENS = 12_288
 _LEAST_DEFAULT_SAMPLE = 96
+_LEAST_DEFAULT_LABELS = 1024
+_ROUGH = 1 / 3
+"""Above this relative standard error, most costs were off by over two times: see docs/theory/heads.md."""
 _EIGHTHS = np.arange(1, 9) / 8
 _SEARCHED_DIMENSIONS = 64
 _FEWEST_MODES = 3
@@ -51,6 +54,8 @@ class HeadRanks:
         unit: "nats a label", for the KL divergence from the uncut model, or "mean square".
         dimension: The mean dimension of the uncut heads.
         length: The positions in a sequence. The costs say nothing about longer ones.
+        too_few_examples: Whether the costs rest on so few examples that they may be several times off. A
+            ``loss`` is then refused. That is common for a confident classifier.
 
     >>> import empirical
     >>> layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
@@ -83,6 +88,19 @@ class HeadRanks:
             }
         )
         self._measured = dict(zip(budgets, zip(costs, errors, strict=True), strict=False))
+        spreads = [self.curve[f"{name}_error"] / self.curve[name] for name in ("predicted", "measured")]
+        self._spread = math.sqrt(math.prod(spread.dropna().median() for spread in spreads))
+        """The typical relative standard error."""
+        self.too_few_examples = self._spread > _ROUGH
+
+    @property
+    def _shortage(self) -> str:
+        used = sum(map(len, vars(self._study.split).values()))
+        needed = round(2 * used * (self._spread / _ROUGH) ** 2, -1)
+        return (
+            f"{used:,} examples are too few, since a handful of them carry the cost, which may be several "
+            f"times off: pass {needed:,.0f} or more, with sample= to match"
+        )
 
     def _budget(self, m_h: float) -> int:
         NOT_NEGATIVE.check(m_h=m_h)
@@ -93,7 +111,7 @@ class HeadRanks:
     def predict(self, m_h: float) -> float:
         """Predict the cost of a mean head dimension, when the heads share the budget. No model is run.
 
-        It warns where the curve's measurements are more than twice the prediction, or less than half.
+        It warns if there were too few examples, or if the curve's measurements are over two times off.
 
         Args:
             m_h: The mean dimension, at most the heads' own.
@@ -104,7 +122,9 @@ class HeadRanks:
         cost = self._study.predict(self._budget(m_h))[0]
         cut = self.curve[self.curve["predicted"] > 0]
         ratio = np.interp(m_h, cut["m_h"], cut["measured"] / cut["predicted"]) if cost and len(cut) else 1
-        if not 0.5 <= ratio <= 2:
+        if self.too_few_examples:
+            warnings.warn(self._shortage, stacklevel=2)
+        elif not 0.5 <= ratio <= 2:
             warnings.warn(
                 f"near m_h = {m_h:g} the measured cost is {ratio:.2g} times the predicted: use measure()",
                 stacklevel=2,
@@ -130,8 +150,8 @@ class HeadRanks:
 
         Args:
             m_h: The mean dimension.
-            loss: In its place, the cost allowed. The mean dimension is searched by measurement, until the
-                measured cost is below this by two standard errors.
+            loss: In its place, the cost allowed. The mean dimension is searched until both the measured and
+                the predicted cost are below this by two standard errors.
 
         Returns:
             A table with ``layer``, ``name``, ``head`` and ``rank``.
@@ -143,12 +163,16 @@ class HeadRanks:
 
     def _budget_within(self, loss: Any) -> int:
         POSITIVE.check(loss=loss)
+        if self.too_few_examples:
+            raise InputError(f"no loss can be confirmed: {self._shortage}")
         whole = int(self._study.dimensions.sum())
         budgets = np.unique(np.linspace(0, whole, _SEARCHED_DIMENSIONS + 1).astype(int)).tolist()
         fails, meets = -1, len(budgets) - 1
         while meets - fails > 1:
             middle = (fails + meets) // 2
-            cost, error = self._measurement(budgets[middle])
+            # A sample that lacks the costliest inputs understates both a cost and its error, so ask two.
+            estimates = self._measurement(budgets[middle]), self._study.predict(budgets[middle])
+            cost, error = max(estimates, key=lambda found: found[0] + 2 * found[1])
             fails, meets = (fails, middle) if cost + 2 * error <= loss else (middle, meets)
         if budgets[meets] == whole:
             raise InputError(
@@ -231,6 +255,7 @@ class HeadRanks:
         return plain(
             {
                 **{name: getattr(self, name) for name in ("part", "unit", "dimension", "length")},
+                "too_few_examples": self.too_few_examples,
                 "examples": {name: len(examples) for name, examples in vars(self._study.split).items()},
                 "curve": self.curve.to_dict("records"),
                 "heads": self.heads.to_dict("records"),
@@ -251,6 +276,7 @@ class HeadRanks:
             f"Cost of cutting the {self.part} of {len(self.heads)} heads of dimension {self.dimension:g}, "
             f"on sequences of {self.length} ({self.unit})"
         )
+        title += f". {self._shortage}" * self.too_few_examples
         return rows, ["mean m_h", "predicted", "measured", "plain POD, one rank"], title
 
     def __repr__(self) -> str:
@@ -305,7 +331,8 @@ def head_ranks(
         part: Whether to narrow the "keys", with the queries, or the "values".
         regression: Whether the outputs are numbers and not logits. By default the targets decide.
             Without targets, they are numbers if there is one to a row.
-        sample: The most examples to use. The default is 12,288 tokens' worth, and at least 96.
+        sample: The most examples to use. The default is 12,288 tokens' worth, and at least 96 examples and
+            1,024 labels.
         length: The tokens in each sequence that a text is cut into.
         seed: Of the choice of examples and the random gradients.
         progress: Whether to show progress on stderr.
@@ -328,7 +355,8 @@ def head_ranks(
     whole_numbers(0, 2**63 - 1).check(seed=seed)
     module, examples = opened(model, inputs, length)
     subject, generator = Subject(module, examples, regression), torch.Generator().manual_seed(int(seed))
-    split = Split.of(examples, sample or max(_TOKENS // subject.positions, _LEAST_DEFAULT_SAMPLE), generator)
+    usual = max(_TOKENS // subject.positions, _LEAST_DEFAULT_SAMPLE, _LEAST_DEFAULT_LABELS // subject.labels)
+    split = Split.of(examples, sample or usual, generator)
     with progress_bar("heads", shown=progress) as show:
         advance = split.advancing(show, cuts=2 * len(_EIGHTHS))
         return HeadRanks(module, Study(subject, split, part, generator, advance), advance)

@@ -90,6 +90,21 @@ def test_a_loss_is_met_and_not_by_far(found):
     assert allowed / 3 < divergence(model, ranks.cut(loss=allowed), padded(600, seed=1)) < allowed
 
 
+def test_a_confident_classifier_on_a_small_sample_confirms_no_loss(found):
+    """Only inputs near the boundary cost anything, and 200 examples hold about none."""
+    torch.manual_seed(0)
+    layer, x = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), torch.randn(1100, 16, 8)
+    model = nn.Sequential(layer, nn.Flatten(), nn.Linear(128, 2))
+    plain = empirical.head_ranks(model, x)
+    assert not plain.too_few_examples and not found[1].too_few_examples
+    assert sum(plain.to_dict()["examples"].values()) == 1024
+    model[2].weight.data *= 30
+    ranks = empirical.head_ranks(model, x[:200])
+    assert ranks.too_few_examples and "200 examples are too few" in repr(ranks)
+    with pytest.raises(InputError, match="no loss can be confirmed"):
+        ranks.cut(loss=0.1)
+
+
 @pytest.mark.parametrize(
     ("asked", "message"),
     [

@@ -88,7 +88,7 @@ CALLS = {
         empirical.pick_to_learn(make, data, train=train, rounds=1, **QUIET).picked
     ),
     "audit": lambda make, data: empirical.audit(make(), data=data).bounds[-1]["training_error"],
-    "head_ranks": lambda make, data: empirical.head_ranks(make(), data, **QUIET).predict(m_h=2),
+    "head_ranks": lambda make, data: empirical.head_ranks(make(), data, **QUIET).curve["predicted"][1],
     "predict_risk": lambda make, data: empirical.predict_risk(make(), data)(n=1000).value,
     "learning_curve": learning_curve,
     "predict_curve": lambda make, data: empirical.predict_curve(
