@@ -89,7 +89,7 @@ class Study:
             labels += count
             advance(_CHANGE_WORK * len(batch))
         self.changes = np.concatenate(changes)
-        """e, of shape (examples, draws, heads, ranks)."""
+        """The first-order change in the loss from each cut: (examples, draws, heads, ranks)."""
         self.labels = labels / len(split.predicting)
 
     def _costs(self, changes: np.ndarray) -> np.ndarray:
@@ -160,7 +160,7 @@ class Study:
 def _changes(
     subject: Subject, pod: WeightedPod, batch: Examples, generator: torch.Generator
 ) -> tuple[np.ndarray, int]:
-    """A batch's part of `Study.changes`, and its number of labels."""
+    """Each cut's first-order change in the loss on this batch, as in `Study.changes`, and the label count."""
     draws = []
     passes = subject.gradients(batch, ("outputs",), generator, draws=_DRAWS, replays=pod.part == "keys")
     for calls, scores in passes:

@@ -16,6 +16,10 @@ _OTHER_EXAMPLES = 4
 """Tried beside the first, to see whether the data decide how often attention runs."""
 
 
+class AttendsAcrossExamples(InputError):
+    """The model is wrong, and not merely one whose attention cannot be read."""
+
+
 def find_attention(model: nn.Module, examples: Examples) -> list[Site]:
     """List a model's softmax attentions, in the order in which they first run. The model is not changed.
 
@@ -109,7 +113,9 @@ def _site(model: nn.Module, two: Candidate, three: Candidate) -> Site | None:
     output_only = [letter for letter in two.weights if letter not in values.letters]
     key_positions = [letter for letter in key_positions if letter not in _example_axes(keys, three.keys)]
     if not key_positions:
-        raise InputError(f"{name} attends across examples, not within each: is batch_first=True missing?")
+        raise AttendsAcrossExamples(
+            f"{name} attends across examples, not within each: is batch_first=True missing?"
+        )
     shared_by_all = [letter for letter in _example_axes(keys, three.keys) if letter not in queries.letters]
     query_heads = [letter for letter in key_heads + query_only[:-1] if letter not in shared_by_all]
     # An axis that the examples share with something else holds heads, unless heads have an axis of their own.

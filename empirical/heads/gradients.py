@@ -37,6 +37,10 @@ class Seen:
     attend: Callable[[Tensor], Tensor] | None = None
 
 
+def _at_least_single(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+
+
 class _Recorder(Observer):
     def __init__(self, roles: tuple[Role, ...], differentiated: tuple[Role, ...], replays: bool) -> None:
         self.roles, self.differentiated, self.replays = roles, differentiated, replays
@@ -48,7 +52,7 @@ class _Recorder(Observer):
             self._latest[site.name] = Seen(site)
             self.calls.append(self._latest[site.name])
         seen = self._latest[site.name]
-        seen.tensors[role] = tensor.detach()
+        seen.tensors[role] = _at_least_single(tensor.detach())  # the model may use autocast
         if role not in self.differentiated:
             return tensor
         seen.probes[role] = tensor.new_zeros(()).expand_as(tensor).requires_grad_()
@@ -62,17 +66,18 @@ class Subject:
     """A copy of a model, in evaluation mode and at least single precision, with its attention found."""
 
     def __init__(self, model: nn.Module, examples: Examples, regression: bool | None) -> None:
-        self.precision = torch.float64 if precision_of(model) == torch.float64 else torch.float32
+        precision = torch.float64 if precision_of(model) == torch.float64 else torch.float32
         with torch.inference_mode(False):
-            self.model = evaluation_copy(model, self.precision).requires_grad_(False)
+            self.model = evaluation_copy(model, precision).requires_grad_(False)
         pair = self.prepared(examples[torch.zeros(2, dtype=torch.long)])
-        self.sites = sites_in(self.model, examples.map(self._widened))
+        examples = examples.map(_at_least_single)
+        self.sites = sites_in(self.model, examples)
         recorder = _Recorder(("queries", "outputs"), (), False)
         with running(), watching(self.model, self.sites, recorder):
             outputs = predictions_in(pair.call(self.model))
         self.regression = is_regression(examples, outputs) if regression is None else regression
         if regression is None and examples.labelled and not self.regression:
-            check_logits(self.model, examples.map(self._widened), only_the_largest=True)
+            check_logits(self.model, examples, only_the_largest=True)
         self.padding = find_padding(examples, model, (len(examples), *outputs.shape[1:2]))
         in_heads = sum(tensor.numel() for seen in recorder.calls for tensor in seen.tensors.values())
         each = (outputs.numel() + _COPIES_OF_A_HEAD * in_heads) // 2
@@ -81,11 +86,8 @@ class Subject:
         self.labels = outputs.shape[1 : None if self.regression else -1].numel()
         """For each example, with any padding."""
 
-    def _widened(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.precision) if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
-
     def prepared(self, batch: Examples) -> Examples:
-        return batch.map(self._widened).copied_to(self.model)
+        return batch.map(_at_least_single).copied_to(self.model)
 
     def scores(self, batch: Examples, observer: Observer) -> Scores:
         """The outputs under this observer, without gradients."""
@@ -119,14 +121,20 @@ class Subject:
             if scores.values.requires_grad:
                 with self._differentiating(recorder):
                     slope, again = scores.random_gradient(generator), draw < draws - 1
-                    gradients = torch.autograd.grad(scores.values, probes, slope, again, allow_unused=True)
+                    try:
+                        gradients = torch.autograd.grad(
+                            scores.values, probes, slope, again, allow_unused=True
+                        )
+                    except RuntimeError as error:
+                        cause = str(error).partition("\n")[0]
+                        raise InputError(f"the model's backward pass fails: {cause}") from error
             for (seen, role), gradient in zip(places, gradients, strict=True):
                 if gradient is None:
                     raise InputError(
                         f"no gradient reaches {seen.site.name} from the outputs: it is unused, detached, "
                         "under no_grad, or in a reentrant checkpoint"
                     )
-                seen.gradients[role] = gradient
+                seen.gradients[role] = _at_least_single(gradient)
             yield calls, scores
 
     @contextmanager

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _TOKENS = 12_288
 _LEAST_DEFAULT_SAMPLE = 96
 _LEAST_DEFAULT_LABELS = 1024
+_ROUNDING = 1e-9
 _ROUGH = 1 / 3
 """Above this relative standard error, most costs were off by over two times: see docs/theory/heads.md."""
 _EIGHTHS = np.arange(1, 9) / 8
@@ -88,7 +89,8 @@ class HeadRanks:
             }
         )
         self._measured = dict(zip(budgets, zip(costs, errors, strict=True), strict=False))
-        spreads = [self.curve[f"{name}_error"] / self.curve[name] for name in ("predicted", "measured")]
+        costly = self.curve[self.curve["measured"] > _ROUNDING * self.curve["measured"].max()]
+        spreads = [costly[f"{name}_error"] / costly[name] for name in ("predicted", "measured")]
         self._spread = math.sqrt(math.prod(spread.dropna().median() for spread in spreads))
         """The typical relative standard error."""
         self.too_few_examples = self._spread > _ROUGH

@@ -86,6 +86,7 @@ def scores_of(outputs: Any, batch: Examples, regression: bool, padding: Padding 
             f"the model must return logits or numbers for each of {len(batch)} examples, "
             f"not {values.dtype} of shape {tuple(values.shape)}"
         )
+    values = values.to(torch.promote_types(values.dtype, torch.float32))
     lone_logit = values.ndim == 1 or values.shape[-1] == 1
     lone_logit |= batch.targets.shape == values.shape and not are_probabilities(batch.targets)
     if regression:

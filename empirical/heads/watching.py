@@ -12,6 +12,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
@@ -99,6 +100,10 @@ class _Replay:
         self.site, self.queries = site, queries
         self.steps: list[tuple[Function, Any, Any]] = []
         self.derived = {id(queries)}
+        device = queries.device.type
+        self.autocast = torch.autocast(
+            device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device)
+        )
 
     def record(self, func: Function, arguments: Any, result: Any) -> None:
         if any(id(leaf) in self.derived for leaf in tree_leaves(arguments)):
@@ -106,10 +111,11 @@ class _Replay:
             self.derived.update(id(leaf) for leaf in tree_leaves(result) if isinstance(leaf, Tensor))
 
     def __call__(self, queries: Tensor) -> Tensor:
-        new = {id(self.queries): self.site.queries.like(self.queries, queries)}
+        new = {id(self.queries): self.site.queries.like(self.queries, queries.to(self.queries))}
         for func, arguments, old in self.steps:
             args, kwargs = tree_map(lambda leaf: new.get(id(leaf), leaf), arguments)
-            result = func(*args, **kwargs)
+            with self.autocast:
+                result = func(*args, **kwargs)
             pairs = zip(tree_leaves(old), tree_leaves(result), strict=True)
             new.update((id(before), now) for before, now in pairs if isinstance(before, Tensor))
         return self.site.outputs.by_head(result)

@@ -170,7 +170,7 @@ def checked_loss(
     model: nn.Module, examples: Examples, loss: str | LossFunction, b: float | None
 ) -> BoundedLoss:
     """The loss that a name or a function stands for, once the model and targets are seen to suit it."""
-    if _name_of(loss) != "cross-entropy":
+    if name_of(loss) != "cross-entropy":
         scored = bounded_loss(loss, b)
         check_is_a_function(model, examples, scored.users_function)
         if scored.reads_classes:
@@ -210,7 +210,8 @@ def _smoothed_cross_entropy(classes: int, b: float | None, *, is_lone: bool) -> 
     )
 
 
-def _name_of(loss: object) -> str | None:
+def name_of(loss: object) -> str | None:
+    """A loss's name in its standard spelling, or None if it is not given by name."""
     return loss.lower().replace("_", "-").replace(" ", "-") if isinstance(loss, str) else None
 
 
@@ -220,7 +221,7 @@ def bounded_loss(loss: str | LossFunction, b: float | None) -> BoundedLoss:
         raise InputError(f"the loss must be a name or a function, not {type(loss).__name__}")
     if isinstance(loss, nn.Module) and list(loss.parameters()):
         raise InputError("the loss has parameters, which the code would not pay for: move them to the model")
-    name = _name_of(loss)
+    name = name_of(loss)
     if name is not None and name not in _NAMED:
         raise InputError(unknown("loss", loss, [*_NAMED, "cross-entropy"]))
     if name == "zero-one" and b not in (None, 1):

@@ -42,7 +42,9 @@ def steps(model: nn.Module, examples: Examples) -> Steps:
     """The samples of rows that are windows in order. A target that two rows share counts in the first."""
     targets = examples.targets if examples.targets.ndim > 1 else examples.targets[:, None]
     if are_windows(examples) and not are_in_order(examples):
-        raise InputError("the rows are overlapping windows, but not in order: do not shuffle them")
+        raise InputError(
+            "the rows are overlapping windows, but not in order at one stride, as those of one series are"
+        )
     check_shifted(examples)
     series, by_position = _series(examples), _has_positions(examples.some(_COMPARED))
     if by_position:

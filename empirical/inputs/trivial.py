@@ -31,7 +31,7 @@ def always_the_mean(targets: Tensor, b: float) -> float:
 
 
 def always_the_usual(targets: Tensor, tolerance: float | None) -> float:
-    """The share of examples with any miss, by each position's commonest class or median."""
+    """The share of examples with any error, when each position's commonest class or median is predicted."""
     if tolerance is None and are_probabilities(targets):
         targets = targets.argmax(-1).where(is_scored(targets).any(-1), IGNORED)
     rows = targets.reshape(len(targets), -1).double()

@@ -1,7 +1,7 @@
 """Finding rows that are overlapping windows of one text or series.
 
-Two tests share the work. Rows that are still in order give themselves away by a direction: each continues
-the one before, and not the one after. Shuffled rows do by overlaps that are too long to be chance.
+Rows that are still in order are found because each starts with the end of the row before, and not of the row
+after. Shuffled rows are found by overlaps that are too long to be chance.
 """
 
 import math

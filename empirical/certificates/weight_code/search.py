@@ -1,4 +1,4 @@
-"""The search for the recipes that give the best certificate.
+"""The search for the rounding of each tensor, its recipe, that gives the best certificate.
 
 Nothing here affects validity: the bound holds for every codeword at once, so any way of finding one will do.
 """

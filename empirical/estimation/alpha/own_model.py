@@ -17,6 +17,7 @@ from empirical.estimation.alpha.task import (
     check_labels_are_numbers,
     squeezed,
 )
+from empirical.heads.finding import AttendsAcrossExamples
 from empirical.heads.narrowing import narrowed
 from empirical.heads.pod import weighted_pod
 from empirical.heads.sites import Site
@@ -126,6 +127,8 @@ class OwnModels:
         """The attentions of a model that was built for ``m_h``, or none if any has another dimension."""
         try:
             sites = self._sites(model)
+        except AttendsAcrossExamples:
+            raise
         except InputError as error:
             self.notes.append(f"there is no predicted curve, because {error}")
             return []

@@ -64,7 +64,8 @@ def learning_curve(
         guarantees: Some of ``"class"``, ``"weight_code"``, ``"compression"`` and ``"held_out"``.
         twins: Whether to train twins for the prediction, which takes one more training for each n.
         train: Your own ``train(model, inputs, targets)``, which trains a new model in place. The default is
-            AdamW for 300 + n steps, or twice as many for regression.
+            AdamW for 300 + n steps, or twice as many for regression. If a classifier's inputs are one tensor
+            of floats, it adds mixup and noise.
         train_picked: Your own round of training for :func:`pick_to_learn`.
         b: A cap on each loss, chosen in advance. For regression every guarantee needs one.
         tolerance: For regression, the largest error that sample compression counts as right.

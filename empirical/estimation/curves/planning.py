@@ -16,7 +16,7 @@ from empirical.estimation.curves.writing import can_write_more
 from empirical.inputs.classes import are_classes
 from empirical.inputs.examples import Examples, is_scored
 from empirical.inputs.independence import are_new, check_are_apart, check_is_fixed, unseen
-from empirical.inputs.losses import SQUARED, BoundedLoss, checked_loss
+from empirical.inputs.losses import SQUARED, BoundedLoss, checked_loss, name_of
 from empirical.inputs.models import new_model
 from empirical.inputs.numbers import NOT_NEGATIVE, PROBABILITY, WHOLE, whole_numbers
 from empirical.inputs.ordered import check_causal, check_shifted, predicts_next
@@ -93,17 +93,17 @@ def _loss(model: nn.Module, examples: Examples, loss: Any, b: float | None) -> t
     check_is_a_function(model, examples)
     if callable(loss):
         return checked_loss(model, examples, loss, b), not are_classes(model, examples)
-    name = str(loss).lower().replace("_", "-").replace(" ", "-")
+    name = name_of(loss)
     if loss is None:
         name = "zero-one" if are_classes(model, examples) else "squared"
-    if name not in _LOSSES:
+    if name is None or name not in _LOSSES:
         raise InputError(unknown("loss", str(loss), _LOSSES))
     if name == "zero-one" and b is not None:
         raise InputError("b is for regression or cross-entropy, and the loss is the error rate")
     regression = name.endswith("squared")
     if examples.targets.ndim == 2 and not examples.targets.is_floating_point():
         check_shifted(examples)
-    if predicts_next(examples):
+    if regression and predicts_next(examples):  # checked_loss does this for classes
         check_causal(model, examples)
     if name == "squared" and b is None:
         return SQUARED, True

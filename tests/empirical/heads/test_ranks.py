@@ -57,6 +57,17 @@ def test_the_prediction_is_what_the_cut_model_loses_on_new_inputs(way, part):
     assert 0 < ranks.error(3) < 0.2 * lost
 
 
+@pytest.mark.parametrize("part", ["keys", "values"])
+def test_attention_under_autocast_costs_what_it_does_in_single_precision(part):
+    def mixed(*parts):
+        with torch.autocast("cpu", torch.bfloat16):
+            return fused(*parts).float()
+
+    halved, plain = Tagger(mixed), Tagger(fused)
+    found, right = (empirical.head_ranks(model, padded(100), part).heads for model in (halved, plain))
+    np.testing.assert_allclose(np.stack(found["cost"])[:, :3], np.stack(right["cost"])[:, :3], rtol=0.1)
+
+
 def test_regression_costs_the_mean_square_change():
     model, ((x, padding), _) = Tagger(fused), padded(900)
     ranks = empirical.head_ranks(model, ((x, padding), torch.rand(900, T, 5)))

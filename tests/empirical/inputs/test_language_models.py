@@ -67,6 +67,14 @@ def test_the_default_model_of_alpha_is_not_shown_its_next_tokens():
         empirical.estimate_alpha(IDS[:, :-1], IDS[:, 1:], tokens=True, classes=True)
 
 
+def test_alpha_refuses_a_model_that_attends_across_its_batch():
+    def make_model(m_h):
+        return nn.Sequential(nn.Embedding(9, m_h), nn.TransformerEncoderLayer(m_h, 1, 4), nn.Linear(m_h, 2))
+
+    with pytest.raises(InputError, match="batch_first"):
+        empirical.estimate_alpha(IDS, IDS % 2, make_model=make_model, m_h=[2, 4], steps=1, rate=0.1)
+
+
 @pytest.mark.parametrize("inputs", [PADDED, (PADDED.clamp(min=1), PADDED == 0)], ids=["an id", "a mask"])
 def test_padding_is_left_out_without_targets_as_it_is_with_them(inputs):
     torch.manual_seed(0)
