@@ -20,6 +20,7 @@ _PANELS = 12  # at first, on each half of the range
 _SPLIT, _PARTS = 3, 4  # a round cuts this many panels, each into this many parts
 _ROUNDS, _ROUNDS_FOR_PEAKS = 64, 24
 _WORST_ERROR = 1e-3  # relative: an integral that stays less certain is NaN
+_ROUNDING = 1e-13  # relative: two rules that agree still share their rounding
 _FARTHEST = 1e9  # in t, toward an open end
 
 NODES = 2 * _PANELS * len(_POSITIONS)
@@ -101,7 +102,7 @@ def _adaptive(f: Integrand, side: float, start: Array, stop: Array) -> Array:
         parts = _measured(f, side, np.concatenate(edges[:-1]), np.concatenate(edges[1:]))
         parts[2:] = np.where(np.concatenate([is_cut] * _PARTS), parts[2:], -np.inf)
         panels = np.concatenate([panels, parts], axis=1)
-    error = np.where(np.isinf(total), 0.0, np.exp(_log_sum(errors) - total))
+    error = np.where(np.isinf(total), 0.0, np.exp(_log_sum(errors) - total) + _ROUNDING)
     # A logarithm this large has no digits left for an error, so only a peak can show that it is wrong.
     has_missed_peak = (total < -1e12) & (_log_sum(peaks) > total * (1 - 1e-6))
     is_uncertain = has_missed_peak | ((error > max(2 * f.tolerance, _WORST_ERROR)) & (np.abs(total) < 1e12))
