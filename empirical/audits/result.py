@@ -1,22 +1,20 @@
 """What `audit` returns."""
 
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from matplotlib.figure import Figure
 
-from bounds import Architecture
 from bounds.core import InputError, unknown
 from empirical.audits.figures import maps_figure, spectra_figure
+from empirical.audits.findings import Findings
 from empirical.audits.summary import as_html, as_text
 from empirical.figures.page import Page
 from empirical.store.plain import plain
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Audit:
+class Audit(Findings):
     """The norms, spectra and bounds of one trained model, as `audit` returns them.
 
     Print it for a summary. A notebook shows its bounds as a table. docs/reference/audit.md describes its
@@ -30,32 +28,6 @@ class Audit:
     >>> done.to_dict()["bounds"][0]["status"]
     'guarantee'
     """
-
-    model: str
-    family: str
-    setting: dict[str, Any]
-    """The sizes and settings that were used: ``L``, ``H``, ``N``, ``n``, ``B_x``, ``delta`` and others."""
-    check: dict[str, Any]
-    """The forward check: its relative ``error``, or the reason why it was ``skipped``."""
-    sample: dict[str, Any] | None
-    """The sample's ``sequences`` and ``tokens``, the ``tolerance``, and how many heads ``beat`` a bound."""
-    matrices: pd.DataFrame
-    """One row per stored matrix, taken as (out, in)."""
-    heads: pd.DataFrame
-    """One row per attention head."""
-    bounds: list[dict[str, Any]]
-    """Entropy, train-test gap and excess risk, under the rank and norm covers. With data, the error rate."""
-    assumptions: list[dict[str, Any]]
-    """What the bounds assume, and whether this model's use meets or breaks it."""
-    used: list[str]
-    """The tensors that the rebuilt forward pass reads."""
-    unused: list[dict[str, str]]
-    """Each other ``tensor``, with the ``reason``."""
-    notes: list[str]
-    architecture: Architecture
-    """The class with the measured norms, for bounds of your own. They inherit any doubt about the model."""
-    report: Path | None = None
-    """The HTML report, if one was written."""
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the audit to plain values, as ``--json`` prints them.

@@ -1,25 +1,21 @@
 """An audit in words and short tables. The terminal and the report show the same ones."""
 
-from __future__ import annotations
-
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from bounds.core.render.text import html_table
+from empirical.audits.findings import Findings
 from empirical.figures.report import Block, Caution, Section, Table, cell_text
 from empirical.store.readers.names import printable
-
-if TYPE_CHECKING:
-    from empirical.audits.result import Audit
 
 _WIDTH = 110
 
 
-def overview(audit: Audit) -> list[Block]:
+def overview(audit: Findings) -> list[Block]:
     setting, checked = audit.setting, _checked(audit.check)
     reasons = Counter(row["reason"] for row in audit.unused)
     unused = "".join(f"; {count} unused ({reason})" for reason, count in reasons.items())
@@ -36,7 +32,7 @@ def _checked(check: dict[str, Any]) -> str:
     return f"Forward check passed: the rebuilt model is within {check['error']:.1e} of the real one."
 
 
-def heads_section(audit: Audit) -> list[Block]:
+def heads_section(audit: Findings) -> list[Block]:
     heads = audit.heads
     columns = {"Q_spectral": "‖Q_h‖", "V_spectral": "‖V_h‖", "Q_stable_rank": "stable rank", "alpha": "α"}
     words = [_decay(heads["alpha"], heads["reliable"], heads["flags"], "From the weights alone")]
@@ -68,7 +64,7 @@ def _decay(alpha: pd.Series, reliable: pd.Series, flags: pd.Series, source: str)
     )
 
 
-def lead_section(audit: Audit) -> list[Block]:
+def lead_section(audit: Findings) -> list[Block]:
     """Each risk at the user's n, the n that it would need, and the matrices that cost most."""
     return [
         _verdict(audit),
@@ -84,7 +80,7 @@ def lead_section(audit: Audit) -> list[Block]:
     ]
 
 
-def _verdict(audit: Audit) -> str:
+def _verdict(audit: Findings) -> str:
     vacuous = [row["vacuous"] for row in _leading(audit)]
     verdict = f"{sum(vacuous)} of the {len(vacuous)} risk bounds are vacuous"
     if all(vacuous):
@@ -92,7 +88,7 @@ def _verdict(audit: Audit) -> str:
     return f"At n = {audit.setting['n']:.3g} training sequences, {verdict}."
 
 
-def _leading(audit: Audit) -> list[dict[str, Any]]:
+def _leading(audit: Findings) -> list[dict[str, Any]]:
     """Each risk under the cover that needs the fewer examples, the error rate first."""
     best: dict[str, dict[str, Any]] = {}
     for row in sorted(audit.bounds, key=lambda row: row.get("log10_n_not_vacuous") or 0):
@@ -100,7 +96,7 @@ def _leading(audit: Audit) -> list[dict[str, Any]]:
     return [best[name] for name in ("error rate", "train-test gap", "excess risk") if name in best]
 
 
-def _lead_table(audit: Audit) -> Table:
+def _lead_table(audit: Findings) -> Table:
     def cells(row: dict[str, Any]) -> list[str]:
         value = f"10^{row['log10']:.0f}" if row["value"] is None else f"{row['value']:.3g}"
         needed = [row[name] for name in ("log10_n_not_vacuous", "log10_n_for_a_tenth")]
@@ -117,7 +113,7 @@ def _lead_table(audit: Audit) -> Table:
     return Table(header, list(map(cells, _leading(audit))), caption)
 
 
-def every_bound(audit: Audit) -> list[Block]:
+def every_bound(audit: Findings) -> list[Block]:
     names = ["quantity", "cover", "log10", "vacuous", "log10_n_not_vacuous", "log10_n_for_a_tenth", "status"]
     caption = f"Entropy in nats at eps = {audit.setting['eps']:g}"
     table = Table(names, [[row.get(name) for name in names] for row in audit.bounds], caption)
@@ -132,7 +128,7 @@ def _margin(row: dict[str, Any]) -> str:
     )
 
 
-def _indications(audit: Audit) -> Iterator[str]:
+def _indications(audit: Findings) -> Iterator[str]:
     """One sentence for each reason."""
     every = list(dict.fromkeys(row["quantity"] for row in audit.bounds))
     for reason in dict.fromkeys(reason for row in audit.bounds for reason in row["reasons"]):
@@ -150,21 +146,21 @@ def _contributors(row: dict[str, Any]) -> str:
     return f"The matrices that cost most, as shares of the {row['cover']} cover's entropy: {parts}."
 
 
-def assumptions_section(audit: Audit) -> list[Block]:
+def assumptions_section(audit: Findings) -> list[Block]:
     return [
         "A guarantee holds under these assumptions, and says nothing where they are broken.",
         *(f"{row['about'].capitalize()}. {row['assumed']} {row['in_use']}" for row in audit.assumptions),
     ]
 
 
-def as_html(audit: Audit) -> str:
+def as_html(audit: Findings) -> str:
     """The leading bounds alone, each with what it is worth."""
     table, parts = _lead_table(audit), [_verdict(audit), *_indications(audit), _checked(audit.check)]
     caption = f"Audit of {audit.model}. {' '.join(parts)} Print it for the heads and the assumptions."
     return html_table(table.rows, table.header, caption)
 
 
-def as_text(audit: Audit) -> str:
+def as_text(audit: Findings) -> str:
     sections = [
         Section(f"Audit of {audit.model}", [*lead_section(audit), *overview(audit)]),
         Section("Heads", heads_section(audit)),
