@@ -21,6 +21,7 @@ from bounds.core.parts import Assumption, Definition, Free, Note
 
 MOST_FREE = 3  # each one multiplies the cost of the search by about a hundred
 _NUMBERS_IN_MEMORY = 20_000_000
+_HARMLESS = 1e-3  # a search whose objective errs by less than this loosens the bound by about as much
 _WHILE_SEARCHING = Accuracy(most_bits=4096)  # a search visits far points that it does not need
 
 
@@ -190,15 +191,14 @@ class Formula:
         if part is not None or self.maximise:
             wanted = self.total if part is None else part
             return self.evaluate(values, shape, [wanted], accuracy, allowed)[0][0], allowed
-        total, *terms = self.evaluate(values, shape, [self.total, *self.addends.values()], accuracy, allowed)[
-            0
-        ]
+        slots = [self.total, *self.addends.values()]
+        (total, *terms), _ = self.evaluate(values, shape, slots, accuracy, allowed)
         return _rounded_up(total, terms), allowed
 
     def _searched_again(self, state: State, ranges: list[Range], objective: Slot) -> State:
         """Repeat the search with mpmath where floats lost the objective, as that of e^t − 1 − t near 0."""
         run = partial(refined, self.program, targets=[objective], upward=not self.maximise)
-        misled = run(state.inputs, state.shape, accuracy=Accuracy(1e-6, 0))[1]
+        _, misled = run(state.inputs, state.shape, accuracy=Accuracy(_HARMLESS, 0))
 
         def read(trial: State, _: Slot) -> Wide:
             return run(trial.inputs, trial.shape, accuracy=_WHILE_SEARCHING, only=misled)[0][0]
@@ -207,15 +207,15 @@ class Formula:
             near, offsets = state, np.reshape([-2, 0, 2], (3,) + (1,) * len(state.shape))
             for r in ranges:
                 near = near.with_input(r.name, Wide.from_log(state.inputs[r.name].log + offsets))
-            agree = np.isclose(read(near, objective).log, near[objective].log, 1e-12, 1e-6, equal_nan=True)
+            precise = read(near, objective).log
+            agree = np.isclose(precise, near[objective].log, 1e-12, _HARMLESS, equal_nan=True)
             misled = misled & ~agree.all(axis=0)
         if not misled.any():
             return state
         found = optimise(state, ranges, objective, maximise=self.maximise, points=1, read=read).inputs
         # A choice that needs most of the digits is where they ran out, and no optimum.
-        lost = run(found, state.shape, accuracy=Accuracy(1e-6, _WHILE_SEARCHING.most_bits // 2), only=misled)[
-            1
-        ]
+        half = Accuracy(1e-6, _WHILE_SEARCHING.most_bits // 2)
+        _, lost = run(found, state.shape, accuracy=half, only=misled)
         for name in (r.name for r in ranges):
             choice = wide.where(misled, found[name], state.inputs[name])
             state = state.with_input(name, wide.where(lost, wide.NAN, choice))

@@ -11,8 +11,9 @@ import sympy
 from sympy import Rational, binomial, ceiling, erf, exp, floor, gamma, log, sqrt, tanh, zeta
 
 import bounds
-from bounds.core.evaluate import refinement
+from bounds.core.evaluate import high_precision, refinement
 from bounds.symbols import eps, n
+from empirical.experiments.risk.transformer_class import TransformerClass
 from tests.bounds.core.formulas import K, upper
 
 x, y = sympy.symbols("x y", positive=True)
@@ -98,6 +99,21 @@ def test_ordinary_sweeps_need_no_redoing_and_the_limit_is_stated(monkeypatch):
     assert (tails > 0).tolist() == (sizes < 64).tolist()
     with pytest.raises(bounds.InputError, match="at most 0 are redone"):
         upper(RULE_OF_THREE)(n=1e18)
+
+
+def test_noise_on_a_plateau_does_not_send_a_nested_search_to_mpmath(monkeypatch):
+    calls, enclose = [], high_precision.enclose
+
+    def counted(*arguments, **options):
+        calls.append(1)
+        assert len(calls) < 1000
+        return enclose(*arguments, **options)
+
+    monkeypatch.setattr(high_precision, "enclose", counted)
+    entropy = bounds.Architecture(TransformerClass().blocks()).entropy("entrywise")
+    tails = {"tokens": "heavy-tailed", "moment": 2.5, "moment_bound": 1.8}
+    bound = bounds.excess_risk(entropy, method="best", N=2, sigma=0.5, D=2, eta=1, train_excess=0, **tails)
+    assert (np.diff(bound(n=np.geomspace(1e5, 1e30, 6)).value) < 0).all()
 
 
 def test_what_a_whole_sweep_shares_is_redone_once(monkeypatch):
