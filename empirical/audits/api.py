@@ -70,7 +70,7 @@ def audit(
         data: The training set, with a class for each example or each position. It adds the margin bound on
             the error rate.
         independent: Vouch that every row of ``data`` is an independent draw. Otherwise copies count once,
-            and overlapping windows are refused.
+            and near copies and overlapping windows are refused.
         start: The pretrained model, in any form that ``model`` takes. The bounds then charge only for the
             change from it. It must not have seen the training data.
         tolerance: The relative change in a head's output that its least dimension must keep within.

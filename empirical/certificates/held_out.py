@@ -81,7 +81,7 @@ def certify_held_out(
         ordered: The rows are windows of one text or series, in order. Each prediction is then a sample, and
             the bound is on the expected next-step loss along that series. The model must be causal.
         independent: Vouch that every row is a draw of its own. By default rows with the same inputs count
-            once, and overlapping windows are refused.
+            once, and near copies and overlapping windows are refused.
         choices: The number of models from which you picked this one by looking at these examples.
         batch_size: The most examples per call of the model. Large outputs get fewer.
         progress: Whether to show progress on stderr.

@@ -7,12 +7,12 @@ from empirical.inputs.examples import Examples, row_digests
 from empirical.inputs.windows import most_varied
 
 _PROBED, _MOST_COLUMNS = 128, 256
-_GAP, _GAP_AFTER_A_PAIR, _GAP_AFTER_A_CLASS = 5, 20, 200
+_GAP, _GAP_AFTER_A_PAIR, _GAP_AFTER_A_CLASS = 3, 20, 200
 """How many times farther than a row's near copies the next row must be. Close pairs also arise by chance."""
 _FEWEST_SOURCES = 25
 """A cluster of more than one part in this many of the rows may be a class."""
 _MOST_NEAR, _CHANCE_MATCHES = 0.35, 4
-"""A share of the rows. Independent points on a line, the worst case, have such a gap a tenth of the time."""
+"""A share of the rows. Independent points on a line, the worst case, have such a gap a fifth of the time."""
 
 
 def have_near_copies(examples: Examples, first: int = 0) -> bool:

@@ -118,7 +118,7 @@ def certify(
         ordered: The rows are windows of one text or series, in order. Each prediction is then a sample, and
             the bound is on the expected next-step loss along that series. The model must be causal.
         independent: Vouch that every row is a draw of its own. By default rows with the same inputs count
-            once, and overlapping windows are refused.
+            once, and near copies and overlapping windows are refused.
         start: A copy of the model from before training. Tensors may then be coded as changes from it, and
             frozen ones are almost free. It must not have seen these data.
         pretrained: Vouch that a ``start`` which already fits the data never saw them.

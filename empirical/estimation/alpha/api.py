@@ -87,7 +87,7 @@ def estimate_alpha(
             model gives a logit for each class, or one logit for labels 0 and 1.
         mask: Of shape (n, N), true on real tokens. Your model gets it as the keyword ``mask``.
         independent: Vouches that every sequence is a draw of its own. By default, copies stay on one side
-            of the split, and overlapping windows are refused.
+            of the split, and near copies and overlapping windows are refused.
         measure: The error to fit: ``"held-out"`` or ``"train"``.
         m_h: The head dimensions. By default 1, 2, 4, 8, 16 and 24, or up to a narrowed model's own.
         m_FF: Units of the feed-forward network in front of attention.

@@ -79,6 +79,7 @@ def test_other_rows_count_once_for_each_distinct_input(rows):
 NEAR_COPIES = {
     "pairs": lambda: torch.randn(100, 20).repeat(2, 1) + 1e-3 * torch.randn(200, 20),
     "noise": lambda: torch.randn(50, 4, 8).repeat(8, 1, 1) + 0.1 * torch.randn(400, 4, 8),
+    "more noise": lambda: torch.randn(100, 64).repeat(5, 1) + 0.2 * torch.randn(500, 64),
     "few sources": lambda: torch.randn(10, 20).repeat(50, 1) + 1e-4 * torch.randn(500, 20),
     "dropped tokens": lambda: torch.randint(99, (100, 32)).repeat(10, 1) * (torch.rand(1000, 32) > 0.05),
 }
