@@ -103,7 +103,9 @@ class _Tracer:
         elif func in PRODUCTS:
             self._product(func, by_position(func, args, kwargs)[0], result)
         elif isinstance(result, Tensor) and result.is_floating_point():
-            self.lineages[result] = dict(self._inherited(func, args, kwargs, result))
+            # Of two routes from one product, as in weights.type_as(logits), the one through a softmax wins.
+            routes = self._inherited(func, args, kwargs, result)
+            self.lineages[result] = dict(sorted(routes, key=lambda route: route[1].softmax_over is not None))
         self.products += func in PRODUCTS
         return result
 

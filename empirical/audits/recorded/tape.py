@@ -186,6 +186,11 @@ class Tape(TorchDispatchMode):
                 self.refuse(f"turns {value.node.sources[0]!r} into a Python value", name)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # `Exits` can still be listening, as in the masks of transformers 4, and must not hear the tape.
+        with torch._C.DisableTorchFunction():
+            return self._record(func, args, kwargs)
+
+    def _record(self, func: Any, args: Any, kwargs: Any) -> Any:
         name, parameters = func.overloadpacket.__name__.removesuffix("_"), func._schema.arguments
         if func.namespace != "aten":
             name = f"{func.namespace}.{name}"

@@ -24,6 +24,11 @@ def scaled_first_in_place(q, k, v, hidden):
     return torch.matmul(logits.softmax(-1, dtype=torch.float64).to(v.dtype), v)
 
 
+def cast_back_to_the_logits(q, k, v, hidden):
+    logits = (q @ k.mT / math.sqrt(D)).masked_fill(hidden, -math.inf)
+    return torch.where(hidden, torch.zeros_like(logits), logits.double().softmax(-1).type_as(logits)) @ v
+
+
 def folded(q, k, v, hidden):
     logits = torch.bmm(q.reshape(-1, *q.shape[2:]), k.reshape(-1, *k.shape[2:]).transpose(1, 2)) / math.sqrt(
         D
@@ -93,7 +98,7 @@ def capped_with_a_sink(q, k, v, hidden):
 
 SAME_AS_FUSED = [
     *(fused, nano, scaled_first_in_place, folded, folded_heads_first),
-    *(by_einsum, keys_first, transposed_between, softmax_by_hand),
+    *(by_einsum, keys_first, transposed_between, softmax_by_hand, cast_back_to_the_logits),
 ]
 KEY_GROUPS = {
     **dict.fromkeys([*SAME_AS_FUSED, capped_with_a_sink], (0, 1, 2, 3)),
