@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,7 +55,7 @@ class HeadRanks:
         dimension: The mean dimension of the uncut heads.
         length: The positions in a sequence. The costs say nothing about longer ones.
         too_few_examples: Whether the costs rest on so few examples that they may be several times off. A
-            ``loss`` is then refused. That is common for a confident classifier.
+            ``loss`` and `predict` are then refused. That is common for a confident classifier.
 
     >>> import empirical
     >>> layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
@@ -113,7 +112,7 @@ class HeadRanks:
     def predict(self, m_h: float) -> float:
         """Predict the cost of a mean head dimension, when the heads share the budget. No model is run.
 
-        It warns if there were too few examples, or if the curve's measurements are over two times off.
+        It refuses if there were too few examples, or where the curve's measurements are over two times off.
 
         Args:
             m_h: The mean dimension, at most the heads' own.
@@ -122,14 +121,13 @@ class HeadRanks:
             The cost, in `unit`. `error` gives its Monte Carlo error.
         """
         cost = self._study.predict(self._budget(m_h))[0]
+        if self.too_few_examples:
+            raise InputError(f"no cost can be predicted: {self._shortage}")
         cut = self.curve[self.curve["predicted"] > 0]
         ratio = np.interp(m_h, cut["m_h"], cut["measured"] / cut["predicted"]) if cost and len(cut) else 1
-        if self.too_few_examples:
-            warnings.warn(self._shortage, stacklevel=2)
-        elif not 0.5 <= ratio <= 2:
-            warnings.warn(
-                f"near m_h = {m_h:g} the measured cost is {ratio:.2g} times the predicted: use measure()",
-                stacklevel=2,
+        if not 0.5 <= ratio <= 2:
+            raise InputError(
+                f"near m_h = {m_h:g} the measured cost is {ratio:.2g} times the predicted: use measure()"
             )
         return cost
 

@@ -101,6 +101,21 @@ def test_a_loss_is_met_and_not_by_far(found):
     assert allowed / 3 < divergence(model, ranks.cut(loss=allowed), padded(600, seed=1)) < allowed
 
 
+def test_a_prediction_that_measurement_contradicts_is_refused():
+    """A steep tanh has large gradients, but its outputs move by 2 at most."""
+    torch.manual_seed(0)
+    layer, x = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), torch.randn(400, 16, 8)
+    model = nn.Sequential(layer, nn.Linear(8, 32), nn.Tanh()).eval()
+    model[1].weight.data *= 1000
+    ranks = empirical.head_ranks(model, x, regression=True)
+    with torch.no_grad():
+        lost = float((model(x) - ranks.cut(m_h=1)(x)).square().mean())
+    assert ranks.curve.set_index("m_h").loc[1, "predicted"] > 2 * lost
+    with pytest.raises(InputError, match="times the predicted: use measure"):
+        ranks.predict(m_h=1)
+    assert ranks.measure(m_h=1) == pytest.approx(lost, rel=0.2)
+
+
 def test_a_confident_classifier_on_a_small_sample_confirms_no_loss(found):
     """Only inputs near the boundary cost anything, and 200 examples hold about none."""
     torch.manual_seed(0)
@@ -114,6 +129,8 @@ def test_a_confident_classifier_on_a_small_sample_confirms_no_loss(found):
     assert ranks.too_few_examples and "200 examples are too few" in repr(ranks)
     with pytest.raises(InputError, match="no loss can be confirmed"):
         ranks.cut(loss=0.1)
+    with pytest.raises(InputError, match="no cost can be predicted: 200 examples"):
+        ranks.predict(m_h=2)
 
 
 @pytest.mark.parametrize(
