@@ -111,7 +111,7 @@ class Least(Bound):
 
     def order(self, /, *names: str, logs: bool = False, **values: Any) -> Order:
         both = self.given(**values)
-        return orders.order(both, names, logs=logs, or_else=both.second)
+        return orders.order(both, names, both.second, logs=logs)
 
     def expand(self) -> sympy.Expr:
         return sympy.Min(self.first.expand(), self.second.expand(), evaluate=False)

@@ -7,69 +7,30 @@ monomial is below another exactly if it is below on each edge of the cone.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from fractions import Fraction
-from functools import lru_cache, reduce
+from functools import reduce
+from itertools import product
 from typing import TypeAlias, TypeVar
 
-import sympy
-
+from bounds.core.analyse.orders.monomials import UNIT, Atom, Exponent, Monomial
 from bounds.core.analyse.orders.signs import NoOrder, Signs
 
-Exponent: TypeAlias = Fraction | sympy.Expr
-Atom: TypeAlias = sympy.Expr
-"""A variable, a power with a variable in its exponent, or a logarithm."""
-Monomial: TypeAlias = frozenset[tuple[Atom, Exponent]]
 Sum: TypeAlias = tuple[Monomial, ...]
 Growth: TypeAlias = tuple[Sum, ...]
-Edge: TypeAlias = dict[Atom, Fraction]
 _Item = TypeVar("_Item")
 
-UNIT: Monomial = frozenset()
 ZERO: Growth = ((),)
 ONE: Growth = ((UNIT,),)
 _MOST_CASES = 400
-
-
-def exponent(value: Exponent | int) -> Exponent:
-    """An exponent in canonical form, so that equal monomials compare equal."""
-    return Fraction(value) if isinstance(value, Fraction | int) else _canonical(value)
-
-
-@lru_cache(maxsize=4096)
-def _canonical(value: sympy.Expr) -> Exponent:
-    decimals = {x: sympy.nsimplify(x, rational=True, tolerance=1e-14) for x in value.atoms(sympy.Float)}
-    value = sympy.cancel(value.xreplace(decimals))
-    return Fraction(int(value.p), int(value.q)) if value.is_Rational else value
-
-
-def monomial(powers: Mapping[Atom, Exponent | int]) -> Monomial:
-    normalised = ((atom, exponent(power)) for atom, power in powers.items())
-    return frozenset((atom, power) for atom, power in normalised if power != 0)
-
-
-def times(first: Monomial, second: Monomial, power: Exponent | int = 1) -> Monomial:
-    """first · second^power."""
-    powers = dict(first)
-    for atom, raised in second:
-        powers[atom] = powers.get(atom, 0) + raised * power
-    return monomial(powers)
 
 
 def single(term: Monomial) -> Growth:
     return ((term,),)
 
 
-def terms_of(growth: Growth) -> list[Monomial]:
-    return [term for terms in growth for term in terms]
-
-
-def is_log(atom: Atom) -> bool:
-    return isinstance(atom, sympy.log)
-
-
-def without_logs(term: Monomial) -> Monomial:
-    return frozenset(factor for factor in term if not is_log(factor[0]))
+def atoms_of(growth: Growth) -> set[Atom]:
+    return {atom for terms in growth for term in terms for atom in term}
 
 
 class Region:
@@ -79,53 +40,50 @@ class Region:
         self.signs = signs
         self.directions: dict[Atom, int] = {}
         """1 for an atom that is at least 1, −1 for one that is at most 1, and 0 for either."""
-        self.edges: list[Edge] = []
+        self.edges: list[Monomial] = []
+        """Along an edge of the cone, each atom is its power of one large number."""
         self.exponents: dict[Atom, Growth] = {}
         """The growth of the logarithm of each atom such as λ^L."""
         self.vacuous_level: Monomial | None = None
-        self._vacuous: list[Edge] = []
+        self.overestimates: set[Atom] = set()
+        """Logarithms that stand for something smaller, as ln n does for ln(n/d)."""
+        self._vacuous: list[Monomial] = []
         self._answers: dict[tuple[Monomial, Monomial, bool], bool] = {}
 
     def add_atom(self, atom: Atom, direction: int) -> None:
         self.directions[atom] = direction
-        self.edges += [{atom: Fraction(way)} for way in ((direction,) if direction else (1, -1))]
+        self.edges += [Monomial({atom: way}) for way in ((direction,) if direction else (1, -1))]
 
     def require(self, small: Monomial, large: Monomial) -> None:
         """Narrow the cone to where small ≲ large. A wider one is safe, so symbolic exponents are skipped."""
-        ratio = times(large, small, -1)
-        if not is_numeric(ratio):
+        ratio = large / small
+        if not ratio.is_numeric:
             return
-        heights = [(edge, height(ratio, edge)) for edge in self.edges]
-        self.edges = [edge for edge, h in heights if h >= 0] + [
-            {atom: up * below.get(atom, 0) - down * above.get(atom, 0) for atom in above | below}
-            for above, up in heights
-            for below, down in heights
-            if up > 0 > down
-        ]
+        heights = {edge: ratio.height(edge) for edge in self.edges}
+        pairs = product(heights.items(), repeat=2)
+        crossings = [outside**up / inside**down for (inside, up), (outside, down) in pairs if up > 0 > down]
+        self.edges = [edge for edge, height in heights.items() if height >= 0] + crossings
         self._answers.clear()
 
     def mark_vacuous(self, atom: Atom, direction: int) -> None:
         """Record that the bound is vacuous as a free parameter goes this way, so minima may ignore it."""
-        self._vacuous.append({atom: Fraction(direction)})
+        self._vacuous.append(Monomial({atom: direction}))
         self._answers.clear()
 
     def below(self, small: Monomial, large: Monomial, *, if_useful: bool = False) -> bool:
         """Whether small ≲ large is proved, everywhere or only where the bound is not vacuous."""
         key = (small, large, if_useful)
         if key not in self._answers:
-            ratio = times(large, small, -1)
+            ratio = large / small
             edges = [edge for edge in self.edges if not (if_useful and edge in self._vacuous)]
-            signs = [self.signs.proved(height(ratio, edge)) for edge in edges]
+            signs = [self.signs.proved(ratio.height(edge)) for edge in edges]
             level = [edge for edge, sign in zip(edges, signs, strict=True) if sign == 0]
-            self._answers[key] = {*signs} <= {0, 1} and self.logs_below(small, large, level)
+            self._answers[key] = {*signs} <= {0, 1} and self.logs_rise(ratio, level)
         return self._answers[key]
 
-    def logs_below(self, small: Monomial, large: Monomial, edges: list[Edge]) -> bool:
-        """Whether the logarithms of ``small`` are below those of ``large`` along these edges."""
+    def logs_rise(self, ratio: Monomial, edges: list[Monomial]) -> bool:
+        """Whether the logarithms of a ratio keep it from falling along these edges."""
         return True
-
-    def require_exact(self, growth: Growth) -> None:
-        """Refuse a growth that is only an upper estimate."""
 
     def at_most(self, small: Growth, large: Growth) -> bool:
         return all(any(self._sum_below(low, high) for low in small) for high in large)
@@ -134,7 +92,7 @@ class Region:
         """Whether it tends to zero as the variables go their ways, whatever their relative speeds."""
 
         def fades(term: Monomial) -> bool:
-            powers = without_logs(term)
+            powers = (term / term.logs).items()
             # 2^(d/L) need not grow, since its logarithm need not.
             sizes = (self.inverse(self.exponents[atom]) for atom, _ in powers if atom in self.exponents)
             falls = all(self.signs.proved(-self.directions[atom] * power) == 1 for atom, power in powers)
@@ -146,10 +104,10 @@ class Region:
         return reduce(lambda a, b: self._least(self._sum(x + y) for x in a for y in b), growths, ZERO)
 
     def multiply(self, *growths: Growth) -> Growth:
-        def product(a: Growth, b: Growth) -> Growth:
-            return self._least(self._sum([times(s, t) for s in x for t in y]) for x in a for y in b)
+        def times(a: Growth, b: Growth) -> Growth:
+            return self._least(self._sum(s * t for s in x for t in y) for x in a for y in b)
 
-        return reduce(product, growths, ONE)
+        return reduce(times, growths, ONE)
 
     def least(self, *growths: Growth) -> Growth:
         return self._least(terms for growth in growths for terms in growth)
@@ -157,16 +115,16 @@ class Region:
     def power(self, growth: Growth, power: Exponent) -> Growth:
         """(a + b)^p ≍ a^p + b^p for a positive p."""
         if len(growth) == 1 and len(growth[0]) == 1:
-            return single(times(UNIT, growth[0][0], power))
+            return single(growth[0][0] ** power)
         if self.signs.of(power) < 0:
-            return self.power(self.inverse(growth), exponent(-power))
-        return self._least(self._sum([times(UNIT, term, power) for term in terms]) for terms in growth)
+            return self.power(self.inverse(growth), -power)
+        return self._least(self._sum(term**power for term in terms) for terms in growth)
 
     def inverse(self, growth: Growth) -> Growth:
         """1/(a + b) ≍ min(1/a, 1/b), and 1/min(a, b) ≍ 1/a + 1/b."""
         if () in growth:
             raise NoOrder("it is infinite")
-        return self.add(*(self._least((times(UNIT, term, -1),) for term in terms) for terms in growth))
+        return self.add(*(self._least((term**-1,) for term in terms) for terms in growth))
 
     def log_size(self, growth: Growth) -> Growth:
         """The growth of ln(2 + x): a constant, except that ln(λ^L) ≍ L."""
@@ -174,7 +132,7 @@ class Region:
         for terms in growth:
             parts = [ONE]
             for term in terms:
-                signs = {atom: self.signs.of(power) for atom, power in term if atom in self.exponents}
+                signs = {atom: self.signs.of(term[atom]) for atom in term if atom in self.exponents}
                 if len(set(signs.values())) > 1:
                     raise NoOrder("it takes the logarithm of a ratio of exponentials")
                 parts += [self.exponents[atom] for atom, sign in signs.items() if sign > 0]
@@ -184,8 +142,8 @@ class Region:
     def integrate(self, growth: Growth, atom: Atom, low: Growth | None, high: Growth | None) -> Growth:
         """The integral in ln(atom) is the largest value, up to the logarithm of the range."""
         for way, end in ((-1, low), (1, high)):
-            powers = ([dict(term).get(atom, Fraction(0)) for term in terms] for terms in growth)
-            if end is None and not any(all(self.signs.of(p) == -way for p in case) for case in powers):
+            fading = (all(self.signs.of(term[atom]) == -way for term in terms) for terms in growth)
+            if end is None and not any(fading):
                 raise NoOrder("its integral may diverge")
         return self.maximise(growth, atom, low, high)
 
@@ -208,42 +166,32 @@ class Region:
 
     def _minimise_sum(self, terms: Sum, atom: Atom, low: Growth | None, high: Growth | None) -> Growth:
         """Balance each falling term against each rising one, and add their values at the ends."""
-        by_sign: dict[int, list[tuple[Monomial, Exponent]]] = {-1: [], 0: [], 1: []}
-        for term in terms:
-            power = dict(term).get(atom, Fraction(0))
-            by_sign[self.signs.of(power)].append((term - {(atom, power)}, power))
-        falling, steady, rising = by_sign.values()
+        falling, steady, rising = ([t for t in terms if self.signs.of(t[atom]) == s] for s in (-1, 0, 1))
         crossings = [
-            times(times(UNIT, a, exponent(q / (q - p))), b, exponent(-p / (q - p)))
-            for a, p in falling
-            for b, q in rising
+            (a ** b[atom] / b ** a[atom]) ** (1 / (b[atom] - a[atom])) for a in falling for b in rising
         ]
-        parts: list[Growth] = [(self._sum([*(term for term, _ in steady), *crossings]),)]
+        parts: list[Growth] = [(self._sum([*steady, *crossings]),)]
         for side, end, other_side in ((rising, low, falling), (falling, high, rising)):
             if end is not None:
-                parts += [self.multiply(single(term), self.power(end, power)) for term, power in side]
-            elif side and not other_side:
-                staying = [term for term, _ in steady]
-                self._check_vanishing([term for term, _ in side if not self.is_minor(term, staying)], terms)
+                parts += [self.multiply(single(t.without(atom)), self.power(end, t[atom])) for t in side]
+            elif not other_side:
+                for term in side:
+                    if not self.is_minor(term.without(atom), steady, self.vacuous_level):
+                        self._check_vanishing(term, terms)
         return self.add(*parts)
 
-    def is_minor(self, term: Monomial, others: list[Monomial]) -> bool:
-        """Whether the term is below one of the others where that is not vacuous, as K/n is below √(K/n)."""
-        level, powers = self.vacuous_level, (Fraction(1), Fraction(1, 2))
-        return level is not None and any(
-            self.below(term, times(other, times(other, level, -1), power))
-            for other in others
-            for power in powers
-        )
+    def is_minor(self, term: Monomial, others: Iterable[Monomial], level: Monomial | None) -> bool:
+        """Whether the term is below another wherever that is below the level, as K/n is below √(K/n)."""
+        pairs = product(others, (Fraction(1), Fraction(1, 2)))
+        return level is not None and any(self.below(term, other * (other / level) ** p) for other, p in pairs)
 
-    def _check_vanishing(self, vanishing: list[Monomial], terms: Sum) -> None:
+    def _check_vanishing(self, term: Monomial, terms: Sum) -> None:
         """Refuse a free parameter that must be exponentially far out, since its logarithm then counts."""
-        for sign, among in ((1, vanishing), (-1, terms)) if vanishing else ():
-            for atom, power in (factor for term in among for factor in term):
-                if atom in self.exponents and self.signs.proved(sign * power) != -1:
-                    raise NoOrder("the best value of a free parameter is exponentially large or small")
+        for factor in (term, *(other**-1 for other in terms)):
+            if any(self.signs.proved(factor[atom]) != -1 for atom in factor if atom in self.exponents):
+                raise NoOrder("the best value of a free parameter is exponentially large or small")
 
-    def _sum(self, terms: Sequence[Monomial]) -> Sum:
+    def _sum(self, terms: Iterable[Monomial]) -> Sum:
         return _undominated(terms, self.below)
 
     def _least(self, sums: Iterable[Sum]) -> Growth:
@@ -254,15 +202,6 @@ class Region:
 
     def _sum_below(self, small: Sum, large: Sum) -> bool:
         return all(any(self.below(s, t, if_useful=True) for t in large) for s in small)
-
-
-def height(term: Monomial, edge: Edge) -> Exponent:
-    """The monomial's logarithm along an edge of the cone."""
-    return sum((power * edge[atom] for atom, power in term if atom in edge), Fraction(0))
-
-
-def is_numeric(term: Monomial) -> bool:
-    return all(isinstance(power, Fraction) for _, power in term)
 
 
 def _undominated(items: Iterable[_Item], dominated_by: Callable[[_Item, _Item], bool]) -> tuple[_Item, ...]:

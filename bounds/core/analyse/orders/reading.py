@@ -3,28 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import NamedTuple
 
 import sympy
 
 from bounds.core.analyse.expansion import Expander
-from bounds.core.analyse.orders.growth import (
-    ONE,
-    UNIT,
-    ZERO,
-    Atom,
-    Growth,
-    Region,
-    exponent,
-    monomial,
-    single,
-    terms_of,
-)
+from bounds.core.analyse.orders.growth import ONE, ZERO, Growth, Region, atoms_of, single
 from bounds.core.analyse.orders.logarithms import LogRegion
+from bounds.core.analyse.orders.monomials import UNIT, Atom, Monomial, exponent
 from bounds.core.analyse.orders.signs import (
     NoOrder,
     brief,
@@ -36,26 +24,17 @@ from bounds.core.evaluate.program import name_of, outermost
 from bounds.core.notation import domain_of
 
 SignedGrowth = tuple[int, Growth]
+OVERESTIMATED = "it needs a lower estimate of the logarithm of a ratio"
 _ANY_POWER = 64  # λ^L is above every power of L, and a formula holds none higher than this
 
 
-@dataclass(frozen=True)
-class Sweep:
-    """A searched or integrated variable, as ``start · atom``. The atom runs from 1 to ``far``."""
+class Sweep(NamedTuple):
+    """A searched or integrated variable, as ``point``: a multiple of an atom that runs between two ends."""
 
     atom: sympy.Symbol
-    start: sympy.Expr
-    direction: int
-    far: sympy.Expr | None
-
-    @staticmethod
-    def over(symbol: sympy.Symbol, low: sympy.Expr, high: sympy.Expr, *, from_high: bool = False) -> Sweep:
-        atom, has_low, has_high = sympy.Dummy(symbol.name, positive=True), low != 0, not high.is_infinite
-        if has_high and (from_high or not has_low):
-            return Sweep(atom, high, -1, low / high if has_low else None)
-        if has_low:
-            return Sweep(atom, low, 1, high / low if has_high else None)
-        return Sweep(atom, sympy.S.One, 0, None)
+    point: sympy.Expr
+    low: Growth | None
+    high: Growth | None
 
 
 class Reader:
@@ -65,9 +44,9 @@ class Reader:
     parameter be in a difference such as 1 − t, since the search would otherwise drive that to zero.
     """
 
-    def __init__(self, region: Region, searched: Iterable[sympy.Symbol]) -> None:
+    def __init__(self, region: Region) -> None:
         self.region, self.signs = region, region.signs
-        self.searched = set(searched)
+        self.searched: set[sympy.Symbol] = set()
         self.ceilings: dict[sympy.Symbol, list[sympy.Expr]] = {}
         """Assumptions such as rank ≤ d."""
         self.gaps: dict[Atom, sympy.Expr] = {}
@@ -90,24 +69,40 @@ class Reader:
     def moves(self, expr: sympy.Basic) -> bool:
         return not expr.free_symbols.isdisjoint(self.region.directions)
 
-    def ends(self, sweep: Sweep) -> tuple[Growth | None, Growth | None]:
-        """The least and the largest value of a sweep's atom."""
-        near, far = ONE if sweep.direction else None, None if sweep.far is None else self.positive(sweep.far)
-        return (near, far) if sweep.direction >= 0 else (far, near)
+    def assume(self, assumption: sympy.Basic) -> None:
+        """Use an assumption such as rank ≤ d to compare monomials, unless it stops a variable growing."""
+        if not isinstance(assumption, sympy.core.relational._Inequality) or not self.moves(assumption.lts):
+            return
+        small, large = assumption.lts, assumption.gts
+        if small.is_Symbol:
+            self.ceilings.setdefault(small, []).append(large)
+        if self.moves(large):
+            with suppress(NoOrder, ValueError):
+                (terms,), ((ceiling,),) = self.positive(small), self.positive(large)
+                for term in terms:
+                    self.region.require(term, ceiling)
+
+    def sweep(self, name: str, low: sympy.Expr, high: sympy.Expr, *, from_high: bool = False) -> Sweep:
+        """Add a variable that runs from ``low`` to ``high``. Its atom is 1 at an end that is not open."""
+        atom, has_low, has_high = sympy.Dummy(name, positive=True), low != 0, not high.is_infinite
+        direction = -1 if has_high and (from_high or not has_low) else int(has_low)
+        self.region.add_atom(atom, direction)
+        self.searched.add(atom)
+        start = {-1: high, 0: 1, 1: low}[direction]
+        least = self.positive(low / start) if has_low else None
+        return Sweep(atom, start * atom, least, self.positive(high / start) if has_high else None)
 
     def _dispatch(self, expr: sympy.Expr, safe: bool) -> SignedGrowth:
         region = self.region
         if expr.is_Symbol:
-            return 1, single(monomial({expr: 1}))
+            return 1, single(Monomial({expr: 1}))
         if expr.is_Add:
             return self._sum(expr, safe)
         if expr.is_Mul:
             return self._product(expr, safe)
         if expr.is_Pow or isinstance(expr, sympy.exp):
-            base, power = (sympy.E, expr.exp) if isinstance(expr, sympy.exp) else expr.args
-            return (
-                self._exponential(base, power, safe) if self.moves(power) else self._power(base, power, safe)
-            )
+            rule = self._exponential if self.moves(expr.exp) else self._power
+            return rule(expr.base, expr.exp, safe)
         if isinstance(expr, sympy.log) and len(expr.args) == 1:
             return self._logarithm(expr.args[0], safe)
         if isinstance(expr, sympy.Min):
@@ -142,7 +137,7 @@ class Reader:
         raise NoOrder(f"{brief(expr)} is not a sum of powers")
 
     def _product(self, expr: sympy.Expr, safe: bool) -> SignedGrowth:
-        fixed, moving = self._split(expr)
+        moving, fixed = sympy.sift(expr.args, self.moves, binary=True)
         sign = self.signs.of(sympy.Mul(*fixed))
         factors = [self.signed(factor, safe == (sign > 0)) for factor in moving] if sign else []
         for factor_sign, _ in factors:
@@ -154,8 +149,8 @@ class Reader:
         sign, growth = self.signed(base, rising is not None and safe == (rising > 0))
         if sign < 0 and not power.is_Integer:
             raise NoOrder(f"{brief(base)} is negative")
-        if rising != 1:
-            self.region.require_exact(growth)
+        if rising != 1 and self.region.overestimates & atoms_of(growth):
+            raise NoOrder(OVERESTIMATED)
         return sign if power.is_odd else abs(sign), self.region.power(growth, exponent(power))
 
     def _sum(self, expr: sympy.Expr, safe: bool) -> SignedGrowth:
@@ -165,7 +160,7 @@ class Reader:
             sign, growth = self.signed(x, safe == (outer > 0))
             rise = self.positive(sympy.exp(x), safe) if sign > 0 else ONE
             return outer * sign, region.multiply(region.least(ONE, growth), rise)
-        fixed, moving = self._split(expr)
+        moving, fixed = sympy.sift(expr.args, self.moves, binary=True)
         parts = {term: self.signed(term, safe) for term in [sympy.Add(*fixed), *moving]}
         added, subtracted = (region.add(*(g for sign, g in parts.values() if sign == s)) for s in (1, -1))
         if ZERO in (added, subtracted):
@@ -185,7 +180,7 @@ class Reader:
                 atom = sympy.Dummy("gap", positive=True)
                 region.add_atom(atom, 1)
                 self.gaps[atom] = expr
-                return 1, single(monomial({atom: 1}))
+                return 1, single(Monomial({atom: 1}))
             is_unlimited = expr.free_symbols.isdisjoint({*self.ceilings, *self.searched})
             if is_unlimited and region.vanishes(region.multiply(added, region.inverse(subtracted))):
                 return -1, subtracted
@@ -193,13 +188,8 @@ class Reader:
 
     def _is_gap(self, expr: sympy.Expr) -> bool:
         """Whether it is a size's distance from its ceiling, such as d − rank, plus at most a constant."""
-        rests = (
-            expr - (ceiling - size)
-            for size, ceilings in self.ceilings.items()
-            for ceiling in ceilings
-            if domain_of(size).counts
-        )
-        return any(rest.is_Number and rest >= 0 for rest in rests)
+        gaps = (top - size for size, tops in self.ceilings.items() for top in tops if domain_of(size).counts)
+        return any((expr - gap).is_Number and expr - gap >= 0 for gap in gaps)
 
     def _stays_above(self, expr: sympy.Expr, negative: list[sympy.Expr], added: Growth, safe: bool) -> bool:
         """Whether a difference such as 2d − rank keeps its order when rank is as large as it may be."""
@@ -223,12 +213,12 @@ class Reader:
         base, power = x.as_base_exp()
         if power != 1 and self.moves(power):
             return self.signed(power * sympy.log(base), safe)
-        constant = sympy.Add(*self._split(x)[0]) if x.is_Add else sympy.S.Zero
+        constant = sympy.Add(*(term for term in sympy.Add.make_args(x) if not self.moves(term)))
         if constant == 1:
             return self._log_of_one_plus(x - 1, safe)
         growth = self.positive(x, safe)
         # A ratio such as (n + d)/n tends to 1 for some sizes, so it is read as 1 + d/n.
-        may_be_one = UNIT in terms_of(growth) or UNIT in terms_of(region.inverse(growth))
+        may_be_one = any(UNIT in terms for terms in growth + region.inverse(growth))
         if may_be_one and not x.is_Add and any(map(self.moves, x.atoms(sympy.Add))) and x.count_ops() < 40:
             degree = math.lcm(*(power.exp.q for power in x.atoms(sympy.Pow) if power.exp.is_Rational))
             for way in (1, -1):
@@ -268,7 +258,7 @@ class Reader:
             logs = [factor for factor in sympy.Mul.make_args(term) if isinstance(factor, sympy.log)]
             if base is sympy.E and len(logs) == 1:
                 root, term = logs[0].args[0], term / logs[0]
-            fixed, moving = self._split(term, sympy.Mul)
+            moving, fixed = sympy.sift(sympy.Mul.make_args(term), self.moves, binary=True)
             atom = self._atom(root, sympy.Mul(*moving)) if moving else self.positive(root, False)
             factors.append(self.region.power(atom, exponent(sympy.Mul(*fixed))))
         return 1, self.region.multiply(*factors)
@@ -287,12 +277,9 @@ class Reader:
             if power.has(sympy.log) and not region.vanishes(size):
                 raise NoOrder(f"the logarithms in the exponent of {brief(base**power)} matter")
             # 2^(1/L) and n^(1/n) are bounded, but d^(1/L) is not.
-            falling = (
-                {atom for term in terms_of(size) for atom, _ in term} if region.vanishes(size) else set()
-            )
-            if (
-                base * power if power.has(sympy.log) else base
-            ).free_symbols & region.directions.keys() <= falling:
+            falling = atoms_of(size) if region.vanishes(size) else set()
+            inner = base * power if power.has(sympy.log) else base
+            if inner.free_symbols & region.directions.keys() <= falling:
                 return ONE
         atom = sympy.Pow(base, power, evaluate=False)
         if atom not in region.exponents:
@@ -301,14 +288,14 @@ class Reader:
             if power.is_Symbol and region.directions[power] == 1:
                 floors.append(self.positive(base))
             for term in (term for floor in floors if len(floor) == 1 for term in floor[0]):
-                region.require(term, monomial({atom: 1}))
+                region.require(term, Monomial({atom: 1}))
             for other in region.exponents:
                 if other.exp == power and other.base.is_number and base.is_number:  # 9^L is (3^L)²
                     ratio = Fraction(math.log(base) / math.log(other.base)).limit_denominator(10**6)
-                    region.require(monomial({atom: 1}), monomial({other: ratio}))
-                    region.require(monomial({other: ratio}), monomial({atom: 1}))
+                    region.require(Monomial({atom: 1}), Monomial({other: ratio}))
+                    region.require(Monomial({other: ratio}), Monomial({atom: 1}))
             region.exponents[atom] = size
-        return single(monomial({atom: 1}))
+        return single(Monomial({atom: 1}))
 
     def _searched_tail(self, base: sympy.Expr, power: sympy.Expr, safe: bool) -> SignedGrowth:
         """Drop a tail such as e^(−t²) in a free parameter t ≥ 1, which costs only a power of a logarithm."""
@@ -317,7 +304,7 @@ class Reader:
         if base is sympy.E and len(atoms) == 1 and not region.exponents:
             (atom,) = atoms
             sign, growth = self.signed(power, safe)
-            slow = single(monomial({atom: Fraction(region.directions[atom], _ANY_POWER)}))
+            slow = single(Monomial({atom: Fraction(region.directions[atom], _ANY_POWER)}))
             if sign < 0 and region.directions[atom] and region.at_most(slow, growth):
                 if self.keeps_logs:
                     raise NoOrder("the best value of a free parameter is itself a power of a logarithm")
@@ -327,13 +314,10 @@ class Reader:
         raise NoOrder(f"a free parameter is in the exponential {brief(base**power)}")
 
     def _integral(self, integrand: sympy.Expr, x: sympy.Symbol, *ends: sympy.Expr, safe: bool) -> Growth:
-        sweep = Sweep.over(x, *ends, from_high=True)
-        self.region.add_atom(sweep.atom, sweep.direction)
-        self.searched.add(sweep.atom)
-        point = sweep.start * sweep.atom
+        atom, point, low, high = self.sweep(x.name, *ends, from_high=True)
         integrand = Expander("the integral", {name_of(x): point})(integrand)
         growth = self.region.multiply(self.positive(point), self.positive(integrand, safe))
-        whole = self.region.integrate(growth, sweep.atom, *self.ends(sweep))
+        whole = self.region.integrate(growth, atom, low, high)
         return self.region.multiply(whole, self._relative_width(*ends, safe=safe))
 
     def _relative_width(self, low: sympy.Expr, high: sympy.Expr, *, safe: bool) -> Growth:
@@ -346,11 +330,6 @@ class Reader:
             if safe:
                 raise
             return ONE  # the limits may meet, which only lowers the integral
-
-    def _split(self, expr: sympy.Expr, kind: Any = None) -> tuple[list[sympy.Expr], list[sympy.Expr]]:
-        """The constant and the moving terms, or factors."""
-        parts = (kind or expr.func).make_args(expr)
-        return [part for part in parts if not self.moves(part)], [part for part in parts if self.moves(part)]
 
 
 def _cases_of_min(expr: sympy.Expr) -> list[sympy.Expr]:

@@ -8,21 +8,20 @@ from typing import Any
 
 import sympy
 
-from bounds.core.analyse.expansion import Expander
-from bounds.core.analyse.orders.growth import ONE, ZERO, Region, single, terms_of
+from bounds.core.analyse.expansion import Expander, meanings
+from bounds.core.analyse.orders.growth import ONE, ZERO, Region, atoms_of, single
 from bounds.core.analyse.orders.logarithms import LogRegion
+from bounds.core.analyse.orders.reading import OVERESTIMATED
 from bounds.core.analyse.orders.search import (
     CARRIED,
-    is_capped,
     new_reader,
     optimised_growth,
     outweighed,
     simplified,
     sizes,
-    vacuous_level,
 )
 from bounds.core.analyse.orders.shown import as_expression, breakable, factored, plain_text, shown
-from bounds.core.analyse.orders.signs import NoOrder, Signs
+from bounds.core.analyse.orders.signs import NoOrder, Signs, named
 from bounds.core.errors import InputError, KeywordError, unknown
 from bounds.core.render.typesetting import typeset
 from bounds.core.statement import Statement
@@ -73,12 +72,10 @@ class Order:
             >>> print(bounds.risk.offset_rank.order("n", train_excess=0).latex())
             \tilde O\left(\frac{1}{n}\right)
         """
-        supposed = r",\ ".join(map(typeset, self.conditions))
+        order, supposed = self._shown["latex"], r",\ ".join(map(typeset, self.conditions))
         if inline:
-            supposed = breakable(supposed)
-        return self._shown["inline" if inline else "latex"] + (
-            supposed and rf"\allowbreak\text{{ if }} {supposed}"
-        )
+            order, supposed = self._shown["inline"], breakable(supposed)
+        return order + (supposed and rf"\allowbreak\text{{ if }} {supposed}")
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the order to values that strict JSON can hold.
@@ -107,7 +104,7 @@ class Order:
         return self <= other and not other <= self
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Order) or _constant_in(self, other) or _constant_in(other, self):
+        if not isinstance(other, Order) or _mismatch(self, other):
             return False
         return self <= other <= self
 
@@ -122,10 +119,8 @@ class Order:
         return f"${self.latex()}$"
 
 
-def order(
-    bound: Statement, names: Sequence[Any], *, logs: bool = False, or_else: Statement | None = None
-) -> Order:
-    """The order in these keywords, or in every open size. With ``or_else``, of the smaller of two bounds."""
+def order(bound: Statement, names: Sequence[Any], *others: Statement, logs: bool = False) -> Order:
+    """The order in these keywords, or in every open size. With ``others``, that of the least of them all."""
     names = [str(name) if isinstance(name, sympy.Symbol) else name for name in names]
     for name in names:
         if not isinstance(name, str):
@@ -137,10 +132,10 @@ def order(
     names = tuple(dict.fromkeys(names or sizes(bound.keywords)))
     what = "order"
     try:
-        found = _order(bound, names, or_else, Region)
+        found = _order(bound, names, others, Region)
         if logs:
             what, powers = "order with logarithms", found
-            found = _order(bound, names, or_else, LogRegion)
+            found = _order(bound, names, others, LogRegion)
             if not _is_within(found, powers):
                 raise NoOrder("the rules for logarithms would overstate its powers")
         return found
@@ -153,80 +148,70 @@ def order(
 
 def _is_within(small: Order, large: Order) -> bool:
     """Whether small ≲ large is proved, under the assumptions of both and where ``large`` is not vacuous."""
-    for one, other in ((small, large), (large, small)):
-        hidden = _constant_in(one, other)
-        if hidden:
-            raise InputError(
-                f"the order of {one._bound.name} treats {hidden[0]} as a constant: take both orders in it"
-            )
+    if refusal := _mismatch(small, large):
+        raise InputError(refusal)
     expand = Expander("an order", {})
     # ln(n·d) is below ln n + ln d, though below neither alone.
     low, high = expand(sympy.expand_log(small.expr, force=True)), expand(large.expr)
-    assumptions = list(
-        map(expand, (*small._assumptions, *large._assumptions, *small.conditions, *large.conditions))
-    )
+    assumptions = [expand(item) for one in (small, large) for item in (*one._assumptions, *one.conditions)]
     region = (LogRegion if small.logs and large.logs else Region)(Signs(assumptions, large._bound.example))
-    reader = new_reader(
-        region,
-        map(expand.symbol, dict.fromkeys([*small.variables, *large.variables, *CARRIED])),
-        [],
-        assumptions,
-    )
-    low, high = reader.positive(low), reader.positive(high)
-    level = region.vacuous_level = (
-        None if large._level is None else vacuous_level(reader, expand(large._level))
-    )
+    variables = list(map(expand.symbol, dict.fromkeys([*small.variables, *large.variables, *CARRIED])))
+    reader = new_reader(region, variables, assumptions, large._level and expand(large._level))
+    low, high, level = reader.positive(low), reader.positive(high), region.vacuous_level
     return all(
         any(all(outweighed(region, term, terms, level) for term in case) for case in low) for terms in high
     )
 
 
-def _order(bound: Statement, names: tuple[str, ...], or_else: Statement | None, kind: type[Region]) -> Order:
+def _order(
+    bound: Statement, names: tuple[str, ...], others: Sequence[Statement], kind: type[Region]
+) -> Order:
+    cap = bound.trivial if bound.side == "upper" else None
     # Whether a bound is vacuous depends on n, so n varies even if it was not asked for, until the last step.
-    hides_n = is_capped(bound) and "n" in bound.accepted and "n" not in (*names, *bound.setting.ties)
+    hides_n = cap is not None and "n" in bound.accepted and "n" not in (*names, *bound.setting.ties)
     carried = [name for name in CARRIED if name in bound.keywords and name not in names]
     moving = [*names, *carried, *["n"] * hides_n]
-    region, growth, assumptions = optimised_growth(bound, moving, kind)
+    expand = Expander(bound.name, meanings(bound, but=moving))
+    expand(bound.expr)  # first, so that each keyword has the formula's own symbol
+    searched = {name for part in (bound, *others) for name in part.formula.free} - {*moving, *bound.values}
+    stated = [expand(item.condition) for item in bound.assumptions if item.condition is not None]
+    assumptions = [item for item in stated if searched.isdisjoint(map(str, item.free_symbols))]
+    region = kind(Signs(assumptions, bound.example))
+    reader = new_reader(region, list(map(expand.symbol, moving)), assumptions, cap and expand(cap))
     trivial = region.vacuous_level
-    if or_else is not None:
-        other_region, other, _ = optimised_growth(or_else, moving, kind)
-        for atom in other_region.exponents.keys() - region.directions.keys():
-            region.add_atom(atom, 1)
-        region.signs.conditions += [
-            c for c in other_region.signs.conditions if c not in region.signs.conditions
-        ]
-        growth = region.least(growth, other)
+    growth = optimised_growth(reader, bound, expand, searched)
+    for other in others:
+        expand_other = Expander(other.name, meanings(other, but=moving))
+        growth = region.least(growth, optimised_growth(reader, other, expand_other, searched))
     growth = simplified(region, growth, trivial)
     if hides_n:
-        n = next(atom for atom in region.directions if atom.is_Symbol and atom.name == "n")
-        if any(atom.is_Pow and atom.has(n) for term in terms_of(growth) for atom, _ in term):
+        n = expand.symbol("n")
+        if any(atom.is_Pow and atom.has(n) for atom in atoms_of(growth)):
             raise NoOrder("n is in an exponent, so it must be among the variables")
         growth, trivial = simplified(region, region.at(growth, n, ONE), None), None
     elif trivial is not None and not region.at_most(single(trivial), growth):
         growth = simplified(region, tuple(region.shortened(terms, trivial) for terms in growth), trivial)
     if growth == ZERO:
         raise NoOrder("it is zero once they are large")
-    is_exact = not getattr(region, "overestimates", None)
-    if bound.side == "lower" and not is_exact:
-        raise NoOrder("it needs a lower estimate of the logarithm of a ratio")
+    if bound.side == "lower" and region.overestimates:
+        raise NoOrder(OVERESTIMATED)
     cases = factored(growth)
-    conditions = [
-        c.xreplace({x: sympy.Symbol(x.name) for x in c.atoms(sympy.Dummy)}) for c in region.signs.conditions
-    ]
     return Order(
         expr=sympy.Min(*(case.expr() for case in cases), evaluate=False),
         variables=names,
-        conditions=tuple(conditions),
+        conditions=tuple(map(named, region.signs.conditions)),
         logs=kind is LogRegion,
-        _shown=shown(cases, bound.side if is_exact else "upper", logs=kind is LogRegion),
+        _shown=shown(cases, "upper" if region.overestimates else bound.side, logs=kind is LogRegion),
         _bound=bound,
         _assumptions=tuple(assumptions),
         _level=None if trivial is None else as_expression(trivial),
     )
 
 
-def _constant_in(one: Order, other: Order) -> list[str]:
-    """The variables of ``other`` that ``one`` counts as constants."""
-    return [
-        name for name in other.variables if name in one._bound.formula.inputs and name not in one.variables
-    ]
+def _mismatch(first: Order, second: Order) -> str | None:
+    """Why two orders cannot be compared, if one counts a variable of the other as a constant."""
+    for one, other in ((first, second), (second, first)):
+        for name in other.variables:
+            if name in one._bound.formula.inputs and name not in one.variables:
+                return f"the order of {one._bound.name} treats {name} as a constant: take both orders in it"
+    return None

@@ -7,22 +7,11 @@ from contextlib import suppress
 
 import sympy
 
-from bounds.core.analyse.expansion import Expander, meanings
-from bounds.core.analyse.orders.growth import (
-    UNIT,
-    Growth,
-    Monomial,
-    Region,
-    Sum,
-    height,
-    is_numeric,
-    single,
-    terms_of,
-    times,
-    without_logs,
-)
-from bounds.core.analyse.orders.reading import Reader, Sweep
-from bounds.core.analyse.orders.signs import NoOrder, Signs, brief
+from bounds.core.analyse.expansion import Expander
+from bounds.core.analyse.orders.growth import Growth, Region, Sum, atoms_of, single
+from bounds.core.analyse.orders.monomials import UNIT, Monomial
+from bounds.core.analyse.orders.reading import Reader
+from bounds.core.analyse.orders.signs import NoOrder, brief
 from bounds.core.notation import KEYWORDS, domain_of
 from bounds.core.statement import Statement
 
@@ -37,89 +26,43 @@ def sizes(keywords: Iterable[str]) -> list[str]:
     return [k for k in keywords if k in _SIZES_BY_NORM or (k in KEYWORDS and KEYWORDS[k].domain.counts)]
 
 
-def is_capped(bound: Statement) -> bool:
-    return bound.side == "upper" and bound.trivial is not None
-
-
 def new_reader(
-    region: Region, variables: Iterable[sympy.Symbol], sweeps: list[Sweep], assumptions: list[sympy.Basic]
+    region: Region, variables: list[sympy.Symbol], assumptions: list[sympy.Basic], trivial: sympy.Expr | None
 ) -> Reader:
+    """A reader for formulas in these variables, which are vacuous above ``trivial``."""
     for symbol in variables:
         region.add_atom(symbol, -1 if symbol.name in _SHRINKING or domain_of(symbol).high == 1 else 1)
-    for sweep in sweeps:
-        region.add_atom(sweep.atom, sweep.direction)
-    reader = Reader(region, (sweep.atom for sweep in sweeps))
+    reader = Reader(region)
     for assumption in assumptions:
-        _assume(reader, assumption)
+        reader.assume(assumption)
+    if trivial is not None:
+        with suppress(NoOrder, ValueError):
+            ((region.vacuous_level,),) = reader.positive(trivial)
     return reader
 
 
-def optimised_growth(
-    bound: Statement, moving: list[str], kind: type[Region]
-) -> tuple[Region, Growth, list[sympy.Basic]]:
-    """The region, the growth with free parameters at their best, and the assumptions on the keywords."""
-    expand, sweeps = _with_sweeps(bound, moving)
-    total = expand(bound.expr)
-    assumptions = [expand(item.condition) for item in bound.assumptions if item.condition is not None]
-    region = kind(Signs(assumptions, bound.example))
-    reader = new_reader(region, map(expand.symbol, moving), sweeps, assumptions)
-    trivial = region.vacuous_level = (
-        vacuous_level(reader, expand(bound.trivial)) if is_capped(bound) else None
-    )
-    if trivial is not None:
-        _mark_vacuous_ends(reader, total, trivial)
+def optimised_growth(reader: Reader, bound: Statement, expand: Expander, searched: set[str]) -> Growth:
+    """The bound's growth, with the free parameters that are ``searched`` at their best."""
+    region, total, sweeps, points = reader.region, expand(bound.expr), [], {}
+    for parameter in bound.free:
+        name, domain = parameter.symbol.name, domain_of(parameter.symbol)
+        if name in searched and name in bound.formula.free:
+            low = sympy.S(max(domain.low, 0)) if parameter.low is None else expand(parameter.low)
+            high = sympy.S(domain.high) if parameter.high is None else expand(parameter.high)
+            sweeps.append(reader.sweep(name, *map(Expander(bound.name, points), (low, high))))
+            points[name] = sweeps[-1].point
+    total = Expander(bound.name, points)(total)
+    if region.vacuous_level is not None:
+        _mark_vacuous_ends(reader, total, region.vacuous_level)
 
     growth = reader.positive(total, safe=bound.side == "lower")
-    for atom in (atom for term in terms_of(growth) for atom, _ in term if atom in reader.gaps):
+    for atom in atoms_of(growth) & reader.gaps.keys():
         raise NoOrder(f"the terms of {brief(reader.gaps[atom])} can cancel")
-    growth = _without_cap(region, growth, trivial)
-    for sweep in reversed(sweeps):
-        best = region.maximise if bound.side == "lower" else region.minimise
-        growth = best(growth, sweep.atom, *reader.ends(sweep))
-    return region, growth, [item for item in assumptions if reader.searched.isdisjoint(item.free_symbols)]
-
-
-def _with_sweeps(bound: Statement, moving: list[str]) -> tuple[Expander, list[Sweep]]:
-    """An expander that substitutes t = (an end of t's range)·(a new variable) for each free parameter t."""
-    known, sweeps = meanings(bound, but=moving), []
-    expand = Expander(bound.name, known)
-    for parameter in bound.free:
-        symbol, domain = parameter.symbol, domain_of(parameter.symbol)
-        if symbol.name in bound.formula.free and symbol.name not in (*moving, *known):
-            low = sympy.S(max(domain.low, 0)) if parameter.low is None else parameter.low
-            high = sympy.S(domain.high) if parameter.high is None else parameter.high
-            unknown_ends = Sweep.over(
-                symbol, *(end if expand(end) != 0 else sympy.S.Zero for end in (low, high))
-            )
-            known = {symbol.name: unknown_ends.start * unknown_ends.atom} | known
-            sweeps.append(unknown_ends)
-    expand = Expander(bound.name, known)
-    return expand, [
-        Sweep(s.atom, expand(s.start), s.direction, None if s.far is None else expand(s.far)) for s in sweeps
-    ]
-
-
-def _assume(reader: Reader, assumption: sympy.Basic) -> None:
-    """Use an assumption such as rank ≤ d to compare monomials, unless it stops a variable from growing."""
-    if not isinstance(assumption, sympy.core.relational._Inequality):
-        return
-    small, large = assumption.lts, assumption.gts
-    if not reader.moves(small) or not reader.searched.isdisjoint(assumption.free_symbols):
-        return
-    if small.is_Symbol:
-        reader.ceilings.setdefault(small, []).append(large)
-    if reader.moves(large):
-        with suppress(NoOrder, ValueError):
-            (terms,), ((ceiling,),) = reader.positive(small), reader.positive(large)
-            for term in terms:
-                reader.region.require(term, ceiling)
-
-
-def vacuous_level(reader: Reader, trivial: sympy.Expr) -> Monomial | None:
-    with suppress(NoOrder, ValueError):
-        ((level,),) = reader.positive(trivial)
-        return level
-    return None
+    growth = _without_cap(region, growth, region.vacuous_level)
+    best = region.maximise if bound.side == "lower" else region.minimise
+    for atom, _, low, high in reversed(sweeps):
+        growth = best(growth, atom, low, high)
+    return growth
 
 
 def _mark_vacuous_ends(reader: Reader, total: sympy.Expr, trivial: Monomial) -> None:
@@ -148,8 +91,7 @@ def simplified(region: Region, growth: Growth, trivial: Monomial | None) -> Grow
         trivial = None  # vacuous or not by its constants alone, so all of it matters
 
     def beats(term: Monomial, case: Sum) -> bool:
-        is_minor = trivial is not None and region.is_minor(without_logs(term), list(case))
-        return is_minor or outweighed(region, term, case, trivial)
+        return region.is_minor(term / term.logs, case, trivial) or outweighed(region, term, case, trivial)
 
     cases = sorted(growth, key=len)
     for case in cases[::-1]:
@@ -165,26 +107,19 @@ def simplified(region: Region, growth: Growth, trivial: Monomial | None) -> Grow
 
 def outweighed(region: Region, term: Monomial, others: Sum, trivial: Monomial | None) -> bool:
     """Whether the term is below the sum of the others, wherever that is below the vacuous level."""
-    if any(region.below(term, other) for other in others):
+    if any(region.below(term, other) for other in others) or region.is_minor(term, others, trivial):
         return True
-    if trivial is not None and region.is_minor(term, list(others)):
-        return True
-    with_its_logs = tuple(other for other in others if region.logs_below(term, other, region.edges))
-    return not _can_lead(region, term, with_its_logs, trivial)
-
-
-def _can_lead(region: Region, term: Monomial, others: Sum, trivial: Monomial | None) -> bool:
-    """Whether ``term`` may exceed all the others, somewhere that they are below the vacuous level."""
-    others = tuple(filter(is_numeric, others))
-    if not (others and is_numeric(term) and is_numeric(trivial or UNIT)):
-        return True
-    leads = [[float(height(times(other, term, -1), edge)) for edge in region.edges] for other in others]
-    useful = [] if trivial is None else [times(other, trivial, -1) for other in others]
-    limits = [[float(height(ratio, edge)) for edge in region.edges] for ratio in useful]
+    rivals = [other for other in others if other.is_numeric and region.logs_rise(other / term, region.edges)]
+    if not (rivals and term.is_numeric and (trivial or UNIT).is_numeric):
+        return False
+    # Look for a mixture of the edges on which the term exceeds every rival, and no rival is vacuous.
+    leads = [[float((other / term).height(edge)) for edge in region.edges] for other in rivals]
+    useful = [] if trivial is None else [other / trivial for other in rivals]
+    limits = [[float(ratio.height(edge)) for edge in region.edges] for ratio in useful]
     if any(max(column[: len(leads)]) < 0 >= max(column) for column in zip(*leads, *limits, strict=True)):
-        return True
+        return False
 
     from scipy.optimize import linprog  # slow to import, and the edges alone often answer
 
     found = linprog([0] * len(region.edges), leads + limits, [-1] * len(leads) + [0] * len(limits))
-    return bool(found.status != 2)  # only proved infeasibility drops a term
+    return bool(found.status == 2)  # only proved infeasibility drops a term

@@ -50,13 +50,8 @@ class Signs:
             return (value > 0) - (value < 0)
         sign, unknowns = self._factored(value)
         for unknown in sorted(unknowns, key=str) if sign else ():
-            typical = unknown.xreplace(
-                {
-                    s: sympy.Float(self._example[s.name])
-                    for s in unknown.free_symbols
-                    if s.name in self._example
-                }
-            )
+            known = [symbol for symbol in unknown.free_symbols if symbol.name in self._example]
+            typical = unknown.xreplace({symbol: sympy.Float(self._example[symbol.name]) for symbol in known})
             supposed = -1 if typical.is_number and typical.evalf().is_negative else 1
             self.suppose_positive(supposed * unknown)
             sign *= supposed
@@ -170,7 +165,12 @@ def _is_coincidence(condition: sympy.Basic) -> bool:
     return all(isinstance(part, sympy.Equality) for part in sympy.Or.make_args(condition))
 
 
+def named(expr: sympy.Basic) -> sympy.Basic:
+    """The expression with ordinary symbols in place of dummies, which print with an underscore."""
+    return expr.xreplace({dummy: sympy.Symbol(dummy.name) for dummy in expr.atoms(sympy.Dummy)})
+
+
 def brief(expr: sympy.Basic) -> str:
     """A part of a formula, short enough for a message."""
-    text = str(expr.xreplace({dummy: sympy.Symbol(dummy.name) for dummy in expr.atoms(sympy.Dummy)}))
+    text = str(named(expr))
     return text if len(text) <= 70 else text[:67] + "..."
