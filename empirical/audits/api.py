@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from rich.console import Console
 from rich.progress import track
 from torch import nn
@@ -16,19 +15,17 @@ from bounds.core import InputError
 from empirical.audits import risk, rows
 from empirical.audits.assumptions import assumption_rows
 from empirical.audits.margins import best_margin, small_margins
-from empirical.audits.model_class import ModelClass
 from empirical.audits.network import samples
-from empirical.audits.network.changes import Changes, changes
-from empirical.audits.network.doubts import doubts
+from empirical.audits.network.changes import changes
 from empirical.audits.network.forward_check import check_forward
 from empirical.audits.network.measure import measure
-from empirical.audits.network.opening import Model, open_model
-from empirical.audits.network.steps import Embedding, Step
-from empirical.audits.network.token_steps import Cut
+from empirical.audits.network.model_class import ModelClass
+from empirical.audits.network.network import Network
+from empirical.audits.network.steps import Step
 from empirical.audits.network.truncation import truncations
+from empirical.audits.opening import open_model
 from empirical.audits.report import write_folder
 from empirical.audits.result import Audit
-from empirical.audits.saved.network import Network
 from empirical.audits.text import token_sequences
 from empirical.inputs import independence, numbers
 from empirical.inputs.examples import Examples
@@ -113,29 +110,26 @@ def audit(
     settings = {**(settings or {}), **({} if H is None else {"H": H})}
     batches = labelled or shown
     opening = partial(open_model, batches=batches, layout=layout, settings=settings, member=member, N=N)
-    opened = opening(model)
-    network = opened.network
+    network = opening(model)
     if not network.attentions:
-        raise InputError(f"{opened.checkpoint.name} has no attention, so it is no Transformer to audit")
+        raise InputError(f"{network.name} has no attention, so it is no Transformer to audit")
     notes = list(draws.notes) if draws else []
     if text is not None:
-        ids, more = token_sequences(text, opened)
+        ids, more = token_sequences(text, network)
         shown, notes = samples.read_samples(ids, module), notes + more
     shown, labelled = samples.fitted(shown, network), samples.fitted(labelled, network)
     tokens, seen = samples.count_tokens(shown, network) if shown else 0, shown + labelled
     B_x, radius_doubts = _input_radius(network, seen, B_x)
-    wanted = bool(seen or opened.module is not None) if check is None else check
-    checked = _check(opened, seen, N, wanted=wanted, insisted=bool(check))
-    N = N or samples.covered_length(network, seen)
-    model_doubts = doubts(opened, checked=not checked["skipped"], N=N)
-    all_doubts = radius_doubts + model_doubts
-    shares = small_margins(opened, labelled, checked=not checked["skipped"]) if labelled else None
+    checked = _check(network, seen, N, check)
+    N, passed = N or network.covered_length(seen), not checked["skipped"]
+    doubts = network.doubts(checked=passed, N=N)
+    shares = small_margins(network, labelled, checked=passed) if labelled else None
 
     started = None if start is None else opening(start)
-    moved = Changes() if started is None else changes(opened, started)
-    held = ModelClass(network, measure(network.steps, partial(_progress, "Norms")), moved)
+    moved = None if started is None else changes(network, started)
+    held = ModelClass(network, measure(network.steps, partial(_progress, "Norms")), moved or {})
     cuts = truncations(network, shown, partial(_progress, "Sample")) if shown else {}
-    heads = pd.DataFrame(rows.head_rows(held.measured, cuts, tolerance))
+    heads = rows.head_table(held.measured, cuts, tolerance)
     sample = None
     if shown:
         beat = int((heads["closest_to_bound"] > 1 + 1e-6).sum())
@@ -143,27 +137,27 @@ def audit(
 
     n = int(n or (draws.n if draws else _USUAL_SEQUENCES))
     # One output is a regression's, unless the data show it to be a logit.
-    several = bool(network.head) and network.output_width > 1
+    several = network.has_head and network.output_width > 1
     classes = max(network.output_width, 2) if several or labelled else None
-    net = held.as_measured(B_x, all_doubts)
-    bound_rows = risk.bound_rows(held, net, classes=classes, n=n, N=N, delta=delta, doubts=all_doubts)
-    if draws and shares is not None:
-        error_rate, margins = best_margin(held, labelled, shares, draws, delta, model_doubts)
-        bound_rows.append(risk.margin_row(error_rate, margins, model_doubts))
-    start_name = None if started is None else started.checkpoint.name
+    start_name = started.name if started else None
     assumptions = assumption_rows(network, B_x, classes=classes, labelled=bool(labelled), start=start_name)
-    matrices = pd.DataFrame(rows.matrix_rows(held.measured, None if started is None else moved))
+    net = held.architecture(B_x, radius_doubts + doubts)
+    evaluated = risk.bound_rows(held, net, classes=classes, n=n, N=N, delta=delta)
+    bounds = [risk.with_status(row, radius_doubts + doubts, assumptions) for row in evaluated]
+    if draws and shares is not None:
+        error_rate = best_margin(held, network.largest_norm(labelled), shares, draws, delta, doubts)
+        bounds.append(risk.with_status(risk.margin_row(*error_rate), doubts, assumptions))
+    L = 1 + max(attention.layer or 0 for attention in network.attentions)
+    setting = {"L": L, "N": N, "n": n, "B_x": B_x, "delta": delta, "eps": risk.ENTROPY_SCALE}
     done = Audit(
-        model=opened.checkpoint.name,
+        model=network.name,
         family=network.family,
-        setting=network.settings.used
-        | {"L": network.layers, "N": N, "n": n, "B_x": B_x, "delta": delta, "eps": risk.ENTROPY_SCALE}
-        | ({} if started is None else {"start": start_name}),
+        setting=network.settings | setting | ({"start": start_name} if started else {}),
         check=checked,
         sample=sample,
-        matrices=matrices.astype({"layer": "Int64"}),
+        matrices=rows.matrix_table(held.measured, moved),
         heads=heads,
-        bounds=[risk.with_status(row, assumptions) for row in bound_rows],
+        bounds=bounds,
         assumptions=assumptions,
         used=sorted(network.used),
         unused=[{"tensor": name, "reason": reason} for name, reason in network.unused.items()],
@@ -173,31 +167,28 @@ def audit(
     return done if out is None else write_folder(done, Path(out))
 
 
-def _check(
-    model: Model, batches: list[Examples], N: int | None, *, wanted: bool, insisted: bool
-) -> dict[str, Any]:
-    if isinstance(model.real, str) and not insisted:
-        return {"error": None, "skipped": model.real}
-    if not wanted:
+def _check(network: Network, batches: list[Examples], N: int | None, check: bool | None) -> dict[str, Any]:
+    if isinstance(network.real, str) and not check:
+        return {"error": None, "skipped": network.real}
+    if not ((batches or network.module is not None) if check is None else check):
         return {"error": None, "skipped": "it loads the whole model; --check, or check=True, runs it"}
-    return {"error": check_forward(model, batches, N), "skipped": None}
+    return {"error": check_forward(network, batches, N), "skipped": None}
 
 
 def _input_radius(network: Network, batches: list[Examples], given: float | None) -> tuple[float, list[str]]:
     """B_x, and why it is doubtful."""
-    first = network.body[0]
-    if isinstance(first, Embedding):
+    if network.vocabulary:
         if given is not None:
             raise InputError("B_x is for vectors and images: token ids are one-hot, so their norm is 1")
         return 1.0, []
-    seen = samples.largest_norm(batches, network)
+    seen = network.largest_norm(batches)
     if given is not None:
         if seen > given * (1 + 1e-6):
             raise InputError(f"B_x = {given:g}, but a sample input has norm {seen:.6g}")
         return float(given), []
     if seen:
         return seen, ["B_x was not given, and was read from the sample"]
-    width = first.places.shape[1] if isinstance(first, Cut) else network.shape[1] or 1
+    width = (network.shape[1] or 1) if network.patches is None else network.patches.shape[1]
     return math.sqrt(width), [f"B_x was not given, and √{width} assumes input entries of size at most 1"]
 
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from empirical.audits.network.steps import Embedding, Projection, walk
-from empirical.audits.network.token_steps import Cut
-from empirical.audits.saved.network import Network
+from empirical.audits.network.network import Network
+from empirical.audits.network.steps import Projection, walk
 
 _GAP, _EXCESS = "train-test gap", "excess risk"
 
@@ -66,10 +65,7 @@ def _loss(classes: int | None) -> Row:
 
 def _sampling(network: Network, labelled: bool) -> Row:
     assumed = "The n training sequences are independent draws from the test distribution."
-    first = network.body[0]
-    gives_tokens = (
-        isinstance(first, Embedding) and network.head and network.output_width == first.weight.shape[1]
-    )
+    gives_tokens = network.has_head and network.output_width == network.vocabulary
     if labelled or not gives_tokens:
         return _row("sampling", assumed, "Unknown: it depends on how the training data were collected.")
     in_use = (
@@ -80,15 +76,14 @@ def _sampling(network: Network, labelled: bool) -> Row:
 
 
 def _inputs(network: Network, B_x: float) -> Row:
-    first = network.body[0]
-    assumed = f"Every {'patch' if isinstance(first, Cut) else 'input token'} has norm at most {B_x:.4g}."
+    assumed = f"Every {'input token' if network.patches is None else 'patch'} has norm at most {B_x:.4g}."
     if network.example:
         assumed += (
             " With inputs and no N, examples have those inputs' lengths."
             f" The module treats each as it did one of shape {network.shape}. Its Python numbers, "
             "masks and rotary angles were fixed before the data, and a mask that is passed in holds 0 and 1."
         )
-    if isinstance(first, Embedding):
+    if network.vocabulary:
         return _row("inputs", assumed, "Met: token ids are one-hot vectors.")
     return _row("inputs", assumed, "Unknown: it must hold for the whole population.")
 

@@ -8,13 +8,11 @@ from torch import nn
 from bounds import Bound, train_test_gap
 from bounds.core import InputError, unknown
 from empirical.audits.margins import best_margin, small_margins
-from empirical.audits.model_class import ModelClass
-from empirical.audits.network import samples
-from empirical.audits.network.changes import Changes
-from empirical.audits.network.doubts import doubts
 from empirical.audits.network.forward_check import check_forward, compared
 from empirical.audits.network.measure import measure
-from empirical.audits.network.opening import Model, open_model
+from empirical.audits.network.model_class import ModelClass, output_radius
+from empirical.audits.network.samples import fitted
+from empirical.audits.opening import open_model
 from empirical.inputs.examples import Examples
 from empirical.inputs.independence import draws
 
@@ -39,15 +37,15 @@ def class_bound(
     """
     if loss != "zero-one" and (loss != "clipped-squared" or b is None):
         raise InputError(unknown("loss", loss, ["zero-one", "clipped-squared, with b"]))
-    model, batches, held = _opened(module, examples)
-    radius, reasons = samples.largest_norm(batches, held.network), doubts(model, checked=True)
+    held, batches = _opened(module, examples)
+    radius, doubts = held.network.largest_norm(batches), held.network.doubts(checked=True)
     if loss == "zero-one" or b is None:
-        shares = small_margins(model, batches, checked=True)
-        return best_margin(held, batches, shares, draws(examples, independent=True), delta, reasons)[0]
+        shares = small_margins(held.network, batches, checked=True)
+        return best_margin(held, radius, shares, draws(examples, independent=True), delta, doubts)[0]
     for batch in batches:
-        compared(model, batch)
+        compared(held.network, batch)
     # A test input outside the training data's ball is charged b, so no B_x has to be assumed.
-    net, rounded = held.on_a_grid(radius, reasons, B_x_from_data=True)
+    net, rounded = held.on_a_grid(radius, doubts, B_x_from_data=True)
     # The loss over 2√b, once centred, is a prediction of size at most √b/4 that the network's cover serves.
     sizes = {"B_f": math.sqrt(b) / 4, "kappa": 2 * math.sqrt(b), "b": b}
     return train_test_gap(net.entropy("rank"), delta=rounded.delta(delta), **sizes)
@@ -55,16 +53,14 @@ def class_bound(
 
 def class_size(module: nn.Module, examples: Examples) -> ClassSize:
     """Size the class of networks with at most the module's norms, on inputs no larger than ``examples``."""
-    model, batches, held = _opened(module, examples)
-    radius = samples.largest_norm(batches, held.network)
-    entropy = held.as_measured(radius, doubts(model, checked=True)).entropy("rank")
-    return ClassSize(
-        entropy, math.nextafter(float(held.output_radius(radius)), math.inf), held.network.output_width
-    )
+    held, batches = _opened(module, examples)
+    net = held.architecture(held.network.largest_norm(batches), held.network.doubts(checked=True))
+    B_f = math.nextafter(float(output_radius(net)), math.inf)
+    return ClassSize(net.entropy("rank"), B_f, held.network.output_width)
 
 
-def _opened(module: nn.Module, examples: Examples) -> tuple[Model, list[Examples], ModelClass]:
-    model = open_model(module, [examples])
-    batches = samples.fitted([examples], model.network)
-    check_forward(model, batches)
-    return model, batches, ModelClass(model.network, measure(model.network.steps), Changes())
+def _opened(module: nn.Module, examples: Examples) -> tuple[ModelClass, list[Examples]]:
+    network = open_model(module, [examples])
+    batches = fitted([examples], network)
+    check_forward(network, batches)
+    return ModelClass(network, measure(network.steps)), batches

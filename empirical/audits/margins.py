@@ -9,10 +9,9 @@ from torch import Tensor
 
 from bounds import Bound, margin_bound
 from bounds.core import InputError
-from empirical.audits.model_class import ModelClass
-from empirical.audits.network import samples
 from empirical.audits.network.forward_check import compared, rebuilt_outputs
-from empirical.audits.network.opening import Model
+from empirical.audits.network.model_class import ModelClass
+from empirical.audits.network.network import Network
 from empirical.inputs.examples import Examples, example_means
 from empirical.inputs.independence import Draws
 from empirical.inputs.losses import at_label, scores_and_labels
@@ -23,7 +22,7 @@ MARGINS = 2.0 ** np.arange(-20, 12)
 _LARGER_SAMPLES = 10.0 ** np.arange(0, 20, 0.5)
 
 
-def small_margins(model: Model, batches: Sequence[Examples], *, checked: bool) -> Tensor:
+def small_margins(network: Network, batches: Sequence[Examples], *, checked: bool) -> Tensor:
     """(examples, margins): each example's share of labels with a margin of at most 0, and each of `MARGINS`.
 
     They are the real model's, and the rebuilt one must agree on every example. Where rounding leaves the
@@ -31,13 +30,11 @@ def small_margins(model: Model, batches: Sequence[Examples], *, checked: bool) -
     """
     if sum(map(len, batches)) > MAX_EXAMPLES:
         raise InputError(f"data are limited to {MAX_EXAMPLES:,} examples")
-    signs = model.network.output_width == 1 and all(
-        batch.targets.double().abs().eq(1).all() for batch in batches
-    )
+    signs = network.output_width == 1 and all(batch.targets.double().abs().eq(1).all() for batch in batches)
     shares = []
     for batch in batches:
         targets = batch.targets.cpu().clamp(min=0) if signs else batch.targets.cpu()
-        versions = compared(model, batch)[:2] if checked else (rebuilt_outputs(model, batch),)
+        versions = compared(network, batch)[:2] if checked else (rebuilt_outputs(network, batch),)
         shares.append(torch.stack([_shares(logits, targets) for logits in versions]).amax(0))
     return torch.cat(shares)
 
@@ -60,19 +57,15 @@ def _shares(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def best_margin(
-    held: ModelClass,
-    batches: Sequence[Examples],
-    shares: Tensor,
-    draws: Draws,
-    delta: float,
-    doubts: Sequence[str],
+    held: ModelClass, B_x: float, shares: Tensor, draws: Draws, delta: float, doubts: Sequence[str]
 ) -> tuple[Bound, dict[str, Any]]:
     """The bound on the error rate, free in ``n`` alone, and the measurements that its row reports.
 
+    ``B_x`` is the largest norm in the data, and ``shares`` are their `small_margins`.
     Where every margin's bound is vacuous, the best is the one that would first stop being so.
     """
     # A test input outside the training data's ball is counted as an error, so no B_x has to be assumed.
-    net, rounded = held.on_a_grid(samples.largest_norm(batches, held.network), doubts, B_x_from_data=True)
+    net, rounded = held.on_a_grid(B_x, doubts, B_x_from_data=True)
     bound = margin_bound(net.entropy("rank"), delta=rounded.delta(delta / len(MARGINS)))
     trivial = 1 - 1 / max(held.network.output_width, 2)
     errors = np.array([draws.mean(column) for column in shares.T[1:]]).clip(0, 1)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bounds import Architecture, Bound, excess_risk, train_test_gap
-from empirical.audits.model_class import ModelClass
+from empirical.audits.network.model_class import ModelClass, output_radius
 
 COVERS = ("rank", "norm")
 ENTROPY_SCALE = 0.01
@@ -23,17 +23,10 @@ Row = dict[str, Any]
 
 
 def bound_rows(
-    held: ModelClass,
-    net: Architecture,
-    *,
-    classes: int | None,
-    n: int,
-    N: int,
-    delta: float,
-    doubts: Sequence[str],
+    held: ModelClass, net: Architecture, *, classes: int | None, n: int, N: int, delta: float
 ) -> list[Row]:
-    """Evaluate the entropy, gap and excess risk under each cover. Any ``doubts`` make them indications."""
-    fixed_in_advance, rounded = held.on_a_grid(net.B_x, doubts)
+    """Evaluate the entropy, gap and excess risk under each cover."""
+    fixed_in_advance, rounded = held.on_a_grid(net.B_x, [])
     rows = []
     for cover in COVERS:
         entropy = net.entropy(cover)
@@ -42,50 +35,49 @@ def bound_rows(
             {"name": part.name, "share": part.share, "log10_gain": part.log10_gain}
             for part in net.contributions(cover, **setting)[:CONTRIBUTORS]
         ]
-        rows.append(_row(entropy, cover, setting, doubts) | {"contributors": contributors})
+        rows.append(_row(entropy, cover, setting) | {"contributors": contributors})
         gap = train_test_gap(fixed_in_advance.entropy(cover), delta=rounded.delta(delta), **_UNIT_LOSS)
-        rows.append(_risk_row(gap.given(N=N), _UNIT_LOSS["b"], cover, n, doubts))
+        rows.append(_risk_row(gap.given(N=N), _UNIT_LOSS["b"], cover, n))
         if classes:
             # This rate needs a cover that is not built on the sample, which of the norm covers is one.
             fixed = net.entropy("entrywise" if cover == "norm" else cover)
-            logits = {"classes": classes, "B_f": held.output_radius(net.B_x)}
+            logits = {"classes": classes, "B_f": output_radius(net)}
             excess = excess_risk(fixed, loss="cross-entropy", train_excess=0, **logits)
             trivial = math.log(classes)
         else:
             excess, trivial = excess_risk(entropy, **_UNIT_REGRESSION), _UNIT_REGRESSION["D"] ** 2
-        row = _risk_row(excess.given(N=N), trivial, cover, n, [_IN_EXPECTATION, *doubts])
+        row = _risk_row(excess.given(N=N), trivial, cover, n)
         rows.append(row | {"loss": "cross-entropy" if classes else "squared"})
     return rows
 
 
-def margin_row(bound: Bound, measured: Row, doubts: Sequence[str]) -> Row:
+def margin_row(bound: Bound, measured: Row) -> Row:
     """The sample sizes suppose that the norms and the share of small margins stay as they are."""
-    row = _risk_row(bound, measured["trivial"], "rank", measured["n"], doubts, floor=measured["margin_error"])
+    row = _risk_row(bound, measured["trivial"], "rank", measured["n"], floor=measured["margin_error"])
     return row | {"quantity": "error rate"} | measured
 
 
-def with_status(row: Row, assumptions: Sequence[Mapping[str, Any]]) -> Row:
+def with_status(row: Row, doubts: Sequence[str], assumptions: Sequence[Mapping[str, Any]]) -> Row:
     """A row with a doubt, or one that needs a broken assumption, is no guarantee."""
     broken = [assumption["about"] for assumption in assumptions if row["quantity"] in assumption["breaks"]]
-    reasons = [*row["reasons"], *(f"its assumption on the {about} is broken" for about in broken)]
+    reasons = [_IN_EXPECTATION] if row["quantity"] == "excess risk" else []
+    reasons += [*doubts, *(f"its assumption on the {about} is broken" for about in broken)]
     return row | {"reasons": reasons, "status": "indication" if reasons else "guarantee"}
 
 
-def _row(bound: Bound, cover: str, setting: dict[str, Any], doubts: Sequence[str]) -> Row:
+def _row(bound: Bound, cover: str, setting: dict[str, Any]) -> Row:
     result = bound(**setting).to_dict()
     shown = {name: result[name] for name in ("log10", "value", "vacuous", "holds")}
-    return {"quantity": bound.quantity, "cover": cover, **shown, "reasons": doubts}
+    return {"quantity": bound.quantity, "cover": cover, **shown}
 
 
-def _risk_row(
-    bound: Bound, trivial: float, cover: str, n: int, doubts: Sequence[str], floor: float = 0
-) -> Row:
+def _risk_row(bound: Bound, trivial: float, cover: str, n: int, floor: float = 0) -> Row:
     targets = {"log10_n_not_vacuous": trivial, "log10_n_for_a_tenth": trivial / 10}
     needed = {
         name: _samples_needed(bound, target).log10 if target > floor * (1 + 1e-9) else None
         for name, target in targets.items()
     }
-    return _row(bound, cover, {"n": n}, doubts) | {"trivial": trivial} | needed
+    return _row(bound, cover, {"n": n}) | {"trivial": trivial} | needed
 
 
 def _samples_needed(bound: Bound, target: float) -> Any:

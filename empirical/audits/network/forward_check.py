@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from bounds.core import InputError
-from empirical.audits.network import samples
-from empirical.audits.network.opening import Model
-from empirical.audits.network.real_model import in_precision
-from empirical.audits.network.steps import Context, Embedding, alone, main_input, run
-from empirical.audits.network.token_steps import Cut
+from empirical.audits.network.network import Network
+from empirical.audits.network.real_model import in_precision, is_stock
+from empirical.audits.network.samples import MAX_PROBE
+from empirical.audits.network.steps import Context, alone, main_input, run
 from empirical.inputs.checkpoints.files import first_line
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import precision_of, running
@@ -23,70 +22,71 @@ _EXACT_ANGLES = 256
 """Real models compute rotary angles in float32, so past this many tokens the tolerance grows with N."""
 
 
-def check_forward(model: Model, batches: Sequence[Examples] = (), N: int | None = None) -> float:
+def check_forward(network: Network, batches: Sequence[Examples] = (), N: int | None = None) -> float:
     """The largest relative error on a random input, and on the user's longest and shortest."""
-    network, probe = model.network, _probe(model, batches, N)
-    by_length = {samples.length(batch, network): batch[:2] for batch in batches}
+    probe = _probe(network, batches, N)
+    by_length = {network.length(batch): batch[:2] for batch in batches}
     probes = [probe, *(by_length[size] for size in by_length if size in (min(by_length), max(by_length)))]
-    if network.example and model.module is not None:
+    if network.example and network.module is not None:
         # A second call shows a state that the first has left.
         probes.append(probe)
         # The bounds are for the lengths of the user's inputs, or else for every length up to N.
-        if (N or network.shape[0] not in by_length) and not samples.has_one_shape(network):
-            probes += _shorter(model, probe)
-        precision = precision_of(model.module) or torch.float32
+        if (N or network.shape[0] not in by_length) and not network.has_one_shape:
+            probes += _shorter(network, probe)
+        precision = precision_of(network.module) or torch.float32
         for batch in filter(lambda batch: batch.labelled, batches):
-            check_is_as_trained(model.module, in_precision(batch, precision))
-    return max(compared(model, batch)[2] for batch in probes)
+            check_is_as_trained(network.module, in_precision(batch, precision))
+    return max(compared(network, batch)[2] for batch in probes)
 
 
-def _shorter(model: Model, probe: Examples) -> Iterator[Examples]:
+def _shorter(network: Network, probe: Examples) -> Iterator[Examples]:
     """The probe's first two tokens and its first half, where the real model takes them."""
-    longest = model.network.shape[0]
+    longest = network.shape[0]
     # One token would be broadcast against a table of positions that fits only the whole length.
     for size in 2, max(2, longest // 2):
         short = probe.map(lambda x: x[:, :size] if x.shape[1:2] == (longest,) else x)  # noqa: B023
         runs = False
         with suppress(Exception), running():
-            runs = callable(model.real) and bool(model.real(short).isfinite().all())
+            runs = callable(network.real) and bool(network.real(short).isfinite().all())
         if runs:
             yield short
 
 
-def _probe(model: Model, batches: Sequence[Examples], N: int | None) -> Examples:
+def _probe(network: Network, batches: Sequence[Examples], N: int | None) -> Examples:
     """A fixed random input, long enough to exercise positions and sliding windows.
 
     It has the ``N`` tokens that were asked for. Otherwise a library's model gets a few more than its window,
     and a user's own code as many as the bounds will cover.
     """
-    network, generator = model.network, torch.Generator().manual_seed(0)
-    first, (longest, *rest) = network.body[0], network.shape
-    window = network.settings.get("sliding_window") or 0
-    usual = _SHORT + (window if window < samples.MAX_PROBE else 0)
-    wanted = N or (usual if model.stock else samples.covered_length(network, batches))
-    tokens = min(wanted, longest or wanted, samples.MAX_PROBE)
-    if network.example or isinstance(first, Cut):
+    (longest, *rest), generator = network.shape, torch.Generator().manual_seed(0)
+    window = network.settings.get("sliding_window", 0)
+    wanted = _SHORT + (window if window < MAX_PROBE else 0)
+    if network.module is not None and not is_stock(network.module):
+        wanted = network.covered_length(batches)
+    tokens = min(N or wanted, longest or MAX_PROBE, MAX_PROBE)
+    if network.example or network.has_one_shape:
         tokens = longest
-    if isinstance(first, Embedding):
-        drawn = torch.randint(first.weight.shape[1], (1, tokens), generator=generator)
+    if network.vocabulary:
+        drawn = torch.randint(network.vocabulary, (1, tokens), generator=generator)
     else:
         drawn = torch.randn(1, tokens, *rest, generator=generator, dtype=torch.float64)
     example = network.example or alone(drawn[0])
     return example.map(lambda tensor: drawn if tensor is main_input(example) else tensor)
 
 
-def rebuilt_outputs(model: Model, batch: Examples) -> Tensor:
+def rebuilt_outputs(network: Network, batch: Examples) -> Tensor:
     """Run the rebuilt network on a batch. The result is (examples, tokens, width)."""
-    return torch.stack(run(model.network.steps, samples.sequences([batch]), Context([batch])))
+    context = Context([batch])
+    return torch.stack(run(network.steps, context.sequences(), context))
 
 
-def compared(model: Model, batch: Examples) -> tuple[Tensor, Tensor, float]:
+def compared(network: Network, batch: Examples) -> tuple[Tensor, Tensor, float]:
     """The real and the rebuilt logits, and their difference over the largest. Too much of it is an error."""
-    if isinstance(model.real, str):
-        raise InputError(f"the forward check cannot be run: {model.real}")
+    if isinstance(network.real, str):
+        raise InputError(f"the forward check cannot be run: {network.real}")
     try:
         with running():
-            real = model.real(batch).double()
+            real = network.real(batch).double()
     except InputError:
         raise
     except Exception as error:
@@ -94,7 +94,7 @@ def compared(model: Model, batch: Examples) -> tuple[Tensor, Tensor, float]:
             f"the real model could not be run for the forward check ({type(error).__name__}: "
             f"{first_line(error)}): --no-check, or check=False, skips it"
         ) from error
-    network, rebuilt = model.network, rebuilt_outputs(model, batch)
+    rebuilt = rebuilt_outputs(network, batch)
     if real.ndim == 2:
         # A layout need not say that its classifier reads the first position.
         real, rebuilt = real[:, None], rebuilt[:, :1]
@@ -108,7 +108,7 @@ def compared(model: Model, batch: Examples) -> tuple[Tensor, Tensor, float]:
         # Libraries differ on the output of a padding token that sees no key.
         difference = difference[mask.cpu() != 0]
     found = float(difference.max() / real.abs().max().clamp(min=1e-300))
-    tokens, rotary = samples.length(batch, network), any(step.turns for step in network.attentions)
+    tokens, rotary = network.length(batch), any(step.turns for step in network.attentions)
     allowed = CHECK_TOLERANCE * max(1, rotary * tokens / _EXACT_ANGLES)
     if not found <= allowed:
         advice = "Is the layout or a setting wrong?"

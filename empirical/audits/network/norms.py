@@ -21,6 +21,13 @@ class Norms:
     entrywise: float
     tolerance: float
     """Rounding alone can account for singular values up to this size."""
+    precision: torch.dtype
+    rank_limit: int
+    """A bound that follows from shapes and adapters, never from rounding."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.row_norms), len(self.column_norms)
 
     @property
     def spectral(self) -> float:
@@ -34,8 +41,8 @@ class Norms:
     def rank(self) -> int:
         return int((self.spectrum > self.tolerance).sum())
 
-    def transposed(self) -> "Norms":
-        return replace(self, row_norms=self.column_norms, column_norms=self.row_norms)
+    def of_rank(self, limit: int) -> "Norms":
+        return replace(self, rank_limit=min(self.rank_limit, limit))
 
     def row(self) -> dict[str, float | int]:
         frobenius = float(np.linalg.norm(self.row_norms))
@@ -50,10 +57,12 @@ class Norms:
 
 
 def matrix_norms(matrix: Tensor) -> Norms:
-    """Measure a matrix. It is converted from its stored precision a band of rows at a time."""
-    if matrix.shape[0] < matrix.shape[1]:
-        return matrix_norms(matrix.T).transposed()
-    width = matrix.shape[1]
+    """Measure a matrix, or a vector as a column. It is converted to float64 a band of rows at a time."""
+    matrix = matrix.reshape(len(matrix), -1)
+    height, width = matrix.shape
+    if height < width:
+        tall = matrix_norms(matrix.T)
+        return replace(tall, row_norms=tall.column_norms, column_norms=tall.row_norms)
     # The Gram matrix is quickest, and resolves singular values down to 1e-8 of the largest: below the
     # tolerance of every precision but float64. That one takes the triangular factor of a QR decomposition.
     by_gram = matrix.dtype != torch.float64
@@ -63,19 +72,21 @@ def matrix_norms(matrix: Tensor) -> Norms:
         band = stored.double().numpy()
         row_norms.append(np.sqrt(np.einsum("ij,ij->i", band, band)))
         entrywise += float(np.abs(band).sum())
-        small = small + band.T @ band if by_gram else _triangle(np.vstack([small, band]))
+        small = small + band.T @ band if by_gram else np.linalg.qr(np.vstack([small, band]), mode="r")
     if by_gram:
         spectrum, columns = np.sqrt(np.linalg.eigvalsh(small)[::-1].clip(min=0)), np.sqrt(small.diagonal())
     else:
         spectrum, columns = np.linalg.svdvals(small), np.linalg.norm(small, axis=0)
     rows = np.concatenate(row_norms)
-    return Norms(spectrum, rows, columns, entrywise, _tolerance(spectrum[0], rows, columns, matrix.dtype))
+    tolerance = _tolerance(spectrum[0], rows, columns, matrix.dtype)
+    return Norms(spectrum, rows, columns, entrywise, tolerance, matrix.dtype, rank_limit=width)
 
 
 def product_norms(left: Tensor, right: Tensor, precision: torch.dtype) -> Norms:
     """Measure ``left @ right``, for a tall and a wide float64 factor that were stored in ``precision``."""
     factors = left.numpy(), right.numpy().T
-    first, second = map(_triangle, factors)
+    # R of a QR decomposition has the matrix's singular values and column norms.
+    first, second = (np.linalg.qr(factor, mode="r") for factor in factors)
     sizes = [float(np.linalg.norm(triangle, 2)) for triangle in (first, second)]
     errors = [
         _tolerance(size, np.linalg.norm(factor, axis=1), np.linalg.norm(factor, axis=0), precision)
@@ -87,12 +98,9 @@ def product_norms(left: Tensor, right: Tensor, precision: torch.dtype) -> Norms:
         column_norms=np.linalg.norm(factors[1] @ first.T, axis=1),
         entrywise=sum(float((band @ right).abs_().sum()) for band in left.split(_ROWS_AT_ONCE)),
         tolerance=errors[0] * sizes[1] + sizes[0] * errors[1],
+        precision=precision,
+        rank_limit=min(len(first), len(second)),
     )
-
-
-def _triangle(tall: np.ndarray) -> np.ndarray:
-    """R of the QR decomposition. It has the matrix's singular values and column norms."""
-    return np.asarray(np.linalg.qr(tall, mode="r"))
 
 
 def _tolerance(

@@ -1,27 +1,36 @@
-"""The real model, as opposed to the rebuilt one: a live module, or what `transformers` builds."""
+"""Calling the real model, as opposed to the rebuilt one."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, partial
-from importlib.util import find_spec
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from bounds.core import InputError
+from empirical.audits.network.network import Forward
 from empirical.audits.network.steps import main_input
-from empirical.audits.saved.configuration import model_type
-from empirical.audits.saved.network import Network
-from empirical.audits.saved.settings import ACTIVATIONS
-from empirical.inputs.checkpoints.adapters import live_tensors
-from empirical.inputs.checkpoints.pretrained import build
-from empirical.inputs.checkpoints.tensors import Checkpoint, unwrapped
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import evaluation_copy, predictions_in
 
-Forward = Callable[[Examples], Tensor]
-"""The real model's output, with the examples along the first axis."""
+_LIBRARIES = {"torch", "transformers", "peft", "empirical"}
+_USUAL_PARTS = """
+    Linear NonDynamicallyQuantizableLinear Embedding Conv2d LayerNorm RMSNorm MultiheadAttention Dropout
+    Identity ReLU GELU SiLU Tanh TransformerEncoder TransformerEncoderLayer Sequential ModuleList
+    ModuleDict ParameterList ParameterDict PixelShuffle CrossEntropyLoss
+""".split()  # noqa: SIM905
+
+
+def is_stock(module: nn.Module) -> bool:
+    """Whether it is as its library builds it: with no class, hook, method or unusual layer of the user's."""
+    for part in module.modules():
+        held = [*vars(part).values(), *part._forward_hooks.values(), *part._forward_pre_hooks.values()]
+        code = [getattr(value, "func", value) for value in (type(part), *held) if callable(value)]
+        homes = [str(getattr(each, "__module__", "") or "torch").partition(".")[0] for each in code]
+        unusual = homes[0] == "torch" and type(part).__name__ not in _USUAL_PARTS
+        if unusual or getattr(part, "max_norm", None) or not _LIBRARIES.issuperset(homes):
+            return False
+    return True
 
 
 def on_a_copy(module: nn.Module, call: Callable[[Any, Examples], Tensor]) -> Forward:
@@ -59,101 +68,3 @@ def sequences_first(batch: Examples) -> Examples:
     """Put the main input's tokens first. Torch takes masks with the examples first in either case."""
     main = main_input(batch)
     return batch.map(lambda tensor: tensor.transpose(0, 1).contiguous() if tensor is main else tensor)
-
-
-def from_module(module: nn.Module) -> Checkpoint:
-    """A live module's tensors, which are not copied, and what it shows of its own settings."""
-    config = live_config(module)
-    parts = list(module.modules())
-    layers = [_encoder_config(part) for part in parts if isinstance(part, nn.TransformerEncoderLayer)]
-    if layers and not config.get("model_type"):
-        if any(layer != layers[0] for layer in layers):
-            raise InputError("the encoder layers differ in their heads, activation or order of normalisation")
-        config = layers[0]
-    epsilons = [part.eps for part in parts if isinstance(part, nn.LayerNorm | nn.RMSNorm) and part.eps]
-    if epsilons and not model_type(config):
-        # The smallest errs on the safe side of every bound, and the forward check shows if it matters.
-        config["norm_eps"] = min(epsilons)
-    frequencies = next((x for name, x in module.named_buffers() if name.endswith(".inv_freq")), None)
-    return Checkpoint(type(module).__name__, config, partial(live_tensors, module), frequencies=frequencies)
-
-
-def live_config(module: nn.Module) -> dict[str, Any]:
-    """The configuration of the module, or else of the first part that has one."""
-    own: Any = next(filter(None, (getattr(part, "config", None) for part in module.modules())), {})
-    config = own.to_dict() if hasattr(own, "to_dict") else getattr(own, "__dict__", None) or own
-    return (dict(config) if isinstance(config, Mapping) else {}) | {"architectures": _library_class(module)}
-
-
-def _library_class(module: nn.Module) -> list[str]:
-    """The name of the class of `transformers` that the module is or extends, if there is one."""
-    own = [kind for kind in type(module).__mro__ if kind.__module__.startswith("transformers.models.")]
-    return [kind.__name__ for kind in own[:1] if not kind.__name__.endswith("PreTrainedModel")]
-
-
-def _encoder_config(layer: nn.TransformerEncoderLayer) -> dict[str, Any]:
-    # The activation may be a function or a module, so it is known by what it computes.
-    probe = torch.linspace(-12, 12, 97, dtype=torch.float64).sinh()
-    has_weights = isinstance(layer.activation, nn.Module) and any(True for _ in layer.activation.parameters())
-    same = (
-        name
-        for name, function in ACTIVATIONS.items()
-        if not has_weights and torch.allclose(layer.activation(probe.clone()), function(probe))
-    )
-    return {
-        "model_type": "torch-pre-norm" if layer.norm_first else "torch-post-norm",
-        "H": layer.self_attn.num_heads,
-        "activation": next(same, getattr(layer.activation, "__name__", type(layer.activation).__name__)),
-    }
-
-
-def live_forward(module: nn.Module, network: Network) -> Forward:
-    """The forward pass of the submodule that the network describes."""
-
-    def call(real: nn.Module, batch: Examples) -> Tensor:
-        output = partial(_task_output, real)
-        if isinstance(real, nn.TransformerEncoder):
-            output = partial(_task_output, partial(real, mask=network.attentions[0].offsets(batch)[0, 0] < 0))
-        if _takes_sequences_first(real, output, batch):
-            return output(sequences_first(batch)).transpose(0, -2)
-        return output(batch)
-
-    owners = [part for name, part in module.named_modules() if unwrapped(name) == network.owner]
-    return on_a_copy(owners[-1], call)
-
-
-def _takes_sequences_first(real: nn.Module, output: Forward, batch: Examples) -> bool:
-    """A module with sequence-first layers may transpose its input for them, or leave that to its caller."""
-    layers = [part for part in real.modules() if isinstance(part, nn.MultiheadAttention)]
-    if not layers or layers[0].batch_first:
-        return False
-    batch_sizes = []
-    noting = layers[0].register_forward_pre_hook(lambda _, inputs: batch_sizes.append(inputs[0].shape[1]))
-    with noting, suppress(Exception):
-        output(batch[:1])
-    return batch_sizes[:1] != [1]
-
-
-def _task_output(real: Any, batch: Examples) -> Tensor:
-    """The output of a task head, laid out as the rebuilt head gives it: a row for each token that is kept."""
-    class_name = "".join(_library_class(real))
-    if class_name.endswith("ForMultipleChoice"):
-        return main_output(batch.map(lambda tensor: tensor[:, None]).call(real))
-    outputs = batch.call(real)
-    if class_name.endswith("ForQuestionAnswering"):
-        return torch.stack([outputs[0], outputs[1]], dim=2)
-    if class_name.endswith("ForMaskedImageModeling"):
-        return torch.pixel_unshuffle(outputs[0], real.config.encoder_stride).flatten(2).mT
-    return main_output(outputs)
-
-
-def saved_forward(checkpoint: Checkpoint, network: Network) -> Forward | str:
-    """The saved model as `transformers` builds it, or why that cannot be done."""
-    config = checkpoint.config
-    if not config.get("model_type") or (network.head and not config.get("architectures")):
-        return "no Hugging Face configuration names the real model's class; audit the live module"
-    if find_spec("transformers") is None:
-        return "it needs transformers: pip install 'transformer-bounds[hf]'"
-    bare = not network.head and model_type(config) is not None
-    real = cache(lambda: build(checkpoint, bare=bare)[0].float())
-    return lambda batch: _task_output(real(), in_precision(batch, torch.float32))

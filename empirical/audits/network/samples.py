@@ -8,9 +8,9 @@ import numpy as np
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.audits.network.steps import Embedding, main_input, walk
-from empirical.audits.network.token_steps import Cut, Flatten, Insert
-from empirical.audits.saved.network import Network
+from empirical.audits.network.network import Network
+from empirical.audits.network.steps import main_input, walk
+from empirical.audits.network.token_steps import Insert
 from empirical.inputs.checkpoints.files import first_line
 from empirical.inputs.examples import Examples
 from empirical.inputs.reading import read_inputs
@@ -18,7 +18,6 @@ from empirical.inputs.reading import read_inputs
 MAX_LENGTH = 1024
 MAX_TOKENS = 32_768
 MAX_PROBE = 2048
-USUAL_LENGTH = 512
 _MAX_FILE_ENTRIES = 2**28
 _ENTRIES_AT_ONCE = 2**22
 
@@ -69,48 +68,30 @@ def fitted(batches: Sequence[Examples], network: Network) -> list[Examples]:
         if not (network.example or suits_a_layout(batch)):
             raise InputError("a layout takes one input, with attention_mask and token_type_ids by name")
         _check(main_input(batch), network)
-        tokens = max(length(batch, network), covered_length(network, []) if network.example else 0)
+        tokens = max(network.length(batch), network.covered_length() if network.example else 0)
         each = tokens * max([network.output_width, *(tokens * step.H for step in network.attentions)])
         found += batch.batches(max(1, min(256, _ENTRIES_AT_ONCE // each)))
     return found
 
 
-def has_one_shape(network: Network) -> bool:
-    return any(isinstance(step, Cut | Flatten) for step in walk(network.steps))
-
-
 def _check(inputs: Tensor, network: Network) -> None:
-    first, (longest, *rest), shape = network.body[0], network.shape, tuple(inputs.shape[1:])
-    exact = has_one_shape(network)
+    (longest, *rest), shape, exact = network.shape, tuple(inputs.shape[1:]), network.has_one_shape
     if not shape or list(shape[1:]) != rest or (exact and shape[0] != longest):
         wanted = ", ".join(map(str, [longest if exact else "N", *rest]))
         raise InputError(f"this model takes examples of shape ({wanted}), not {shape}")
     if longest is not None and shape[0] > longest:
         raise InputError(f"the model was read with {longest} positions, but a sequence has {shape[0]} tokens")
-    if not isinstance(first, Embedding):
+    if not network.vocabulary:
         if not inputs.is_floating_point() or not inputs.isfinite().all():
             raise InputError("the inputs must be finite floats, normalised as the model expects them")
-    elif (
-        inputs.is_floating_point() or inputs.long().min() < 0 or inputs.long().max() >= first.weight.shape[1]
-    ):
-        raise InputError(f"this model takes token ids: whole numbers from 0 to {first.weight.shape[1] - 1}")
-
-
-def sequences(batches: Sequence[Examples]) -> list[Tensor]:
-    """Each example's main input, as the first step takes it."""
-    inputs = (main_input(batch).cpu() for batch in batches)
-    return [x for whole in inputs for x in (whole.double() if whole.is_floating_point() else whole.long())]
-
-
-def length(batch: Examples, network: Network) -> int:
-    first = network.body[0]
-    return len(first.places) if isinstance(first, Cut) else main_input(batch).shape[1]
+    elif inputs.is_floating_point() or inputs.long().min() < 0 or inputs.long().max() >= network.vocabulary:
+        raise InputError(f"this model takes token ids: whole numbers from 0 to {network.vocabulary - 1}")
 
 
 def count_tokens(batches: Sequence[Examples], network: Network) -> int:
     """Count the tokens of sample inputs, and refuse more than the heads can be measured on."""
-    added = sum(step.count for step in walk(network.body) if isinstance(step, Insert))
-    lengths = [length(batch, network) + added for batch in batches]
+    added = sum(step.count for step in walk(network.steps) if isinstance(step, Insert))
+    lengths = [network.length(batch) + added for batch in batches]
     tokens = sum(len(batch) * each for batch, each in zip(batches, lengths, strict=True))
     if max(lengths) > MAX_LENGTH or tokens > MAX_TOKENS:
         raise InputError(
@@ -119,20 +100,3 @@ def count_tokens(batches: Sequence[Examples], network: Network) -> int:
     if max(lengths) < 2:
         raise InputError("attention over one token has nothing to measure: give longer sample sequences")
     return tokens
-
-
-def covered_length(network: Network, batches: Sequence[Examples]) -> int:
-    """The N of the bounds, unless the user gives one. It enters only the logarithm of a norm cover."""
-    first = network.body[0]
-    own = len(first.places) if isinstance(first, Cut) else network.shape[0] or network.settings.get("N")
-    return own or max((length(batch, network) for batch in batches), default=USUAL_LENGTH)
-
-
-def largest_norm(batches: Sequence[Examples], network: Network) -> float:
-    """The largest norm of an input vector or patch. Token ids are one-hot vectors."""
-    first = network.body[0]
-    if isinstance(first, Embedding):
-        return 1.0
-    inputs = (main_input(batch).cpu().double() for batch in batches)
-    tokens = (x.flatten(1)[:, first.places] if isinstance(first, Cut) else x for x in inputs)
-    return max((float(x.norm(dim=2).max()) for x in tokens), default=0.0)

@@ -6,17 +6,23 @@ and keeps none, so only one step's weights are in memory at a time.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from empirical.audits.saved.settings import ACTIVATIONS
 from empirical.inputs.examples import Examples
 
-Watch = Callable[["Attention", "HeadWeights", list[Tensor]], None]
-"""Is shown each attention step, its weights and its input."""
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu,
+    "tanh": torch.tanh,
+    "sin": torch.sin,
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+}
 
 Side = Callable[[Examples], Tensor]
 """Gives a mask or ids for each example of a batch, from its inputs alone."""
@@ -51,10 +57,15 @@ class Context:
 
     batches: Sequence[Examples]
     """The inputs from which the sequences came."""
-    watch: Watch | None = None
+    watch: Callable[["Attention", list[Tensor]], None] | None = None
+    """Is shown each attention step and its input."""
 
     def each(self, side: Side) -> Iterator[Tensor]:
         return (own for batch in self.batches for own in side(batch))
+
+    def sequences(self) -> list[Tensor]:
+        """Each example's main input, as the first step takes it."""
+        return [x.cpu().double() if x.is_floating_point() else x.cpu().long() for x in self.each(main_input)]
 
 
 def alone(sequence: Tensor) -> Examples:
@@ -89,6 +100,14 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
                 yield from walk(branch)
         else:
             yield step
+
+
+def weights_of(step: Step) -> Iterator[Weight]:
+    for part in vars(step).values():
+        if isinstance(part, Linear):
+            yield from weights_of(part)
+        elif isinstance(part, Weight) and part.tensor is not None:
+            yield part
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,22 +152,19 @@ class Embedding:
 
 @dataclass(frozen=True)
 class Norm:
-    """Layer norm if ``centred``, RMS norm otherwise."""
+    """Layer norm if ``centred``, RMS norm otherwise. A gain and a bias are steps of their own."""
 
     width: int
-    gain: Weight | None
-    bias: Weight | None
-    centred: bool
     epsilon: float
+    centred: bool = False
     outside_root: bool = False
     """Whether √epsilon is added after the square root. That only enlarges the divisor."""
 
     def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
-        gain, bias = self.gain.read() if self.gain else 1, self.bias.read() if self.bias else 0
         if self.centred:
             sequences = [x - x.mean(1, keepdim=True) for x in sequences]
         inside, outside = (0, self.epsilon**0.5) if self.outside_root else (self.epsilon, 0)
-        return [x / ((x.square().mean(1, True) + inside).sqrt() + outside) * gain + bias for x in sequences]
+        return [x / ((x.square().mean(1, True) + inside).sqrt() + outside) for x in sequences]
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,32 +196,15 @@ class Branches:
         return [join(torch.stack(parts), 0) for parts in zip(*outputs, strict=True)]
 
 
-@dataclass(frozen=True)
-class HeadWeights:
-    """One layer's projections by head, in float64, with shared keys and values repeated for each head.
-
-    If any of the first three has a bias, each has a last column for it, which meets a constant 1.
-    """
-
-    query: Tensor
-    """(H, m_h, width)"""
-    key: Tensor
-    """(H, m_h, width)"""
-    value: Tensor
-    """(H, value dimension, width)"""
-    output: Tensor
-    """(H, out, value dimension)"""
-
-
 @dataclass(frozen=True, eq=False)
 class Attention:
+    """Several heads may share their keys or values, which the shapes show."""
+
     q: Linear
     k: Linear
     v: Linear
     o: Linear
     H: int
-    key_heads: int
-    value_heads: int
     logit_scale: float
     offsets: Side
     """What masks and fixed biases add to the logits, as (H or 1, queries, keys) for each example."""
@@ -220,36 +219,57 @@ class Attention:
     def biased(self) -> bool:
         return any(part.bias for part in (self.q, self.k, self.v))
 
-    def weights(self) -> HeadWeights:
-        def by_head(part: Linear, heads: int) -> Tensor:
+    def weights(self) -> dict[str, Tensor]:
+        """The matrices q, k, v and o as (H, out, in) in float64, with shared ones repeated for each head.
+
+        If any of the first three has a bias, each has a last column for it, which meets a constant 1.
+        """
+
+        def by_head(part: Linear, size: int) -> Tensor:
             matrix = part.weight.read().double()
             if self.biased:
                 bias = part.bias.read().double() if part.bias else matrix.new_zeros(len(matrix))
                 matrix = torch.column_stack([matrix, bias])
-            return matrix.unflatten(0, (heads, -1)).repeat_interleave(self.H // heads, 0)
+            return matrix.unflatten(0, (-1, size)).repeat_interleave(self.H * size // len(matrix), 0)
 
-        output = self.o.weight.read().double().unflatten(1, (self.H, -1)).transpose(0, 1)
-        key, value = by_head(self.k, self.key_heads), by_head(self.v, self.value_heads)
-        return HeadWeights(by_head(self.q, self.H), key, value, output)
+        o = self.o.weight.read().double().unflatten(1, (self.H, -1)).transpose(0, 1)
+        q = by_head(self.q, self.q.weight.shape[0] // self.H)
+        return {"q": q, "k": by_head(self.k, q.shape[1]), "v": by_head(self.v, o.shape[2]), "o": o}
 
-    def project(self, weights: HeadWeights, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def project(self, weights: dict[str, Tensor], x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values as (H, N, dimension). A logit is a query times a key, with no factor."""
         if self.biased:
             x = functional.pad(x, (0, 1), value=1)
-        queries, keys = x @ weights.query.mT, x @ weights.key.mT
+        queries, keys, values = (x @ weights[role].mT for role in "qkv")
         if self.turns:
             queries, keys = self.turns[0](queries), self.turns[1](keys)
-        return self.logit_scale * queries, keys, x @ weights.value.mT
+        return self.logit_scale * queries, keys, values
 
     def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
-        weights = self.weights()
         if context.watch:
-            context.watch(self, weights, sequences)
-        bias = self.o.bias.read() if self.o.bias else 0
+            context.watch(self, sequences)
+        weights, bias = self.weights(), self.o.bias.read() if self.o.bias else 0
         outputs = []
         for x, whole in zip(sequences, context.each(self.offsets), strict=True):
             (queries, keys, values), offsets = self.project(weights, x), whole[:, : len(x), : len(x)]
             # A query that sees no key gets no weights, as in torch's own attention.
             attention = ((queries @ keys.mT) * (offsets > HIDDEN) + offsets).softmax(2).nan_to_num(0)
-            outputs.append(torch.einsum("hod,hnd->no", weights.output, attention @ values) + bias)
+            outputs.append(torch.einsum("hod,hnd->no", weights["o"], attention @ values) + bias)
         return outputs
+
+
+class OfHead(NamedTuple):
+    """One of a head's matrices.
+
+    Bounds cover Q = logit_scale·W_Kᵀ W_Q and V = W_O W_V, with their biases, or q, k, v and o if the head is
+    rotary. "plain Q" and "plain V" are without biases, and are only reported.
+    """
+
+    attention: Attention
+    head: int
+    role: str
+
+    @property
+    def label(self) -> str:
+        where = "" if self.attention.layer is None else f"layer {self.attention.layer} "
+        return f"{where}head {self.head} {self.role}"

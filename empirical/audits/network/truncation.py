@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,62 +9,40 @@ from torch import Tensor
 
 from bounds.approximation import pod_mean_square, pod_pointwise
 from bounds.approximation.heads import tails, weighted_modes
-from empirical.audits.network import samples
-from empirical.audits.network.steps import HIDDEN, Attention, Context, HeadWeights, Step, run
-from empirical.audits.saved.network import Network
+from empirical.audits.network.network import Network
+from empirical.audits.network.steps import HIDDEN, Attention, Context, Step
 from empirical.inputs.examples import Examples
 
 _ROUNDING = 1e-9
 """A change below this share of the values' diameter is not held against its bound."""
 
+Truncation = dict[str, np.ndarray]
+"""One layer's columns of `Audit.heads`, with the heads along the first axis.
 
-@dataclass(frozen=True)
-class Truncation:
-    """One layer. Curves have shape (H, m_h + 1), for m = 0 to m_h modes kept.
-
-    Each curve is a root mean square over the queries, divided by that of the head's output about its mean.
-    """
-
-    spectrum: np.ndarray
-    """(H, m_h): the POD singular values."""
-    measured: np.ndarray
-    bound: np.ndarray
-    """`pod_pointwise`, which holds for each of these inputs."""
-    iid_bound: np.ndarray
-    """`pod_mean_square`, from the spectrum. Real tokens are not independent, so it is an indication."""
-    closest: np.ndarray
-    """(H,): the largest ratio of a measured change to its bound, over every single query and every m."""
+A curve runs over m = 0 to m_h modes kept. It is a root mean square over the queries, divided by that of the
+head's output about its mean.
+"""
 
 
 def truncations(
     network: Network, batches: list[Examples], track: Callable[[list[Step]], Iterable[Step]] = iter
 ) -> dict[Attention, Truncation]:
     """Each head is cut alone: its input comes from the whole model, uncut."""
-    found, sequences = {}, samples.sequences(batches)
+    found: dict[Attention, Truncation] = {}
 
-    def watch(attention: Attention, weights: HeadWeights, inputs: list[Tensor]) -> None:
-        found[attention] = _truncation(attention, weights, inputs, Context(batches))
+    def watch(attention: Attention, inputs: list[Tensor]) -> None:
+        found[attention] = _truncation(attention, inputs, context)
 
-    for step in track(list(network.body)):
-        sequences = run([step], sequences, Context(batches, watch))
+    context = Context(batches, watch)
+    sequences = context.sequences()
+    for step in track(list(network.steps)):
+        if len(found) < len(set(network.attentions)):
+            sequences = step(sequences, context)
     return found
 
 
-def _plain_pod(queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The plain POD: the weighted one, with the keys' covariance for the weight.
-
-    From (H, tokens, m_h) queries and keys it gives σ and each token's coordinates. The products of a query's
-    and a key's coordinates add up to their logit, less its mean over keys.
-    """
-    keys = keys - keys.mean(1, keepdim=True)
-    modes = weighted_modes(*(vectors.mT @ vectors / vectors.shape[1] for vectors in (queries, keys)))
-    spectrum, encoder, decoder = map(torch.from_numpy, (modes.spectrum, modes.encoder, modes.decoder))
-    return spectrum, queries @ encoder, keys @ decoder.mT
-
-
-def _truncation(
-    attention: Attention, weights: HeadWeights, inputs: list[Tensor], context: Context
-) -> Truncation:
+def _truncation(attention: Attention, inputs: list[Tensor], context: Context) -> Truncation:
+    weights = attention.weights()
     projected, masks = [], []
     for x, whole in zip(inputs, context.each(attention.offsets), strict=True):
         offsets = whole[:, : len(x), : len(x)]
@@ -76,11 +53,15 @@ def _truncation(
             masks.append(offsets[:, real][:, :, real])
     queries, keys, values = (torch.cat(parts, 1) for parts in zip(*projected, strict=True))
     # W_O has the lengths of its triangular factor, which keeps the values as narrow as the head.
-    values = (values - values.mean(1, keepdim=True)) @ torch.linalg.qr(weights.output, mode="r").R.mT
-    spectrum, query_modes, key_modes = _plain_pod(queries, keys)
+    values = (values - values.mean(1, keepdim=True)) @ torch.linalg.qr(weights["o"], mode="r").R.mT
+    # The plain POD is the weighted one, with the keys' covariance for the weight. The products of a query's
+    # and a key's coordinates add up to their logit, less its mean over keys.
+    centred = keys - keys.mean(1, keepdim=True)
+    modes = weighted_modes(*(vectors.mT @ vectors / vectors.shape[1] for vectors in (queries, centred)))
+    query_modes, key_modes = queries @ torch.tensor(modes.encoder), centred @ torch.tensor(modes.decoder).mT
 
     outputs, visible_keys = [], 0
-    changes, ceilings = np.zeros((2, attention.H, spectrum.shape[1] + 1))
+    changes, ceilings = np.zeros((2, attention.H, queries.shape[2] + 1))
     closest = np.zeros(attention.H)
     lengths = [mask.shape[1] for mask in masks]
     per_sequence = (whole.split(lengths, 1) for whole in (queries, keys, values, query_modes, key_modes))
@@ -102,7 +83,7 @@ def _truncation(
         K_F=1,
         R_f=2 * values.norm(dim=2).amax(1, keepdim=True).numpy(),
         N=math.ceil(visible_keys / tokens),
-        tail=tails(spectrum.numpy()),
+        tail=tails(modes.spectrum),
         diagonal=_sums_after(query_modes * key_modes).square().mean(1).numpy(),
     ).value
     variance = torch.cat(outputs, 1).var(1, correction=0).sum(1, keepdim=True).numpy()
@@ -111,13 +92,13 @@ def _truncation(
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(mean_square > 1e-300, np.sqrt(mean_square / variance), 0)
 
-    return Truncation(
-        spectrum=spectrum.numpy(),
-        measured=relative(changes / tokens),
-        bound=relative(ceilings / tokens),
-        iid_bound=relative(iid),
-        closest=closest,
-    )
+    return {
+        "pod_spectrum": modes.spectrum,
+        "change": relative(changes / tokens),
+        "change_bound": relative(ceilings / tokens),
+        "change_iid_bound": relative(iid),
+        "closest_to_bound": closest,
+    }
 
 
 def _cut(

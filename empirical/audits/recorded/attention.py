@@ -77,15 +77,9 @@ def read_attention(tape: Tape, flow_of: FlowOf, weights: Tensor, values: Tensor)
         logits = by_head(replay(tape, softmax.given["self"], batch, zeroed))
         return logits.reshape(-1, H, N, N).expand(len(batch), -1, -1, -1)
 
-    attention = Attention(
-        *(query, key, value, identity("o", layer, v.rows.numel())),
-        H=H,
-        key_heads=H // group,
-        value_heads=H // group,
-        logit_scale=scale * q.scale * k.scale,
-        offsets=offsets,
-        turns=(q.turn or torch.clone, k.turn or torch.clone) if q.turn or k.turn else None,
-    )
+    turns = (q.turn or torch.clone, k.turn or torch.clone) if q.turn or k.turn else None
+    output = identity("o", layer, v.rows.numel())
+    attention = Attention(query, key, value, output, H, scale * q.scale * k.scale, offsets, turns)
     places = torch.arange(values.numel()).view(N, H, -1).transpose(0, 1).flatten(0, 1)[order.argsort()]
     places = places.reshape(*weights.shape[:2], -1)
     return Flow((*shared, attention, *scaled(v.scale)), N, v.rows.numel(), places)
@@ -241,7 +235,7 @@ def lacks_output(step: Step | None) -> TypeGuard[Attention]:
 
 def side_by_side(heads: list[Attention]) -> Attention:
     """Heads that were computed one by one, from the same tokens, as one layer."""
-    forms = {(h.H, h.key_heads, h.logit_scale, h.turns, h.q.weight.shape, h.v.weight.shape) for h in heads}
+    forms = {(h.H, h.logit_scale, h.turns, *(x.weight.shape for x in (h.q, h.k, h.v))) for h in heads}
     if len(forms) > 1 or heads[0].turns:
         raise Unreadable("concatenates heads that differ in their sizes, or that are rotary")
 
@@ -261,8 +255,6 @@ def side_by_side(heads: list[Attention]) -> Attention:
         k=linear([head.k for head in heads]),
         v=linear([head.v for head in heads]),
         H=count * first.H,
-        key_heads=count * first.key_heads,
-        value_heads=count * first.value_heads,
         o=identity("o", first.layer, count * first.o.weight.shape[0]),
         offsets=lambda batch: torch.cat([head.offsets(batch) for head in heads], 1),
     )

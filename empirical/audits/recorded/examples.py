@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from empirical.audits.network import samples
+from empirical.audits.network.network import USUAL_LENGTH
 from empirical.audits.network.steps import alone, main_input
 from empirical.inputs.examples import Examples
 
@@ -48,7 +49,7 @@ def _guessed(module: nn.Module, N: int | None) -> Iterator[Tensor]:
     # A table of positions may have a row for a class token too, and a flattening head has a column an entry.
     sizes = {size - spare for table in tables for size in table.shape for spare in (0, 1)}
     sizes |= {size // width for size in widths for width in widths if size % width == 0}
-    longest = min(N or samples.USUAL_LENGTH, samples.MAX_PROBE)
+    longest = min(N or USUAL_LENGTH, samples.MAX_PROBE)
     lengths = [longest, *sorted((size for size in sizes if 1 < size < longest), reverse=True)]
     # The id 2 is rarely that of padding, for which some models count no position.
     words = next((part.num_embeddings for part in parts if isinstance(part, nn.Embedding)), 1)

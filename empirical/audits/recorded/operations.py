@@ -172,11 +172,10 @@ def _layer_norm(reader: Reader, node: Node) -> Flow:
     if len(given["normalized_shape"]) != 1 or not given["eps"] > 0:
         raise Unreadable("normalises over several axes, or with eps = 0")
     flow = reader.flow(given["input"].ids()).by_token()
-    gain, bias = (
-        origin and reader.weights.of(origin, origin.constant()[flow.order.argsort()], role)
-        for origin, role in [(given["weight"], " gain"), (given["bias"], " bias")]
-    )
-    return flow.then(Norm(flow.width, gain, bias, True, given["eps"]))
+    flow = flow.then(Norm(flow.width, given["eps"], centred=True))
+    for origin, kind in (given["weight"], Gain), (given["bias"], Shift):
+        flow = _with_constant(reader, flow, origin, origin.constant(), kind) if origin else flow
+    return flow
 
 
 def _batch_norm(reader: Reader, node: Node) -> Flow:

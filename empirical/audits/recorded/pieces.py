@@ -132,10 +132,10 @@ def _normalisation(divisor: Any, width: int) -> list[Step]:
     a, c, e = (sympy.Wild(name, properties=[lambda x: x.is_number and x.is_positive]) for name in "ace")
     factor, divisor = divisor.as_independent(RMS, as_Add=False)
     if found := (divisor**2).match(a * RMS**2 + e):
-        norm = Norm(width, None, None, False, float(found[e] / found[a]))
+        norm = Norm(width, float(found[e] / found[a]))
         return [norm, *scaled(1 / float(factor * sympy.sqrt(found[a])))]
     if found := divisor.match(a * RMS + e):
-        norm = Norm(width, None, None, False, float(found[e] / found[a]) ** 2, outside_root=True)
+        norm = Norm(width, float(found[e] / found[a]) ** 2, outside_root=True)
         return [norm, *scaled(1 / float(factor * found[a]))]
     found = sympy.Add(*divisor.args).match(a * RMS + c) if isinstance(divisor, sympy.Max) else None
     if found:

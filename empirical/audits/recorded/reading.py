@@ -5,6 +5,7 @@ import random
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -17,14 +18,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bounds.core import InputError
 from empirical.audits.network import real_model
+from empirical.audits.network.network import Network
 from empirical.audits.network.steps import Activation, Attention, Linear, Norm, Step, main_input, walk
 from empirical.audits.network.token_steps import Cut, Flatten, Mean, Select
 from empirical.audits.recorded.examples import examples, stored_tensors
 from empirical.audits.recorded.operations import Reader
 from empirical.audits.recorded.tape import Exits, Node, Tape, Unreadable, Value
 from empirical.audits.recorded.weights import Weights
-from empirical.audits.saved.network import Network
-from empirical.audits.saved.settings import Settings
 from empirical.inputs.checkpoints.files import first_line
 from empirical.inputs.checkpoints.tensors import Checkpoint, in_memory, unwrapped
 from empirical.inputs.examples import Examples
@@ -39,11 +39,9 @@ _LINKS: dict[str, Any] = {
 }
 
 
-def read_module(
-    module: nn.Module, real: nn.Module, batches: Sequence[Examples], N: int | None
-) -> tuple[Checkpoint, Network, real_model.Forward]:
+def read_module(module: nn.Module, real: nn.Module, batches: Sequence[Examples], N: int | None) -> Network:
     """Record the module on the first example that it takes and that can be read. ``real`` is the check."""
-    checkpoint = Checkpoint(type(module).__name__, {}, lambda: in_memory(module.state_dict()))
+    name = type(module).__name__
     # float32 unless it is float64 already, because many a forward pass casts to float32.
     precision = torch.float64 if any(p.dtype == torch.float64 for p in module.parameters()) else torch.float32
     tried = (real_model.in_precision(example, precision) for example in examples(module, batches, N))
@@ -61,13 +59,13 @@ def read_module(
             # One example was recorded, so the axis of examples is the first that has length 1, if any has.
             shape = output.window[0]
             call = partial(_output, transposed, shape.index(1) if 1 in shape else 0, network.output_width)
-            return checkpoint, network, real_model.on_a_copy(real, call)
+            return replace(network, real=real_model.on_a_copy(real, call), module=real)
     if refusals:
         # An attempt with the axes the wrong way round says the least.
         cause = min(refusals, key=lambda refusal: "batch_first" in str(refusal))
-        raise InputError(f"{checkpoint.name} {cause}")
+        raise InputError(f"{name} {cause}")
     raise InputError(
-        f"{checkpoint.name} ran on none of the inputs that were tried ({(failures or ['none fit'])[0]}): "
+        f"{name} ran on none of the inputs that were tried ({(failures or ['none fit'])[0]}): "
         "pass a batch that it takes, examples first, as inputs="
     )
 
@@ -137,19 +135,20 @@ def _network(module: nn.Module, tape: Tape, output: Value, example: Examples) ->
         raise Unreadable("gives its output in another order than by example, token and coordinate")
     cut, shape = reader.cut, main.shape[1:]
     uncut = cut is None or (cut.shape == shape and cut.flatten().equal(torch.arange(cut.numel())))
-    body, head = _body_and_head(flow.steps if cut is None or uncut else (Cut(cut), *flow.steps))
+    steps = flow.steps if cut is None or uncut else (Cut(cut), *flow.steps)
+    body = _before_the_head(steps)
     stored, used = list(map(unwrapped, module.state_dict())), set(map(unwrapped, output.node.sources))
     return Network(
+        checkpoint=Checkpoint(type(module).__name__, {}, lambda: in_memory(module.state_dict())),
         family="traced",
-        body=body,
-        head=head,
-        layers=1 + (reader.weights.layer[0] or 0),
+        steps=steps,
+        has_head=len(body) < len(steps),
         shape=shape,
         output_width=flow.width,
-        owner="",
         settings=_settings(body),
         used=frozenset(used.intersection(stored)),
         unused={name: NEVER_READ for name in stored if name not in used},
+        unconfirmed=("no forward check confirms that the recording computes what the module does",),
         example=example,
         link=_LINKS.get(last.name),
     )
@@ -163,24 +162,18 @@ def _needed(tape: Tape, output: Value) -> list[Node]:
     return [node for node in tape.nodes if node in wanted]
 
 
-def _settings(body: tuple[Step, ...]) -> Settings:
+def _settings(body: tuple[Step, ...]) -> dict[str, Any]:
     """The settings that all layers share, for the report."""
-    settings = Settings({}, {}, {})
-    for name, kind, field in (
-        ("H", Attention, "H"),
-        ("activation", Activation, "name"),
-        ("norm_eps", Norm, "epsilon"),
-    ):
-        values = {getattr(step, field) for step in walk(body) if isinstance(step, kind)}
-        settings.used |= {name: values.pop()} if len(values) == 1 else {}
-    return settings
+    seen = {
+        "H": {step.H for step in walk(body) if isinstance(step, Attention)},
+        "activation": {step.name for step in walk(body) if isinstance(step, Activation)},
+        "norm_eps": {step.epsilon for step in walk(body) if isinstance(step, Norm)},
+    }
+    return {name: values.pop() for name, values in seen.items() if len(values) == 1}
 
 
-def _body_and_head(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
+def _before_the_head(steps: tuple[Step, ...]) -> tuple[Step, ...]:
     """The head starts at the first pooling or linear map on the main path after the last attention."""
-    attending = [
-        place for place, step in enumerate(steps) if any(isinstance(s, Attention) for s in walk([step]))
-    ]
+    attending = [p for p, step in enumerate(steps) if any(isinstance(s, Attention) for s in walk([step]))]
     places = range(max(attending, default=1), len(steps))
-    start = next((p for p in places if isinstance(steps[p], Linear | Mean | Select | Flatten)), len(steps))
-    return steps[:start], steps[start:]
+    return steps[: next((p for p in places if isinstance(steps[p], Linear | Mean | Select | Flatten)), None)]

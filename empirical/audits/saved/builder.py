@@ -1,8 +1,8 @@
 """Turns a layout's entries into steps, by finding each tensor and checking its shape."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -14,7 +14,8 @@ from torch.nn import functional
 from bounds.core import InputError
 from empirical.audits.network import steps
 from empirical.audits.network.steps import Linear, Step, Weight, main_input
-from empirical.audits.network.token_steps import Cut, Insert, Mean, Select, Shift
+from empirical.audits.network.token_steps import Cut, Gain, Insert, Mean, Select, Shift
+from empirical.audits.saved.families import Layout
 from empirical.audits.saved.settings import Settings, activation_name
 from empirical.inputs.checkpoints.tensors import Checkpoint
 from empirical.inputs.examples import Examples
@@ -43,8 +44,12 @@ class Builder:
     Each public method but `build` is a kind of step. Its signature is the format that users' layouts follow.
     """
 
-    def __init__(self, checkpoint: Checkpoint, settings: Settings, stored: str, *, may_tie: bool) -> None:
-        self.checkpoint, self.settings, self.stored, self.may_tie = checkpoint, settings, stored, may_tie
+    def __init__(self, checkpoint: Checkpoint, layout: Layout, settings: Settings) -> None:
+        self.checkpoint, self.layout, self.settings = checkpoint, layout, settings
+        classes = str(checkpoint.config.get("architectures"))
+        ties = checkpoint.config.get("tie_word_embeddings", layout["name"] != "llama")
+        self.may_tie = bool(ties and re.search("LMHead|DoubleHeads|CausalLM|MaskedLM|PreTraining", classes))
+        """A language model's file leaves out an output matrix that is tied to the embedding."""
         self.scopes = [""]
         """The prefixes under which a name is looked for, in turn."""
         self.layer: int | None = None
@@ -53,9 +58,10 @@ class Builder:
         self.fixed_length: int | None = None
         self.input_width: int | None = None
         self.width: int | None = None
-        self.used: set[str] = set()
+        self.used: frozenset[str] = frozenset()
 
-    def build(self, entries: Entries) -> tuple[Step, ...]:
+    def build(self, entries: Entries, scopes: list[str], layer: int | None = None) -> tuple[Step, ...]:
+        self.scopes, self.layer = scopes, layer
         built: list[Step] = []
         for entry in entries:
             fields = dict(entry)
@@ -103,9 +109,9 @@ class Builder:
         self, tensor: str, role: str = "", bias: str = "", tied: str = "", stored: Axes | None = None
     ) -> Linear:
         if tied and self.may_tie and not self._find(tensor, _WEIGHT_ENDINGS):
-            weight = self._matrix(self._need(tied), role or tensor, "out,in")
+            weight = self._matrix(tied, role or tensor, "out,in")
         else:
-            weight = self._matrix(self._need(tensor), role or tensor, stored or self.stored)
+            weight = self._matrix(tensor, role or tensor, stored or self.layout.get("stored", "out,in"))
         self._takes(weight, weight.shape[1])
         self.width = weight.shape[0]
         return Linear(weight, self._bias(tensor, weight.role, self.width, otherwise=bias))
@@ -125,12 +131,12 @@ class Builder:
         if rotary and not (qkv or (k and v)):
             raise InputError("in a layout, rotary attention needs k and v")
         first = self.linear(qkv or q, "q")
-        width = first.weight.shape[1]
+        width, layer = first.weight.shape[1], self.layer or 0
         if qkv:
             query, key, value = self._unfused(first, split)
         else:
             query, key, value = first, self._projection(k, "k", width), self._projection(v, "v", width)
-        H, unpruned = self.settings.heads(self.layer or 0), self.settings.need("H")
+        H, unpruned = self.settings.heads(layer), self.settings.need("H")
         m_h = _divided(query.weight, H, f"H = {H} heads")
         if unpruned != H and m_h * unpruned != width:
             raise InputError(f"{query.weight.tensor!r} does not have the size that pruned_heads gives it")
@@ -140,41 +146,22 @@ class Builder:
         value_heads = 1 if value.weight.tensor is None else H if key.weight.tensor is None else key_heads
         joined = H * _divided(value.weight, value_heads, f"{value_heads} value heads")
         output = self._projection(o, "o", joined)
-        return steps.Attention(
-            query,
-            key,
-            value,
-            output,
-            H=H,
-            key_heads=key_heads,
-            value_heads=value_heads,
-            logit_scale=self.settings.logit_scale(m_h, self.layer or 0),
-            offsets=partial(
-                _offsets,
-                bool(self.settings.get("causal")),
-                self.settings.window(self.layer or 0),
-                self.fixed_length,
-            ),
-            turns=(partial(_rotated, self._frequencies(m_h)),) * 2 if rotary else None,
-        )
+        causal, window = bool(self.settings.get("causal")), self.settings.window(layer)
+        offsets = partial(_offsets, causal, window, self.fixed_length)
+        turns = (partial(_rotated, self._frequencies(m_h)),) * 2 if rotary else None
+        scale = self.settings.logit_scale(m_h, layer)
+        return steps.Attention(query, key, value, output, H, scale, offsets, turns)
 
     def pool(self, at: Literal["first", "last", "rest", "mean"]) -> Step:
         padding: Any = self.checkpoint.config.get("pad_token_id")
         skips_padding = at == "last" and len(self.shape) == 1 and isinstance(padding, int)
         return Mean(partial(_last_token, padding)) if skips_padding else _POOLS[at]
 
-    def layer_norm(self, tensor: str, optional: StrictBool = False) -> list[steps.Norm]:
-        if optional and not self._find(tensor, _WEIGHT_ENDINGS):
-            return []
-        name = self._need(tensor)
-        width = math.prod(self._shape(name))
-        gain = self._vector(name, f"{tensor} gain", width)
-        self._takes(gain, width)
-        bias = self._bias(tensor, tensor, width)
-        return [steps.Norm(width, gain, bias, centred=True, epsilon=self.settings.need("norm_eps"))]
+    def layer_norm(self, tensor: str, optional: StrictBool = False) -> list[Step]:
+        return self._norm(tensor, optional, centred=True)
 
-    def rms_norm(self, tensor: str, optional: StrictBool = False) -> list[steps.Norm]:
-        return [replace(norm, centred=False) for norm in self.layer_norm(tensor, optional)]
+    def rms_norm(self, tensor: str, optional: StrictBool = False) -> list[Step]:
+        return self._norm(tensor, optional, centred=False)
 
     def activation(self, name: str = "") -> Step:
         return steps.Activation(activation_name(name or self.settings.need("activation")))
@@ -191,11 +178,21 @@ class Builder:
     def product(self, branches: _Pair) -> Step:
         return self._branches(branches, multiplied=True)
 
+    def _norm(self, tensor: str, optional: bool, *, centred: bool) -> list[Step]:
+        if optional and not self._find(tensor, _WEIGHT_ENDINGS):
+            return []
+        name = self._need(tensor)
+        width = math.prod(self._shape(name))
+        gain, bias = self._vector(name, f"{tensor} gain", width), self._bias(tensor, tensor, width)
+        self._takes(gain, width)
+        made: list[Step] = [steps.Norm(width, self.settings.need("norm_eps"), centred), Gain(gain)]
+        return [*made, Shift(bias)] if bias else made
+
     def _branches(self, branches: Sequence[Entries], *, multiplied: bool) -> Step:
         before, built, widths = self.width, [], set()
         for branch in branches:
             self.width = before or self.input_width
-            built.append(self.build(branch))
+            built.append(self.build(branch, self.scopes, self.layer))
             widths.add(self.width or self.input_width)
         if len(widths - {None}) > 1:
             raise Mismatch(f"branches that are joined give tokens of different widths, {widths}")
@@ -233,22 +230,22 @@ class Builder:
 
     def _table(self, tensor: str, role: str) -> Weight:
         """One stored row per index, which is (in, out)."""
+        table = self._matrix(tensor, role, "in,out")
+        if self.width not in (None, table.shape[0]):
+            raise Mismatch(f"{table.tensor!r} holds vectors of width {table.shape[0]}, not {self.width}")
+        self.width = table.shape[0]
+        return table
+
+    def _matrix(self, tensor: str, role: str, stored: str) -> Weight:
+        """A table may have axes of length 1 before its two, and a convolution after them."""
         name = self._need(tensor)
         shape = self._shape(name)
-        if len(shape) < 2 or math.prod(shape[:-2]) != 1 or self.width not in (None, shape[-1]):
-            raise Mismatch(f"{name!r} has shape {shape}, which is not that of a table of token vectors")
-        self.width = shape[-1]
-        return self._weight(name, role, (shape[-1], shape[-2]), lambda table: table.flatten(0, -2).T)
-
-    def _matrix(self, name: str, role: str, stored: str) -> Weight:
-        shape = self._shape(name)
-        if shape[2:] == (1, 1):
-            return self._weight(name, role, shape[:2], lambda convolution: convolution.flatten(1))
-        if len(shape) != 2:
+        sides = shape[-2:] if stored == "in,out" else shape[:2]
+        if len(sides) != 2 or math.prod(sides) != math.prod(shape):
             raise Mismatch(f"{name!r} has shape {shape}, where a matrix is needed")
         if stored == "in,out":
-            return self._weight(name, role, shape[::-1], torch.t)
-        return self._weight(name, role, shape, lambda matrix: matrix)
+            return self._weight(name, role, sides[::-1], lambda matrix: matrix.reshape(sides).T)
+        return self._weight(name, role, sides, lambda matrix: matrix.reshape(sides))
 
     def _bias(self, tensor: str, role: str, length: int, otherwise: str | None = None) -> Weight | None:
         name = self._find(tensor, _BIAS_ENDINGS) or (otherwise and self._find(otherwise, [""]))
@@ -265,7 +262,7 @@ class Builder:
     ) -> Weight:
         if 0 in shape:
             raise Mismatch(f"{name!r} is empty")
-        self.used.add(name)
+        self.used |= {name}
         return Weight(role, self.layer, name, shape, lambda: view(self.checkpoint.read(name)))
 
     def _shape(self, name: str) -> tuple[int, ...]:

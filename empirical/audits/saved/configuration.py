@@ -12,6 +12,7 @@ from bounds.core import InputError
 class ModelType:
     """A Hugging Face ``model_type`` whose code was compared with its layout."""
 
+    layout: str
     class_prefix: str
     reads: dict[str, str]
     """The keys that change its arithmetic, each with our name for that setting."""
@@ -38,20 +39,19 @@ _DISTILBERT |= _same("activation", "pruned_heads")
 _LLAMA = _SIZES | {"hidden_act": "activation", "rms_norm_eps": "norm_eps", "rope_parameters": "rope_scaling"}
 _LLAMA |= _same("rope_theta", "rope_scaling")
 _QWEN2 = _LLAMA | _same("sliding_window", "use_sliding_window", "max_window_layers", "layer_types")
+_QWEN2_IMPLIES = {"sliding_window": 4096, "use_sliding_window": False, "max_window_layers": 28}
 
 MODEL_TYPES = {
-    "gpt2": ModelType("GPT2", _GPT2),
-    "bert": ModelType("Bert", _BERT),
-    "roberta": ModelType("Roberta", _BERT),
-    "xlm-roberta": ModelType("XLMRoberta", _BERT),
-    "camembert": ModelType("Camembert", _BERT),
-    "distilbert": ModelType("DistilBert", _DISTILBERT, {"norm_eps": 1e-12}),
-    "vit": ModelType("ViT", _ENCODER),
-    "llama": ModelType("Llama", _LLAMA),
-    "mistral": ModelType("Mistral", _LLAMA | _same("sliding_window"), {"sliding_window": 4096}),
-    "qwen2": ModelType(
-        "Qwen2", _QWEN2, {"sliding_window": 4096, "use_sliding_window": False, "max_window_layers": 28}
-    ),
+    "gpt2": ModelType("gpt2", "GPT2", _GPT2),
+    "bert": ModelType("bert", "Bert", _BERT),
+    "roberta": ModelType("roberta", "Roberta", _BERT),
+    "xlm-roberta": ModelType("roberta", "XLMRoberta", _BERT),
+    "camembert": ModelType("roberta", "Camembert", _BERT),
+    "distilbert": ModelType("distilbert", "DistilBert", _DISTILBERT, {"norm_eps": 1e-12}),
+    "vit": ModelType("vit", "ViT", _ENCODER),
+    "llama": ModelType("llama", "Llama", _LLAMA),
+    "mistral": ModelType("llama", "Mistral", _LLAMA | _same("sliding_window"), {"sliding_window": 4096}),
+    "qwen2": ModelType("llama", "Qwen2", _QWEN2, _QWEN2_IMPLIES),
 }
 
 # Any other configuration, such as nanoGPT's, is searched for every name that we know.
@@ -90,7 +90,7 @@ def configured_settings(config: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError("models with cross-attention are not supported")
     if config.get("quantization_config"):
         raise InputError("the model is quantised: dequantise it first")
-    known = model_type(config) or ModelType("", _ANY)
+    known = model_type(config) or ModelType("", "", _ANY)
     found = {name: value for name, value in known.implied.items() if name not in known.reads.keys() & config}
     found |= {name: config[key] for key, name in known.reads.items() if config.get(key) not in (None, {})}
     if "is_decoder" in config and not config["is_decoder"] and "causal" not in config:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from empirical.audits.saved.configuration import MODEL_TYPES
 from empirical.audits.saved.task_heads import ACTIVATION, TASK_HEADS, Entry, linear
 
 Layout = dict[str, Any]
@@ -27,8 +28,8 @@ def _norm(tensor: str, kind: str = "layer_norm") -> Entry:
     return {"step": kind, "tensor": tensor}
 
 
-def _attention(q: str, k: str, v: str, o: str, **options: bool) -> Entry:
-    return {"step": "attention", "q": q, "k": k, "v": v, "o": o, **options}
+def _attention(within: str, q: str, k: str, v: str, o: str) -> Entry:
+    return {"step": "attention", "q": within + q, "k": within + k, "v": within + v, "o": within + o}
 
 
 def _mlp(up: str, down: str) -> list[Entry]:
@@ -49,7 +50,6 @@ def _outputs(family: str) -> list[list[Entry]]:
 
 _GPT2: Layout = {
     "name": "gpt2",
-    "model_types": ["gpt2"],
     "stored": "in,out",
     "settings": {"activation": "gelu_tanh", "norm_eps": 1e-5, "causal": True},
     "input": [{"step": "embedding", "tokens": "wte", "positions": "wpe"}],
@@ -68,7 +68,6 @@ _GPT2: Layout = {
 
 _NANOGPT: Layout = _GPT2 | {
     "name": "nanogpt",
-    "model_types": [],
     "stored": "out,in",
     "settings": _GPT2["settings"] | {"activation": "gelu"},
 }
@@ -82,15 +81,12 @@ _BERT_TYPES = {"types": "embeddings.token_type_embeddings"}
 
 _BERT: Layout = {
     "name": "bert",
-    "model_types": ["bert"],
     "settings": {"activation": "gelu", "norm_eps": 1e-12},
     "input": [_BERT_EMBEDDING | _BERT_TYPES, _norm("embeddings.LayerNorm")],
     "layer_name": "encoder.layer.{layer}",
     "layer": _post_norm(
         _norm("attention.output.LayerNorm"),
-        _attention(
-            "attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense"
-        ),
+        _attention("attention.", "self.query", "self.key", "self.value", "output.dense"),
         _norm("output.LayerNorm"),
         _mlp("intermediate.dense", "output.dense"),
     ),
@@ -100,7 +96,6 @@ _BERT: Layout = {
 
 _ROBERTA: Layout = _BERT | {
     "name": "roberta",
-    "model_types": ["roberta", "xlm-roberta", "camembert"],
     "settings": {"activation": "gelu", "norm_eps": 1e-5, "pad_token_id": 1},
     "input": [_BERT_EMBEDDING | _BERT_TYPES | {"after_padding": True}, _norm("embeddings.LayerNorm")],
     "outputs": _outputs("roberta"),
@@ -109,13 +104,12 @@ _ROBERTA: Layout = _BERT | {
 
 _DISTILBERT: Layout = {
     "name": "distilbert",
-    "model_types": ["distilbert"],
     "settings": {"activation": "gelu", "norm_eps": 1e-12},
     "input": [_BERT_EMBEDDING, _norm("embeddings.LayerNorm")],
     "layer_name": "transformer.layer.{layer}",
     "layer": _post_norm(
         _norm("sa_layer_norm"),
-        _attention("attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin"),
+        _attention("attention.", "q_lin", "k_lin", "v_lin", "out_lin"),
         _norm("output_layer_norm"),
         _mlp("ffn.lin1", "ffn.lin2"),
     ),
@@ -124,42 +118,39 @@ _DISTILBERT: Layout = {
 }
 
 
-def _vit(layer_name: str, attention: Entry, mlp: list[Entry]) -> Layout:
-    patches = {
-        "step": "patches",
-        "projection": "embeddings.patch_embeddings.projection",
-        "class_token": "embeddings.cls_token",
-        "positions": "embeddings.position_embeddings",
-    }
-    return {
-        "name": "vit",
-        "model_types": ["vit"],
-        "settings": {"activation": "gelu", "norm_eps": 1e-12},
-        "input": [patches],
-        "layer_name": layer_name,
-        "layer": _pre_norm(_norm("layernorm_before"), attention, _norm("layernorm_after"), mlp),
-        "final": [_norm("layernorm")],
-        "outputs": _outputs("vit"),
-        "unused": {"*mask_token": "replaces masked patches in pre-training only"} | _OTHER_HEADS,
-    }
+_VIT_PATCHES = {
+    "step": "patches",
+    "projection": "embeddings.patch_embeddings.projection",
+    "class_token": "embeddings.cls_token",
+    "positions": "embeddings.position_embeddings",
+}
 
-
-# Files and transformers 4 use the first names. Later versions rename the tensors as they load them.
-_VIT_SAVED = _vit(
-    "encoder.layer.{layer}",
-    _attention(
-        "attention.attention.query",
-        "attention.attention.key",
-        "attention.attention.value",
-        "attention.output.dense",
+_VIT: Layout = {
+    "name": "vit",
+    "settings": {"activation": "gelu", "norm_eps": 1e-12},
+    "input": [_VIT_PATCHES],
+    "layer_name": "encoder.layer.{layer}",
+    "layer": _pre_norm(
+        _norm("layernorm_before"),
+        _attention("attention.", "attention.query", "attention.key", "attention.value", "output.dense"),
+        _norm("layernorm_after"),
+        _mlp("intermediate.dense", "output.dense"),
     ),
-    _mlp("intermediate.dense", "output.dense"),
-)
-_VIT_LOADED = _vit(
-    "layers.{layer}",
-    _attention("attention.q_proj", "attention.k_proj", "attention.v_proj", "attention.o_proj"),
-    _mlp("mlp.fc1", "mlp.fc2"),
-)
+    "final": [_norm("layernorm")],
+    "outputs": _outputs("vit"),
+    "unused": {"*mask_token": "replaces masked patches in pre-training only"} | _OTHER_HEADS,
+}
+
+# From version 5, transformers renames the tensors as it loads them.
+_VIT_LOADED: Layout = _VIT | {
+    "layer_name": "layers.{layer}",
+    "layer": _pre_norm(
+        _norm("layernorm_before"),
+        _attention("attention.", "q_proj", "k_proj", "v_proj", "o_proj"),
+        _norm("layernorm_after"),
+        _mlp("mlp.fc1", "mlp.fc2"),
+    ),
+}
 
 _GATE = {
     "step": "product",
@@ -168,15 +159,12 @@ _GATE = {
 
 _LLAMA: Layout = {
     "name": "llama",
-    "model_types": ["llama", "mistral", "qwen2"],
     "settings": {"activation": "silu", "norm_eps": 1e-6, "causal": True, "rope_theta": 10000.0},
     "input": [{"step": "embedding", "tokens": "embed_tokens"}],
     "layer_name": "layers.{layer}",
     "layer": _pre_norm(
         _norm("input_layernorm", "rms_norm"),
-        _attention(
-            "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj", rotary=True
-        ),
+        _attention("self_attn.", "q_proj", "k_proj", "v_proj", "o_proj") | {"rotary": True},
         _norm("post_attention_layernorm", "rms_norm"),
         [_GATE, linear("mlp.down_proj", "down")],
     ),
@@ -190,7 +178,6 @@ def _torch_encoder(name: str, arrange: Any) -> Layout:
     attention = {"step": "attention", "qkv": "self_attn.in_proj", "o": "self_attn.out_proj"}
     return {
         "name": name,
-        "model_types": [name],
         "settings": {"activation": "relu", "norm_eps": 1e-5},
         "layer_name": "layers.{layer}",
         "layer": arrange(_norm("norm1"), attention, _norm("norm2"), _mlp("linear1", "linear2")),
@@ -198,15 +185,14 @@ def _torch_encoder(name: str, arrange: Any) -> Layout:
     }
 
 
-LAYOUTS: tuple[Layout, ...] = (
-    _GPT2,
-    _NANOGPT,
-    _BERT,
-    _ROBERTA,
-    _DISTILBERT,
-    _VIT_SAVED,
-    _VIT_LOADED,
-    _LLAMA,
-    _torch_encoder("torch-pre-norm", _pre_norm),
-    _torch_encoder("torch-post-norm", _post_norm),
-)
+_PRE_NORM = _torch_encoder("torch-pre-norm", _pre_norm)
+_POST_NORM = _torch_encoder("torch-post-norm", _post_norm)
+
+LAYOUTS = (_GPT2, _NANOGPT, _BERT, _ROBERTA, _DISTILBERT, _VIT, _VIT_LOADED, _LLAMA, _PRE_NORM, _POST_NORM)
+FAMILIES = list(dict.fromkeys(layout["name"] for layout in LAYOUTS))
+
+
+def layouts_named(name: str) -> list[Layout]:
+    """By the name of a family, or of a Hugging Face model type."""
+    family = MODEL_TYPES[name].layout if name in MODEL_TYPES else name
+    return [layout for layout in LAYOUTS if layout["name"] == family]

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from bounds.core import InputError, unknown
 from empirical.audits.saved.builder import Axes, Builder, Entries
-from empirical.audits.saved.families import LAYOUTS, Layout
+from empirical.audits.saved.families import FAMILIES, Layout, layouts_named
 from empirical.inputs.checkpoints.files import read_json
 
 MAX_DEPTH = 8
@@ -35,9 +35,9 @@ class _Layout(BaseModel):
 def chosen_layouts(layout: str | os.PathLike[str] | Mapping[str, Any]) -> list[Layout]:
     """The built-in layouts of that name, or the user's own from a mapping or a JSON file."""
     if isinstance(layout, str) and not layout.lower().endswith(".json"):
-        if named := [known for known in LAYOUTS if layout.lower() in (known["name"], *known["model_types"])]:
+        if named := layouts_named(layout.lower()):
             return named
-        raise InputError(unknown("layout", layout, family_names()))
+        raise InputError(unknown("layout", layout, FAMILIES))
     if not isinstance(layout, Mapping | str | os.PathLike):
         raise InputError(f"layout must be a family's name, a dict or a JSON file, not {layout!r:.80}")
     own = dict(layout) if isinstance(layout, Mapping) else read_json(Path(layout))
@@ -45,10 +45,6 @@ def chosen_layouts(layout: str | os.PathLike[str] | Mapping[str, Any]) -> list[L
     if own["layer_name"].count("{layer}") != 1:
         raise InputError("the layout's layer_name must hold {layer} once, as in 'blocks.{layer}'")
     return [{"name": "custom"} | own]
-
-
-def family_names() -> list[str]:
-    return list(dict.fromkeys(layout["name"] for layout in LAYOUTS))
 
 
 def _check_table(table: Mapping[str, Any], taker: Callable[..., Any], path: str, depth: int) -> int:

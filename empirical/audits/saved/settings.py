@@ -1,32 +1,18 @@
 """What a forward pass needs and the weights do not say, from the user, the configuration or the layout."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from bounds.core import InputError, unknown
+from empirical.audits.network.steps import ACTIVATIONS
 from empirical.audits.saved.configuration import configured_settings
 from empirical.inputs import numbers
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": torch.relu,
-    "tanh": torch.tanh,
-    "sin": torch.sin,
-    "silu": functional.silu,
-    "gelu": functional.gelu,
-    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
-}
-_ALSO_CALLED = {
-    "gelu_new": "gelu_tanh",
-    "gelu_pytorch_tanh": "gelu_tanh",
-    "gelu_fast": "gelu_tanh",
-    "swish": "silu",
-}
+_ALSO_CALLED = {"swish": "silu"} | dict.fromkeys(["gelu_new", "gelu_pytorch_tanh", "gelu_fast"], "gelu_tanh")
 
 _SIZE, _INDEX = numbers.whole_numbers(1, 10**18), numbers.whole_numbers(0, 10**18)
 _TRUTH = numbers.Range("true or false", bool, {})
@@ -79,15 +65,10 @@ class Settings:
 
     def heads(self, layer: int) -> int:
         """The heads that pruning left in a layer."""
-        pruned = {str(key): heads for key, heads in (self.get("pruned_heads") or {}).items()}.get(
-            str(layer), []
-        )
-        H = self.need("H")
-        if (
-            not isinstance(pruned, list | set)
-            or not all(head in range(H) for head in pruned)
-            or len({*pruned}) == H
-        ):
+        H, by_layer = self.need("H"), self.get("pruned_heads") or {}
+        pruned = by_layer.get(layer, by_layer.get(str(layer), []))
+        are_heads = isinstance(pruned, list | set) and all(head in range(H) for head in pruned)
+        if not are_heads or len({*pruned}) == H:
             raise InputError(f"pruned_heads must list some of layer {layer}'s {H} heads, not {pruned!r:.80}")
         return H - len({*pruned})
 

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from empirical.audits.network import forward_check
-from empirical.audits.network.opening import open_model
+from empirical.audits.opening import open_model
 
 
 @dataclass

@@ -13,7 +13,7 @@ import empirical
 from bounds import InputError, excess_risk
 from empirical.audits.class_bound import class_bound, class_size
 from empirical.audits.margins import MARGINS, small_margins
-from empirical.audits.network.opening import open_model
+from empirical.audits.opening import open_model
 from empirical.inputs.reading import read_examples
 from tests.empirical.audits.hugging_face import IDS, save, tiny
 from tests.empirical.audits.recorded import modules

@@ -8,9 +8,10 @@ import torch
 
 import empirical
 from bounds import InputError
-from empirical.audits.model_class import ModelClass
 from empirical.audits.network.changes import changes
 from empirical.audits.network.measure import measure
+from empirical.audits.network.model_class import ModelClass
+from empirical.audits.network.steps import OfHead
 from tests.empirical.audits.support import encoder, opened, scrambled
 
 
@@ -39,12 +40,14 @@ def test_a_heads_change_is_that_of_its_products():
         q, k, v = (part[2:4] for part in fused.chunk(3))
         return {"Q": k.T @ q / 2**0.5, "V": attention.out_proj.weight.detach().double()[:, 2:4] @ v}
 
-    ((_, found, *_),) = changes(opened(model), opened(start)).heads.values()
-    for role, change in found.items():
+    network = opened(model)
+    found = changes(network, opened(start))
+    for role in "QV":
+        change = found[OfHead(network.attentions[0], 1, role)]
         difference = products(model)[role] - products(start)[role]
-        assert change.rank == torch.linalg.matrix_rank(difference) == 4
-        assert change.norms.spectral == pytest.approx(float(torch.linalg.matrix_norm(difference, 2)))
-        assert change.norms.l21 == pytest.approx(float(difference.norm(dim=1).sum()))
+        assert change.rank_limit == torch.linalg.matrix_rank(difference) == 4
+        assert change.spectral == pytest.approx(float(torch.linalg.matrix_norm(difference, 2)))
+        assert change.l21 == pytest.approx(float(difference.norm(dim=1).sum()))
 
 
 def test_seeing_which_weights_stayed_is_paid_for():
@@ -52,10 +55,8 @@ def test_seeing_which_weights_stayed_is_paid_for():
     model = copy.deepcopy(start)
     model.layers[0].norm2.weight.data[0] += 0.2
     model, start = opened(model), opened(start)
-    moved, measured = changes(model, start), measure(model.network.steps)
-    nats = [
-        ModelClass(model.network, measured, each).on_a_grid(1, [])[1].nats for each in (moved, type(moved)())
-    ]
+    moved, measured = changes(model, start), measure(model.steps)
+    nats = [ModelClass(model, measured, each).on_a_grid(1, [])[1].nats for each in (moved, {})]
     # The ranks of six matrices' changes, whether each of two gains moved, and two norms of the one that did.
     assert nats[0] - nats[1] == pytest.approx(6 * math.log(9) + 2 * math.log(2) + 2 * math.log(9 * 10))
 

@@ -8,10 +8,9 @@ from torch import nn
 
 from bounds import InputError
 from empirical.audits.network import samples
-from empirical.audits.network.doubts import doubts
 from empirical.audits.network.forward_check import check_forward
-from empirical.audits.network.opening import open_model
 from empirical.audits.network.steps import run
+from empirical.audits.opening import open_model
 from tests.empirical.audits.hugging_face import IDS, tiny
 from tests.empirical.audits.recorded import modules
 from tests.empirical.audits.support import encoder, nano
@@ -69,7 +68,7 @@ def is_guaranteed(module, inputs):
         check_forward(model, batches)
     except InputError:
         return False
-    return not doubts(model, checked=True)
+    return not model.doubts(checked=True)
 
 
 def points(module, inputs):
@@ -118,6 +117,6 @@ def test_an_unusual_layer_in_a_librarys_model_is_seen():
 def test_a_rare_operation_that_is_known_is_charged_for():
     module, inputs = modules.built(modules.Rows)
     module.embed.register_forward_hook(lambda _, __, x: x + 50 * (x - 1e6).relu())
-    steps = open_model(module, samples.read_samples(inputs, module)).network.steps
+    steps = open_model(module, samples.read_samples(inputs, module)).steps
     (rebuilt,) = run(steps, [1e8 * inputs[0].double()])
     torch.testing.assert_close(rebuilt, module.double().eval()(1e8 * inputs[:1].double()).detach())

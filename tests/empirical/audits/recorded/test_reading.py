@@ -12,12 +12,10 @@ import empirical
 from bounds import InputError
 from bounds.covering import Chain
 from empirical.audits.network import samples
-from empirical.audits.network.blocks import Blocks
-from empirical.audits.network.changes import Changes
-from empirical.audits.network.doubts import doubts
 from empirical.audits.network.forward_check import check_forward, rebuilt_outputs
 from empirical.audits.network.measure import measure
-from empirical.audits.network.opening import open_model
+from empirical.audits.network.model_class import ModelClass
+from empirical.audits.opening import open_model
 from tests.empirical.audits.recorded import modules
 from tests.empirical.audits.recorded.modules import MODULES, D, Rows, built
 from tests.empirical.audits.support import scrambled
@@ -25,6 +23,10 @@ from tests.empirical.audits.support import scrambled
 
 def traced(module, inputs=None, N=None):
     return open_model(module, [] if inputs is None else samples.read_samples(inputs, module), N=N)
+
+
+def chain_of(network):
+    return Chain(ModelClass(network, measure(network.steps)).architecture(B_x=1).blocks)
 
 
 def real_outputs(module, inputs):
@@ -40,17 +42,16 @@ def real_outputs(module, inputs):
 @pytest.mark.parametrize("kind", MODULES)
 def test_every_tensor_is_read_and_the_steps_compute_what_the_module_does(kind):
     module, inputs = built(kind)
-    model = traced(module, inputs)
-    network = model.network
+    network = traced(module, inputs)
     assert (network.used, network.unused) == (module.state_dict().keys(), {})
-    assert check_forward(model) < 1e-5
+    assert check_forward(network) < 1e-5
     batches = samples.read_samples(inputs, module)
-    rebuilt = rebuilt_outputs(model, *batches)
+    rebuilt = rebuilt_outputs(network, *batches)
     linked = network.link[0](rebuilt) if network.link else rebuilt
     torch.testing.assert_close(linked.flatten().float(), real_outputs(module, inputs), atol=2e-5, rtol=1e-4)
 
-    radius = samples.largest_norm(batches, network)
-    blocks = Chain(Blocks(measure(network.steps), Changes()).of(network.steps))
+    radius = network.largest_norm(batches)
+    blocks = chain_of(network)
     assert rebuilt.norm(dim=-1).max() <= float(blocks.on(radius=radius).radius)
     assert blocks.width_out == rebuilt.shape[-1]
 
@@ -68,8 +69,7 @@ def test_whole_audit(kind, with_inputs):
 
 def test_an_override_raises_the_bound():
     def lipschitz(module):
-        steps = traced(module, torch.zeros(2, 6, 5)).network.steps
-        return float(Chain(Blocks(measure(steps), Changes()).of(steps)).on(radius=1).lipschitz)
+        return float(chain_of(traced(module, torch.zeros(2, 6, 5))).on(radius=1).lipschitz)
 
     amplified, plain = built(modules.Overridden)[0], built(modules.Overridden)[0]
     plain.encoder.__class__ = nn.TransformerEncoderLayer
@@ -77,22 +77,22 @@ def test_an_override_raises_the_bound():
 
 
 def test_the_shape_of_the_input_is_found_from_the_weights():
-    assert traced(scrambled(Rows())).network.shape == (6, 5)
-    assert traced(scrambled(modules.OwnBlocks())).network.shape == (20,)
+    assert traced(scrambled(Rows())).shape == (6, 5)
+    assert traced(scrambled(modules.OwnBlocks())).shape == (20,)
 
 
 def test_a_trace_covers_the_length_that_is_asked_for_or_says_that_it_does_not():
     module, inputs = built(modules.OwnBlocks)
-    assert doubts(traced(module, inputs, N=15), checked=True, N=15) == []
-    assert "recorded on 7 tokens" in doubts(traced(module, inputs, N=50), checked=True, N=50)[0]
+    assert traced(module, inputs, N=15).doubts(checked=True, N=15) == []
+    assert "recorded on 7 tokens" in traced(module, inputs, N=50).doubts(checked=True, N=50)[0]
     with pytest.raises(InputError, match="read with 7 positions"):
-        samples.fitted(samples.read_samples(inputs.repeat(1, 2), module), traced(module, inputs).network)
+        samples.fitted(samples.read_samples(inputs.repeat(1, 2), module), traced(module, inputs))
 
 
 def test_a_tensor_that_the_output_does_not_need_is_listed():
     module, inputs = built(Rows)
     module.spare = nn.Linear(2, 2, bias=False)
-    assert list(traced(module, inputs).network.unused) == ["spare.weight"]
+    assert list(traced(module, inputs).unused) == ["spare.weight"]
 
 
 class With(Rows):
@@ -241,7 +241,7 @@ def test_an_adapter_on_the_queries_is_multiplied_out():
     module, ids = built(modules.ByHand)
     module.low = scrambled(nn.Sequential(nn.Linear(D, 1), nn.Linear(1, 16)))
     module.q.register_forward_hook(lambda _, given, output: output + 2 * module.low(*given))
-    query = traced(module, ids).network.attentions[0].q.weight.read()
+    query = traced(module, ids).attentions[0].q.weight.read()
     torch.testing.assert_close(
         query.float(), module.q.weight + 2 * module.low[1].weight @ module.low[0].weight
     )

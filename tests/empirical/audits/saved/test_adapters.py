@@ -11,17 +11,22 @@ from safetensors.torch import load_file, save_file
 
 import empirical
 from bounds import InputError
-from empirical.audits.network.changes import Change, changes
-from empirical.audits.network.doubts import doubts
+from empirical.audits.network.changes import changes
 from empirical.audits.network.forward_check import check_forward
-from empirical.audits.network.measure import measure
-from empirical.audits.network.opening import open_model
+from empirical.audits.network.steps import walk, weights_of
+from empirical.audits.opening import open_model
 from empirical.inputs.models import unfused_attention
 from tests.empirical.audits.hugging_face import IDS, assert_same_output, save, tiny
 from tests.empirical.audits.recorded.modules import Rows, built
 from tests.empirical.audits.support import opened
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def changed_ranks(network, start):
+    """The limit on the rank of each stored matrix's change, or None for a new matrix."""
+    found, weights = changes(network, start), (w for step in walk(network.steps) for w in weights_of(step))
+    return {w: found[w].rank_limit if w in found else None for w in weights if len(w.shape) == 2}
 
 
 def adapted(base, config):
@@ -62,11 +67,11 @@ def test_lora_is_merged_as_peft_applies_it(case, tmp_path):
     real = adapted(loaded, peft.LoraConfig(r=2, lora_alpha=3, **options))
     real.save_pretrained(tmp_path / "adapter")
     for model in opened(real), opened(tmp_path / "adapter"):
-        assert_same_output(model.network, real(IDS[None]).logits)
+        assert_same_output(model, real(IDS[None]).logits)
         assert check_forward(model) < 1e-4
-        assert doubts(model, checked=model.module is not None) == []
-        found = changes(model, opened(base)).matrices
-        assert {change.rank for weight, change in found.items() if weight.role != "output"} == {0, 2}
+        assert model.doubts(checked=model.module is not None) == []
+        ranks = changed_ranks(model, opened(base))
+        assert {rank for weight, rank in ranks.items() if weight.role != "output"} - {None} == {0, 2}
 
 
 def test_an_adapter_beside_the_base_weights_is_applied(tmp_path):
@@ -75,8 +80,8 @@ def test_an_adapter_beside_the_base_weights_is_applied(tmp_path):
     before = base(IDS[None]).logits
     real = adapted(base, peft.LoraConfig(r=2))
     real.save_pretrained(tmp_path)
-    assert_same_output(opened(tmp_path).network, real(IDS[None]).logits)
-    assert_same_output(opened(tmp_path / "model.safetensors").network, before)
+    assert_same_output(opened(tmp_path), real(IDS[None]).logits)
+    assert_same_output(opened(tmp_path / "model.safetensors"), before)
 
 
 @pytest.mark.verify
@@ -111,8 +116,8 @@ def test_other_adapters_are_read_live_and_from_files(config, tied, tmp_path):
     real = adapted(hf.LlamaForCausalLM.from_pretrained(base), copy.deepcopy(config))
     real.save_pretrained(tmp_path / "adapter")
     for model in opened(real), opened(tmp_path / "adapter"):
-        assert_same_output(model.network, real(IDS[None]).logits)
-        assert (check_forward(model) < 1e-4, doubts(model, checked=True)) == (True, [])
+        assert_same_output(model, real(IDS[None]).logits)
+        assert (check_forward(model) < 1e-4, model.doubts(checked=True)) == (True, [])
 
 
 def test_biases_on_a_base_that_names_its_norms_gamma_and_beta(tmp_path):
@@ -125,15 +130,15 @@ def test_biases_on_a_base_that_names_its_norms_gamma_and_beta(tmp_path):
     base = hf.BertForSequenceClassification.from_pretrained(file.parent)
     real = adapted(base, peft.LoraConfig(r=2, task_type="SEQ_CLS", bias="all"))
     real.save_pretrained(tmp_path / "adapter")
-    assert_same_output(opened(tmp_path / "adapter").network, real(IDS[None]).logits)
+    assert_same_output(opened(tmp_path / "adapter"), real(IDS[None]).logits)
 
 
 def test_a_disabled_or_merged_adapter_is_read_as_it_acts():
     real = adapted(tiny("LlamaForCausalLM"), peft.LoraConfig(r=2))
     with real.disable_adapter():
-        assert_same_output(opened(real).network, real(IDS[None]).logits)
+        assert_same_output(opened(real), real(IDS[None]).logits)
     real.merge_adapter()
-    assert_same_output(opened(real).network, real(IDS[None]).logits)
+    assert_same_output(opened(real), real(IDS[None]).logits)
 
 
 def test_prompt_tuning_is_refused():
@@ -148,12 +153,9 @@ def test_lora_on_a_users_own_module(targets):
     real = adapted(copy.deepcopy(start), peft.LoraConfig(r=2, target_modules=targets))
     model = opened(real)
     with unfused_attention():
-        assert_same_output(model.network, real(x)[0], x[0].double())
-    assert not model.network.unused
-    found = changes(model, opened(start)).matrices
-    charged = {
-        weight.role for weight in measure(model.network.steps).matrices if found.get(weight) != Change(0)
-    }
+        assert_same_output(model, real(x)[0], x[0].double())
+    assert not model.unused
+    charged = {weight.role for weight, rank in changed_ranks(model, opened(start)).items() if rank != 0}
     assert charged == set("qkvo") or (len(charged) == 4 and all("lora_" in role for role in charged))
 
 
@@ -182,5 +184,5 @@ def test_lora_on_a_type_without_a_layout(tmp_path):
     real = adapted(hf.GPTNeoXForCausalLM.from_pretrained(base), config)
     real.save_pretrained(tmp_path / "adapter")
     model, start = (open_model(folder, N=len(IDS)) for folder in (tmp_path / "adapter", base))
-    assert_same_output(model.network, real(IDS[None]).logits)
-    assert [weight.role for weight, change in changes(model, start).matrices.items() if change.rank] == ["o"]
+    assert_same_output(model, real(IDS[None]).logits)
+    assert [weight.role for weight, rank in changed_ranks(model, start).items() if rank] == ["o"]

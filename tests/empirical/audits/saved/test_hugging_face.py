@@ -1,6 +1,7 @@
 """Each Hugging Face family against a tiny model that `transformers` builds."""
 
 import json
+import re
 
 import pytest
 import torch
@@ -9,15 +10,13 @@ from safetensors.torch import load_file, save_file
 
 import empirical
 from bounds import InputError
-from empirical.audits.model_class import ModelClass
-from empirical.audits.network.changes import Changes
-from empirical.audits.network.doubts import doubts
 from empirical.audits.network.forward_check import compared, rebuilt_outputs
 from empirical.audits.network.measure import measure
-from empirical.audits.network.opening import open_model
+from empirical.audits.network.model_class import ModelClass
 from empirical.audits.network.steps import alone
+from empirical.audits.opening import open_model
+from empirical.audits.saved.doubts import UNEXPLAINED
 from empirical.audits.saved.families import LAYOUTS
-from empirical.audits.saved.network import UNEXPLAINED
 from empirical.inputs.reading import read_inputs
 from tests.empirical.audits.hugging_face import DISTILBERT, GPT2, IDS, LLAMA, TEXT, VIT, save, tiny
 from tests.empirical.audits.support import check_error, opened, scrambled
@@ -76,13 +75,12 @@ def test_rebuilt_forward_pass_matches_the_live_and_the_saved_model(name, tmp_pat
     real = build(name)
     real.save_pretrained(tmp_path)
     live, saved = opened(real), opened(tmp_path)
-    assert live.network.family == saved.network.family == name.split()[0]
+    assert live.family == saved.family == name.split()[0]
     assert check_error(live) < 1e-5
     assert check_error(saved) < 1e-4
     assert check_error(saved, live.real) < 1e-5
-    for model in live, saved:
-        network = model.network
-        assert network.used | network.unused.keys() == model.checkpoint.tensors.keys()
+    for network in live, saved:
+        assert network.used | network.unused.keys() == network.checkpoint.tensors.keys()
         assert UNEXPLAINED not in network.unused.values()
 
 
@@ -91,7 +89,7 @@ def test_rebuilt_forward_pass_matches_the_live_and_the_saved_model(name, tmp_pat
 def test_check_fails_when_a_matrix_is_transposed(family, role, tmp_path):
     real = build(family)
     real.save_pretrained(tmp_path)
-    name = getattr(opened(tmp_path).network.attentions[1], role).weight.tensor
+    name = getattr(opened(tmp_path).attentions[1], role).weight.tensor
     state = load_file(tmp_path / "model.safetensors")
     # The first square block, where the tensor is fused or its keys are grouped.
     side = min(state[name].shape)
@@ -106,7 +104,6 @@ def test_check_fails_when_a_matrix_is_transposed(family, role, tmp_path):
 
 def test_check_fails_when_fused_weights_are_split_by_head():
     layout = json.loads(json.dumps(LAYOUTS[0]).replace('"qkv":', '"split": "heads", "qkv":'))
-    del layout["model_types"]
     with pytest.raises(InputError, match="forward check failed"):
         empirical.audit(build("gpt2"), layout=layout)
 
@@ -125,13 +122,13 @@ def test_roberta_does_not_count_the_padding_token_as_a_position():
 def test_a_bare_state_dict_is_recognised_by_its_names_and_shapes(family):
     real = build(family)
     model = opened(real.state_dict(), H=2)
-    assert model.network.family == family
-    assert model.network.settings.assumed >= {"activation", "norm_eps"}
+    assert model.family == family
+    assert re.search("confirms .*activation = .*norm_eps = ", model.doubts(checked=False)[-1])
 
 
 def test_the_same_names_with_other_arithmetic_are_recorded_or_caught():
     gemma = scrambled(hf.GemmaForCausalLM(hf.GemmaConfig(**LLAMA, head_dim=4)))
-    assert opened(gemma).network.family == "traced"
+    assert opened(gemma).family == "traced"
     with pytest.raises(InputError, match="forward check failed"):
         empirical.audit(gemma, layout="llama")
 
@@ -200,15 +197,15 @@ def test_a_type_without_a_layout_is_loaded_and_recorded(name, tmp_path):
     rebuilt, logits = rebuilt_outputs(model, batch).squeeze(1).float(), real(**inputs).logits.detach()
     kept = mask.bool() if logits.ndim == 3 else slice(None)
     torch.testing.assert_close(rebuilt[kept], logits[kept], atol=1e-4, rtol=1e-4)
-    assert (doubts(model, checked=True), model.network.unused, len(model.network.attentions)) == ([], {}, 2)
+    assert (model.doubts(checked=True), model.unused, len(model.attentions)) == ([], {}, 2)
 
 
 def test_a_loaded_model_must_have_all_its_weights_and_runs_no_code_of_its_own(tmp_path):
     (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     save(tiny("GemmaModel", **ROTARY).bfloat16(), tmp_path, auto_map={"AutoModel": "mine.Model"})
     model = open_model(tmp_path, N=8)
-    assert "code of its own" in doubts(model, checked=True)[0]
-    assert model.network.attentions[0].q.weight.read().dtype == torch.bfloat16
+    assert "code of its own" in model.doubts(checked=True)[0]
+    assert model.attentions[0].q.weight.read().dtype == torch.bfloat16
     assert not (tmp_path / "ran").exists()
     state = load_file(tmp_path / "model.safetensors")
     save_file(
@@ -225,12 +222,9 @@ def test_a_recording_gives_the_class_that_the_layout_gives():
         by_layout = open_model(real)
         real.register_forward_hook(lambda *_: None)
         recorded = open_model(real, N=64)
-        assert (by_layout.network.family != "traced", recorded.network.family) == (True, "traced")
+        assert (by_layout.family != "traced", recorded.family) == (True, "traced")
         first, second = (
-            ModelClass(network, measure(network.steps), Changes())
-            .as_measured(1, [])
-            .entropy("rank")(eps=0.01)
-            .value
-            for network in (by_layout.network, recorded.network)
+            ModelClass(network, measure(network.steps)).architecture(B_x=1).entropy("rank")(eps=0.01).value
+            for network in (by_layout, recorded)
         )
         assert first == pytest.approx(second, rel=1e-6)

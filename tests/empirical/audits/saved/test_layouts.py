@@ -10,9 +10,9 @@ from torch.nn import functional
 
 import empirical
 from bounds import InputError
+from empirical.audits.saved.doubts import UNEXPLAINED
 from empirical.audits.saved.families import LAYOUTS
 from empirical.audits.saved.layout import chosen_layouts
-from empirical.audits.saved.network import UNEXPLAINED
 from empirical.experiments.pod.model import PodStack
 from empirical.experiments.retrieval.attention_models import PaperTransformer, TheoryTransformer
 from empirical.experiments.risk.model import ConstrainedTransformer
@@ -46,8 +46,8 @@ def test_rebuilt_forward_pass_matches_and_uses_every_weight(name):
     real = MODELS[name]()
     model = opened(real)
     assert check_error(model) < 1e-9
-    assert not model.network.unused
-    read = sum(model.checkpoint.read(tensor).numel() for tensor in model.network.used)
+    assert not model.unused
+    read = sum(model.checkpoint.read(tensor).numel() for tensor in model.used)
     assert read == sum(tensor.numel() for tensor in real.state_dict().values())
 
 
@@ -64,7 +64,6 @@ def test_check_fails_when_a_matrix_is_transposed(name):
 def test_check_fails_when_fused_weights_are_split_by_head(name):
     (layout,) = chosen_layouts(name)
     layout = json.loads(json.dumps(layout).replace('"qkv":', '"split": "heads", "qkv":'))
-    del layout["model_types"]
     assert check_error(opened(nano() if name == "nanogpt" else encoder(), layout)) > 1e-3
 
 
@@ -79,7 +78,7 @@ def test_an_encoders_state_dict_does_not_show_where_it_normalises():
 def test_an_encoder_inside_a_larger_model_is_checked_alone_and_the_rest_is_listed():
     model = opened(nn.ModuleDict({"embed": nn.Embedding(5, 8), "body": encoder()}), causal=True)
     assert check_error(model) < 1e-9
-    assert model.network.unused == {"embed.weight": UNEXPLAINED}
+    assert model.unused == {"embed.weight": UNEXPLAINED}
 
 
 @pytest.mark.parametrize("kind", [TheoryTransformer, PaperTransformer])
@@ -95,7 +94,7 @@ def test_a_member_of_the_pod_stack_is_rebuilt_with_its_own_head_dimension():
     stack = scrambled(PodStack(generators(3), m_h=[2, 2, 5], m_FF=8), spread=0.2)
     for member, m_h in (1, 2), (2, 5):
         model = opened(stack, member=member)
-        assert model.network.attentions[0].q.weight.shape[0] == m_h
+        assert model.attentions[0].q.weight.shape[0] == m_h
         assert check_error(model) < 1e-9
         assert check_error(model, opened(stack, member=0).real) > 1e-3
     assert empirical.audit(stack, member=2, B_x=2).heads["Q_rank"].item() == 5
@@ -142,8 +141,7 @@ def test_a_users_layout_as_a_dict_or_a_file(tmp_path):
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: layout["name"])
 def test_built_in_layouts_follow_the_format_for_users(layout):
-    written = {name: value for name, value in layout.items() if name != "model_types"}
-    assert chosen_layouts(json.loads(json.dumps(written))) == [written]
+    assert chosen_layouts(json.loads(json.dumps(layout))) == [layout]
 
 
 def nested(depth):

@@ -7,7 +7,6 @@ import torch
 import transformers as hf
 from safetensors.torch import load_file, save_file
 
-from empirical.audits.network.doubts import doubts
 from empirical.audits.network.forward_check import check_forward
 from empirical.audits.saved.configuration import MODEL_TYPES
 from tests.empirical.audits.hugging_face import IDS, assert_same_output, save, tiny
@@ -42,11 +41,9 @@ def compare(name, folder):
     )
     sequence = IMAGE if name.startswith("ViT") else IDS
     for model in opened(real), opened(save(real, folder)):
-        assert_same_output(
-            model.network, output_of(real, sequence), sequence.double() if sequence is IMAGE else IDS
-        )
+        assert_same_output(model, output_of(real, sequence), sequence.double() if sequence is IMAGE else IDS)
         assert check_forward(model) < 1e-4
-        assert doubts(model, checked=model.module is not None) == []
+        assert model.doubts(checked=model.module is not None) == []
 
 
 @pytest.mark.verify
@@ -69,6 +66,6 @@ def test_a_pooler_left_in_a_token_classifiers_file_is_not_its_head(tmp_path):
     file = save(real, tmp_path) / "model.safetensors"
     pooler = {"bert.pooler.dense.weight": torch.eye(8), "bert.pooler.dense.bias": torch.ones(8)}
     save_file({name: tensor.clone() for name, tensor in load_file(file).items()} | pooler, file)
-    network = opened(tmp_path).network
+    network = opened(tmp_path)
     assert network.unused.keys() == pooler.keys()
     assert_same_output(network, real(IDS[None]).logits)

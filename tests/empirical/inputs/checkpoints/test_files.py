@@ -42,7 +42,7 @@ def test_a_nanogpt_training_checkpoint_brings_its_own_settings(tmp_path, zipped,
     checkpoint = {"model": real.state_dict(), "model_args": vars(real.config), "iter_num": 7, "optimizer": {}}
     torch.save(checkpoint, tmp_path / "ckpt.pt", _use_new_zipfile_serialization=zipped)
     model = opened(tmp_path / "ckpt.pt")
-    assert model.network.family == "nanogpt"
+    assert model.family == "nanogpt"
     assert reads_like(model, real)
 
 
@@ -111,7 +111,7 @@ def test_weights_that_are_not_numbers_are_named(change, words):
     state, name = nano().state_dict(), "transformer.h.1.mlp.c_fc.weight"
     state[name] = change(state[name])
     with pytest.raises(InputError, match=f"{name}.*{words}"):
-        measure(opened(state, H=2).network.steps)
+        measure(opened(state, H=2).steps)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from torch import nn
 import bounds
 import empirical
 from bounds import InputError
-from empirical.audits.network.doubts import doubts
 from empirical.audits.network.forward_check import check_forward
 from tests.empirical.audits.hugging_face import IDS, WINDOW, assert_same_output, save, tiny
 from tests.empirical.audits.recorded.modules import AmplifiedLayer
@@ -30,7 +29,7 @@ from tests.empirical.audits.support import NanoGPT, encoder, opened, scrambled
 )
 def test_what_was_not_read_is_a_doubt(changed, settings, words, tmp_path):
     model = opened(save(tiny("LlamaForCausalLM"), tmp_path, **changed), **settings)
-    assert words in " ".join(doubts(model, checked=False))
+    assert words in " ".join(model.doubts(checked=False))
 
 
 def test_a_borrowed_layout_gives_indications_and_so_does_a_bound_built_from_it(tmp_path):
@@ -58,7 +57,7 @@ def test_pruned_heads_keep_their_dimension(tmp_path):
             state[name] = tensor[:, 4:].contiguous()
     save_file(state, file)
     whole.encoder.layer[1].attention.output.dense.weight.data[:, :4] = 0
-    network = opened(tmp_path).network
+    network = opened(tmp_path)
     assert [attention.H for attention in network.attentions] == [2, 1]
     assert_same_output(network, whole(IDS[None]).last_hidden_state)
 
@@ -84,20 +83,20 @@ def test_the_check_sees_an_override_that_the_fused_path_skips():
     real = nn.TransformerEncoder(AmplifiedLayer(8, 2, 12, batch_first=True), 1)
     with pytest.raises(InputError, match="forward check failed"):
         empirical.audit(real, B_x=4)
-    assert doubts(opened(real), checked=False)
+    assert opened(real).doubts(checked=False)
 
 
 def test_a_live_module_may_have_left_its_configuration_behind():
     real = tiny("GPT2Model")
     real.h[0].ln_1.eps = 1.0
-    assert "live module" in doubts(opened(real), checked=False)[0]
+    assert "live module" in opened(real).doubts(checked=False)[0]
     with pytest.raises(InputError, match="forward check failed"):
         check_forward(opened(real))
 
 
 def test_a_part_of_a_module_is_no_guarantee_for_the_whole():
     model = opened(nn.ModuleDict({"body": encoder()}))
-    assert doubts(model, checked=True) == [
+    assert model.doubts(checked=True) == [
         "only the submodule 'body' was read, and not what the model does around it"
     ]
 
