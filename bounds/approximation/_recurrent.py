@@ -2,16 +2,14 @@
 
 from fractions import Fraction
 from math import ceil
-from numbers import Integral
 
 import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
 from bounds.core import Bound, InputError, Note, keyword, sources
+from bounds.core.checks import finite_array, whole_number
 from bounds.core.symbols import d
-
-__all__ = ["causal_floor", "dilated_cnn", "dilated_cnn_for", "linear_rnn"]
 
 MAX_TAPS = 4096
 """The largest filter_length × L. The bound has up to one piece for each."""
@@ -96,13 +94,10 @@ def dilated_cnn_for(kernel: ArrayLike, *, filter_length: int, L: int) -> Bound:
     >>> bound.solve("channels", target=0.01)
     4
     """
-    for name, value, least in [("filter_length", filter_length, 2), ("L", L, 1)]:
-        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    filter_length, L = int(filter_length), int(L)
+    filter_length, L = whole_number("filter_length", filter_length, least=2), whole_number("L", L)
     if filter_length * L > MAX_TAPS:
         raise InputError(f"filter_length × L = {filter_length * L:,} is past the limit of {MAX_TAPS:,}")
-    taps = _real_array(kernel, "the kernel", dimensions=1)
+    taps = finite_array(kernel, "the kernel", axes=1)
     reach = min(filter_length**L, len(taps))
     spare = _spare_singular_values(taps[:reach], filter_length)
     left_out = np.hypot.accumulate(spare)[::-1]
@@ -136,7 +131,7 @@ def causal_floor(target: ArrayLike, *, input_mean: float = 0, input_variance: fl
     >>> round(causal_floor([[0, 1], [1, 0]]), 12)
     0.5
     """
-    matrix = _real_array(target, "the target", dimensions=2)
+    matrix = finite_array(target, "the target", axes=2)
     N = len(matrix)
     if matrix.shape != (N, N):
         raise InputError(f"the target must be a square matrix, not of shape {matrix.shape}")
@@ -166,16 +161,3 @@ def _spare_singular_values(taps: np.ndarray, filter_length: int) -> np.ndarray:
         spare.append(np.linalg.svd(tensor.swapaxes(0, 1).reshape(digits, -1), compute_uv=False)[1:])
         stride *= filter_length
     return np.sort(np.concatenate(spare))
-
-
-def _real_array(values: ArrayLike, what: str, *, dimensions: int) -> np.ndarray:
-    shape = "a list" if dimensions == 1 else "a matrix"
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"{what} must be {shape} of real numbers: {error}") from None
-    if array.dtype.kind not in "biuf" or array.ndim != dimensions or not array.size:
-        raise InputError(f"{what} must be {shape} of real numbers, not {array.dtype} of shape {array.shape}")
-    if not np.isfinite(array).all():
-        raise InputError(f"{what} holds NaN or an infinity")
-    return array.astype(float)

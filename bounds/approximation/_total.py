@@ -19,6 +19,7 @@ from bounds.core.symbols import C, eps, m_h, n, sigma
 from bounds.covering import Matrix
 from bounds.covering._matrix_covers import RANK
 from bounds.risk import excess_risk
+from bounds.risk._symbols import MEAN_EXCESS
 
 _SETTING = [
     Assumption(m_h <= target_rank, "a head has no more dimensions than there are features"),
@@ -80,10 +81,8 @@ pod_total_predicted = Bound(
     "Nothing is fitted. Past the best width it is too low, because a spare rank fits the largest part of the "
     "noise.",
     lhs=pod_total.lhs,
-    quantity="excess risk",
     side="approximate",
-    holds="in expectation",
-    origin="derived",
+    **MEAN_EXCESS,
     source=sources.JIANG_LI,
     assumptions=[*_SETTING, "σ_k = C·k^−α, the logits are small, and the noise has variance σ²"],
     example=_EXAMPLE | {"n": 16384},

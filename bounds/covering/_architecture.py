@@ -20,6 +20,7 @@ from bounds.covering._matrix import Quantity, float_log, norm_bound, positive, s
 from bounds.covering._matrix_covers import ENTRYWISE, L21, Cover
 from bounds.covering._network_entropy import CoveredPiece, plan_entropy
 
+ENTROPY: dict[str, Any] = {"lhs": r"\Lambda(\varepsilon)", "quantity": "entropy", "side": "upper"}
 _READOUTS = {"position": "the output is read at one position", "all": "the output is read at every position"}
 # Stand-ins for symbols, used only to guess which mixtures of covers are worth comparing.
 _TYPICAL = {"B_x": 1, "d": 64}
@@ -136,9 +137,7 @@ class Architecture:
         if cover not in self._entropies:
             plans, names = self._plans(cover), self._names.copy()
             totals = [plan_entropy(plan, eps, names.define) for plan in plans]
-            formula = (
-                totals[0] if len(totals) == 1 else smallest(*(names.define("Lambda", t) for t in totals))
-            )
+            formula = smallest(*(names.define("Lambda", t) for t in totals)) if len(plans) > 1 else totals[0]
             implied = cover != "best" and any(_uses_implied_norm(piece) for plan in plans for piece in plan)
             bound = self._bound(cover, formula, names.needed_by([formula]), [_IMPLIED] if implied else [])
             self._entropies[cover] = _Entropy(plans, totals, names, bound)
@@ -168,18 +167,14 @@ class Architecture:
         used = formula.free_symbols.union(*(expr.free_symbols for _, expr in definitions))
         own = ", ".join(dict.fromkeys(type(block).__name__ for block in self._nested if _is_users(block)))
         if own:
-            unproved = (
-                f"this rests on the constants that your own block {own} claims, which are not proved here"
-            )
-            notes = [*notes, Note(f"{unproved}: test them with empirical.check_block")]
+            doubt = f"this rests on the constants that your own block {own} claims, which are not proved here"
+            notes = [*notes, Note(f"{doubt}: test them with empirical.check_block")]
         entropy = ClassEntropy(
             f"covering.{cover}",
             formula,
             definitions=definitions,
             title=f"Entropy of an architecture under the {cover} cover",
-            lhs=r"\Lambda(\varepsilon)",
-            quantity="entropy",
-            side="upper",
+            **ENTROPY,
             origin="user" if own else "derived",
             assumptions=[
                 *dict.fromkeys(self._conditions(used)),
@@ -221,8 +216,8 @@ class Architecture:
     @cached_property
     def _open_symbols(self) -> set[sympy.Symbol]:
         quantities = [*self._names.symbols, *self._sensitivities]
-        quantities += [x for piece in self._pieces for x in (piece.copies, piece.gain)]
         quantities += [x for matrix in self._symbolic_matrices for x in matrix.symbolic_fields().values()]
+        quantities += [x for piece in self._pieces for x in (piece.copies, piece.gain)]
         found = set().union(*(getattr(quantity, "free_symbols", ()) for quantity in quantities))
         return found - set(self._names.symbols.values())
 
@@ -239,11 +234,9 @@ def _with_unique_names(pieces: Sequence[Piece]) -> Iterator[Piece]:
     for piece in pieces:
         name = piece.matrix.name
         seen[name] += 1
-        yield (
-            replace(piece, matrix=replace(piece.matrix, name=f"{name} {seen[name]}"))
-            if totals[name] > 1
-            else piece
-        )
+        if totals[name] > 1:
+            piece = replace(piece, matrix=replace(piece.matrix, name=f"{name} {seen[name]}"))
+        yield piece
 
 
 def _is_users(block: Block) -> bool:

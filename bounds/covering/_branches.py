@@ -22,6 +22,19 @@ class _Branches(Block):
     def _width(self, widths: list[Quantity]) -> Quantity:
         return _shared_width("give", widths)
 
+    def act(self, radius: Quantity, define: Define) -> Effect:
+        effects = [branch.act(radius, define) for branch in self.branches]
+        return Effect(
+            radius=self._together([effect.radius for effect in effects]),
+            lipschitz=self._together([effect.lipschitz for effect in effects]),
+            mixes=self._mixes(effects),
+            pieces=tuple(piece for effect in effects for piece in effect.pieces),
+        )
+
+    def _together(self, norms: list[Quantity]) -> Quantity:
+        """The norm of the output, from those of the branches."""
+        return sympy.Add(*norms)
+
     def _mixes(self, effects: Sequence[Effect]) -> bool:
         # Branches that select different positions bring them together.
         return any(effect.mixes for effect in effects) or any(b.selects_position for b in self.nested())
@@ -34,15 +47,6 @@ class Sum(_Branches):
     >>> Sum(Linear(4, 4, norm=2), Linear(4, 4, norm=3)).on(radius=1).radius
     5
     """
-
-    def act(self, radius: Quantity, define: Define) -> Effect:
-        effects = [branch.act(radius, define) for branch in self.branches]
-        return Effect(
-            radius=sympy.Add(*(effect.radius for effect in effects)),
-            lipschitz=sympy.Add(*(effect.lipschitz for effect in effects)),
-            mixes=self._mixes(effects),
-            pieces=tuple(piece for effect in effects for piece in effect.pieces),
-        )
 
 
 class Residual(Sum):
@@ -105,14 +109,8 @@ class Concatenate(_Branches):
             raise InputError("Concatenate needs d=, the input's token dimension, since no branch states it")
         return sympy.Add(*widths)
 
-    def act(self, radius: Quantity, define: Define) -> Effect:
-        effects = [branch.act(radius, define) for branch in self.branches]
-        return Effect(
-            radius=sympy.sqrt(sum(effect.radius**2 for effect in effects)),
-            lipschitz=sympy.sqrt(sum(effect.lipschitz**2 for effect in effects)),
-            mixes=self._mixes(effects),
-            pieces=tuple(piece for effect in effects for piece in effect.pieces),
-        )
+    def _together(self, norms: list[Quantity]) -> Quantity:
+        return sympy.sqrt(sum(norm**2 for norm in norms))
 
 
 def _shared_width(verb: str, widths: list[Quantity]) -> Quantity:

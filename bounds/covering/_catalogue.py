@@ -7,7 +7,7 @@ from sympy import Eq, Max, Piecewise, Rational, Symbol, exp, log
 
 from bounds.core import Assumption, Bound, Source, keyword, sources
 from bounds.core.symbols import B_11, B_21, B_C, B_QK, B_V, B_w, B_x, H, L, d, eps, n, rank
-from bounds.covering._architecture import Architecture, ClassEntropy
+from bounds.covering._architecture import ENTROPY, Architecture, ClassEntropy
 from bounds.covering._attention import Attention
 from bounds.covering._blocks import Activation, Linear, Projection
 from bounds.covering._composition import Block, Chain
@@ -23,12 +23,6 @@ schatten_sum = keyword(
     "schatten_sum", "sum of the singular values to the power p", latex="S", domain="nonnegative"
 )
 
-_LABELS: dict[str, Any] = {
-    "lhs": r"\Lambda(\varepsilon)",
-    "quantity": "entropy",
-    "side": "upper",
-    "origin": "derived",
-}
 _RANK_FITS = Assumption(rank <= d, "a matrix has no higher rank than its dimension")
 _ACTIVATION = "the activation is 1-Lipschitz and maps 0 to 0"
 _EXAMPLE = {
@@ -48,28 +42,29 @@ _MATRIX_EXAMPLE = {"eps": 0.1, "B_x": 1, "rows": 8, "d": 16, "B_W": 2, "rank": 2
 _MATRIX_EXAMPLE |= {"n": 1000, "schatten_power": 1, "schatten_sum": 0.22}
 
 
-def _with_example(bound: Bound, values: dict[str, Any]) -> Bound:
-    """Attach an example: the entries of ``values`` whose names occur in the bound."""
-    parts = [*bound.terms.values(), *(expr for _, expr in bound.definitions)]
-    parts += [item.condition for item in bound.assumptions if item.condition is not None]
-    mentioned = {symbol.name for part in parts for symbol in part.free_symbols}
+def _entry(name: str, formula: sympy.Expr, values: dict[str, Any], **parts: Any) -> ClassEntropy:
+    """An entropy whose example is those of ``values`` that it mentions."""
+    bound = ClassEntropy(f"covering.{name}", formula, **ENTROPY, origin="derived", **parts)
+    formulas = [formula, *(expr for _, expr in bound.definitions)]
+    formulas += [item.condition for item in bound.assumptions if item.condition is not None]
+    mentioned = {symbol.name for part in formulas for symbol in part.free_symbols}
     return bound.replace(example={key: value for key, value in values.items() if key in mentioned})
 
 
 def _one_matrix(cover: Cover, constraint: str, source: Source | None = None, **fields: Quantity) -> Bound:
     matrix = Matrix(**{"rows": rows, "columns": d, "norm": B_W} | fields)
     fits = [_RANK_FITS, Assumption(rank <= rows, _RANK_FITS.text)] if "rank" in fields else []
-    bound = ClassEntropy(
-        f"covering.matrix_{cover.name}",
+    bound = _entry(
+        f"matrix_{cover.name}",
         cover.entropy(matrix, B_x, eps, n),
+        _MATRIX_EXAMPLE,
         title=f"Matrices with {constraint}",
         description="Centres A′ must have |(A − A′)x| ≤ eps on each of n inputs x of norm at most B_x.",
         assumptions=fits,
         source=source,
-        **_LABELS,
     )
     bound.outputs = matrix.rows
-    return _with_example(bound, _MATRIX_EXAMPLE)
+    return bound
 
 
 matrix_ball = _one_matrix(BALL, "a bounded spectral norm")
@@ -103,18 +98,17 @@ def _standard_blocks(by: str, heads: Quantity) -> tuple[Block, Block, Block]:
 def _one_layer(name: str, by: str, heads: Quantity) -> Bound:
     attention, C, w = _standard_blocks(by, heads)
     entropy = Architecture([attention, Activation("relu"), C, w]).entropy(by)
-    bound = Bound(
-        f"covering.{name}_{by}",
+    return _entry(
+        f"{name}_{by}",
         entropy.expr,
+        _EXAMPLE,
         definitions=entropy.definitions,
         title=f"One layer with {'one head' if heads == 1 else 'H heads'}, by {by}",
         description="f(X) = wᵀ C σ(Σ_h V_h Σ_t softmax_t(x_tᵀ Q_h x_i) x_t) at one position i, "
         f"clipped or not. The cover uses {_BY[by]}. The length N does not enter.",
         assumptions=[*entropy.assumptions, _ACTIVATION],
         source=_SOURCES[by],
-        **_LABELS,
     )
-    return _with_example(bound, _EXAMPLE)
 
 
 def _many_layers(by: str) -> Bound:
@@ -125,11 +119,8 @@ def _many_layers(by: str) -> Bound:
     attention, C, w = _standard_blocks(by, H)
     layer = Chain(attention, Projection(), Activation("relu"), C, Projection()).on(radius=1)
     (readout,) = w.on(radius=1).pieces
-    slope, exponent, repeats = (
-        Symbol("lambda", nonnegative=True),
-        Symbol("u", real=True),
-        Symbol("G", positive=True),
-    )
+    slope = Symbol("lambda", nonnegative=True)
+    exponent, repeats = Symbol("u", real=True), Symbol("G", positive=True)
     names = Definitions()
 
     def covered(matrix: Matrix, sensitivity: Quantity, copies: Quantity) -> CoveredPiece:
@@ -144,12 +135,8 @@ def _many_layers(by: str) -> Bound:
     definitions = [(slope, layer.lipschitz)]
     if by == "rank":
         # ln(1 + λ^j·x) ≤ ln(1 + x) + j·ln max(λ, 1), and j averages (L − 1)/2.
-        formula += (
-            sympy.Add(*(piece.total_weight for piece in plan))
-            * (L - 1)
-            / 2
-            * log(Max(slope, 1, evaluate=False))
-        )
+        dimension = sympy.Add(*(piece.total_weight for piece in plan))
+        formula += dimension * (L - 1) / 2 * log(Max(slope, 1, evaluate=False))
     else:
         # The cube roots of the pieces' constants add, and form a geometric series in λ^(2/3).
         series = (exp(L * exponent) - 1) / (exp(exponent) - 1)
@@ -157,18 +144,17 @@ def _many_layers(by: str) -> Bound:
             (exponent, Rational(2, 3) * log(slope)),
             (repeats, Piecewise((L, Eq(slope, 1, evaluate=False)), (series, True), evaluate=False)),
         ]
-    bound = Bound(
-        f"covering.multi_layer_{by}",
+    return _entry(
+        f"multi_layer_{by}",
         formula,
+        _EXAMPLE,
         definitions=[*definitions, *names.needed_by([formula])],
         title=f"L layers with H heads, by {by}",
         description="Each layer maps x to P(C σ(P(attention))), where P projects on the unit ball, and "
         f"the output is wᵀx at one position. The cover uses {_BY[by]}.",
         assumptions=[*([_RANK_FITS] if by == "rank" else []), "tokens lie in the unit ball", _ACTIVATION],
         source=_SOURCES[by],
-        **_LABELS,
     )
-    return _with_example(bound, _EXAMPLE)
 
 
 single_head_rank, single_head_norm = (_one_layer("single_head", by, 1) for by in _BY)

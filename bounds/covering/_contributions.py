@@ -2,17 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import sympy
 
 from bounds.core.symbols import eps
-from bounds.covering._definitions import Definitions
 from bounds.covering._matrix import Quantity, float_log
 from bounds.covering._network_entropy import CoveredPiece, split_scale
-
-Numbers = Mapping[sympy.Symbol, sympy.Expr]
 
 
 @dataclass(frozen=True)
@@ -41,12 +38,15 @@ class Contribution:
 
 
 def contributions(
-    plan: Sequence[CoveredPiece], gains: Sequence[Quantity], numbers: Numbers
+    plan: Sequence[CoveredPiece], gains: Sequence[Quantity], numbers: Mapping[sympy.Symbol, sympy.Expr]
 ) -> list[Contribution]:
     """The plan's pieces when each symbol has a number, the largest first."""
-    plan = [_with_numbers(piece, numbers) for piece in plan]
-    shares = split_scale(plan, numbers[eps], Definitions().define)
-    nats = [piece.entropy(shares.error_of(piece)).evalf() if piece.weight else sympy.S.Zero for piece in plan]
+
+    def number(quantity: Quantity) -> sympy.Expr:
+        return sympy.S(quantity).xreplace(numbers).evalf()
+
+    shares = split_scale(plan, numbers[eps], lambda letter, quantity: number(quantity))
+    nats = [number(piece.entropy(shares.error_of(piece)) if number(piece.weight) else 0) for piece in plan]
     total = sympy.Add(*nats) or 1
     rows = [
         Contribution(
@@ -55,23 +55,8 @@ def contributions(
             entropy=float(part),
             log10=float_log(part) / math.log(10),
             share=float(part / total),
-            log10_gain=float_log(_number(gain, numbers)) / math.log(10),
+            log10_gain=float_log(number(gain)) / math.log(10),
         )
         for piece, gain, part in zip(plan, gains, nats, strict=True)
     ]
     return sorted(rows, key=lambda row: -row.log10)
-
-
-def _number(quantity: Quantity, numbers: Numbers) -> sympy.Expr:
-    return sympy.S(quantity).xreplace(numbers)
-
-
-def _with_numbers(piece: CoveredPiece, numbers: Numbers) -> CoveredPiece:
-    changed = {field: _number(x, numbers) for field, x in piece.matrix.symbolic_fields().items()}
-    if "schatten" in changed:
-        changed["schatten"] = tuple(changed["schatten"])
-    matrix = replace(piece.matrix, **changed) if changed else piece.matrix
-    sensitivity, copies, inputs = (
-        _number(x, numbers) for x in (piece.sensitivity, piece.copies, piece.inputs)
-    )
-    return CoveredPiece(piece.cover, matrix, sensitivity, copies, inputs)

@@ -104,13 +104,15 @@ class Matrix:
         if self.schatten is not None:
             if not isinstance(self.schatten, tuple | list) or len(self.schatten) != 2:
                 raise InputError(f"schatten must be a pair (p, S), not {self.schatten!r}")
-            checked["schatten"] = (
-                positive("schatten p", self.schatten[0]),
-                norm_bound("schatten S", self.schatten[1]),
-            )
+            power, total = self.schatten
+            checked["schatten"] = positive("schatten p", power), norm_bound("schatten S", total)
         for field, value in checked.items():
             object.__setattr__(self, field, value)
-        self._check_rank()
+        for side in (self.rows, self.columns) if self.rank is not None and self.rank.is_number else ():
+            if side.is_number and self.rank > side:
+                raise AssumptionError(
+                    f"rank cannot exceed the dimension d = {side} of {self.name}, but rank = {self.rank}"
+                )
         if self.change is not None and (
             not isinstance(self.change, Matrix)
             or (self.change.rows, self.change.columns) != (self.rows, self.columns)
@@ -123,12 +125,3 @@ class Matrix:
         """The sizes and constraints that hold a symbol."""
         fields = vars(self) | {"schatten": self.schatten and sympy.Tuple(*self.schatten)}
         return {field: value for field, value in fields.items() if getattr(value, "free_symbols", None)}
-
-    def _check_rank(self) -> None:
-        if self.rank is None or not self.rank.is_number:
-            return
-        for side in self.rows, self.columns:
-            if side.is_number and self.rank > side:
-                raise AssumptionError(
-                    f"rank cannot exceed the dimension d = {side} of {self.name}, but rank = {self.rank}"
-                )

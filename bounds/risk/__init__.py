@@ -26,9 +26,9 @@ from bounds.risk._certificates import occam_excess as occam_excess
 from bounds.risk._certificates import occam_gaussian as occam_gaussian
 from bounds.risk._certificates import round_up_norms as round_up_norms
 from bounds.risk._certificates import selection_cost as selection_cost
-from bounds.risk._compression import compression as compression
+from bounds.risk._counts import compression as compression
+from bounds.risk._counts import held_out as held_out
 from bounds.risk._fast_rates import excess_risk as excess_risk
-from bounds.risk._held_out import held_out as held_out
 from bounds.risk._margin import margin_bound as margin_bound
 from bounds.risk._offset_complexity import offset_complexity as offset_complexity
 from bounds.risk._prediction import RiskPrediction as RiskPrediction

@@ -10,7 +10,7 @@ from bounds.core.symbols import B_C, B_QK, B_V, B_w, B_x, H, d, n, rank
 from bounds.risk._fast_rates import excess_risk
 from bounds.risk._offset_complexity import OFFSET_LHS, finite_offset
 from bounds.risk._slow_rates import train_test_gap
-from bounds.risk._symbols import classes, functions, label_bias
+from bounds.risk._symbols import MEAN_EXCESS, classes, functions, label_bias
 
 _SQUARED = {"n": 1e8, "sigma": 0.5, "D": 2, "train_excess": 0}
 _GAP = {"n": 1e10, "B_f": 1, "kappa": 1, "b": 2, "delta": 0.05}
@@ -21,33 +21,25 @@ _RATES = {
 
 
 def _entry(
-    name: str, bound: Bound, entropy: Bound, remark: str, example: dict[str, Any], *, drop: str = ""
+    name: str, entropy: Bound, remark: str, example: dict[str, Any], make: Any = excess_risk, **choices: str
 ) -> Bound:
-    radius = (
-        "B_w"
-        if "L" in entropy.example
-        else "H·B_x·B_V·B_C·B_w"
-        if "H" in entropy.example
-        else "B_x·B_V·B_C·B_w"
-    )
+    """The bound that ``make`` builds on a standard class, as an entry of the catalogue."""
+    bound, left_out = make(entropy, **choices), ("eps", "B_x") if "tokens" in choices else ("eps",)
+    norms = "·".join(norm for norm in ("H", "B_x", "B_V", "B_C", "B_w") if norm in entropy.example)
+    radius = "B_w" if "L" in entropy.example else norms
     if "D" in example:
         remark += " Predictions are clipped to [−D/2, D/2], where f* lies too."
-        remark += "" if drop else f" Unclipped, two members may differ by 2·{radius}."
+        remark += "" if "tokens" in choices else f" Unclipped, two members may differ by 2·{radius}."
     return bound.replace(
         name=f"risk.{name}",
         title=f"{bound.title}: {entropy.title.replace('One layer', 'one layer')}",
         description=f"For the class of {entropy.name}. {remark}",
-        example={key: value for key, value in entropy.example.items() if key not in ("eps", drop)} | example,
+        example={key: value for key, value in entropy.example.items() if key not in left_out} | example,
     )
 
 
 def _offset(name: str, entropy: Bound, **example: Any) -> Bound:
-    return _entry(name, excess_risk(entropy), entropy, _RATES[name[-4:]], _SQUARED | example)
-
-
-def _unbounded(name: str, entropy: Bound, tokens: str, remark: str, **example: Any) -> Bound:
-    bound = excess_risk(entropy, tokens=tokens)
-    return _entry(name, bound, entropy, remark, _SQUARED | {"N": 8} | example, drop="B_x")
+    return _entry(name, entropy, _RATES[name[-4:]], _SQUARED | example)
 
 
 _RANK, _NORM = covering.transformer_rank, covering.transformer_norm
@@ -61,43 +53,30 @@ offset_multi_layer_norm = _offset("offset_multi_layer_norm", covering.multi_laye
 
 direct_rank = _entry(
     "direct_rank",
-    excess_risk(_RANK, method="direct"),
     _RANK,
     "The rate is ln(n)/n, with smaller constants than risk.offset_rank.",
     _SQUARED,
+    method="direct",
 )
 chained_norm = _entry(
     "chained_norm",
-    excess_risk(_NORM, method="chained"),
     _NORM,
     "The rate is ln(n)/√n, where risk.offset_norm has n^(−1/3).",
     _SQUARED | {"n": 1e14},
+    method="chained",
 )
-
 logistic_rank = _entry(
-    "logistic_rank",
-    excess_risk(_RANK, loss="logistic"),
-    _RANK,
-    _RATES["rank"],
-    {"n": 1e8, "B_f": 1, "train_excess": 0},
+    "logistic_rank", _RANK, _RATES["rank"], {"n": 1e8, "B_f": 1, "train_excess": 0}, loss="logistic"
 )
-gap_rank = _entry("gap_rank", train_test_gap(_RANK), _RANK, "The rate is 1/√n.", _GAP)
-gap_norm = _entry("gap_norm", train_test_gap(_NORM), _NORM, "The rate is ln(n)/√n.", _GAP)
+gap_rank = _entry("gap_rank", _RANK, "The rate is 1/√n.", _GAP, train_test_gap)
+gap_norm = _entry("gap_norm", _NORM, "The rate is ln(n)/√n.", _GAP, train_test_gap)
 
-sub_gaussian_rank = _unbounded(
-    "sub_gaussian_rank", _RANK, "sub-gaussian", "The rate is still ln(n)/n.", nu=0.25
-)
-heavy_tailed_rank = _unbounded(
-    "heavy_tailed_rank", _RANK, "heavy-tailed", "The rate is still ln(n)/n.", moment=4, moment_bound=3
-)
-heavy_tailed_norm = _unbounded(
-    "heavy_tailed_norm",
-    _NORM,
-    "heavy-tailed",
-    "The rate slows to n^(−γ/(3(γ+2))).",
-    n=1e16,
-    moment=4,
-    moment_bound=3,
+_SAME_RATE, _SLOWER_RATE = "The rate is still ln(n)/n.", "The rate slows to n^(−γ/(3(γ+2)))."
+_LIGHT, _HEAVY = _SQUARED | {"N": 8, "nu": 0.25}, _SQUARED | {"N": 8, "moment": 4, "moment_bound": 3}
+sub_gaussian_rank = _entry("sub_gaussian_rank", _RANK, _SAME_RATE, _LIGHT, tokens="sub-gaussian")
+heavy_tailed_rank = _entry("heavy_tailed_rank", _RANK, _SAME_RATE, _HEAVY, tokens="heavy-tailed")
+heavy_tailed_norm = _entry(
+    "heavy_tailed_norm", _NORM, _SLOWER_RATE, _HEAVY | {"n": 1e16}, tokens="heavy-tailed"
 )
 
 _LOGITS = covering.Architecture(
@@ -156,10 +135,8 @@ no_curvature = Bound(
     description="The class is {−1, +1}, and P(Y = 1) = 1/2 + g. At g = 0.376/√n the excess risk is 0.34/√n, "
     "although the entropy is ln 2. So a fast rate needs a curved loss.",
     lhs=r"\mathbb{E}\,[R(\hat f) - R(f^*)]",
-    quantity="excess risk",
     side="exact",
-    holds="in expectation",
-    origin="derived",
+    **MEAN_EXCESS,
     assumptions=[
         Assumption(Eq(n, 2 * floor(n / 2) + 1, evaluate=False), "n is odd, so the labels cannot tie"),
         Assumption(label_bias <= Rational(1, 2), "1/2 + g is a probability"),

@@ -1,7 +1,7 @@
 """Guarantees for one trained model, whatever algorithm returned it. Proofs: docs/theory/certificates.md."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
@@ -10,19 +10,9 @@ from sympy import Min, Symbol, exp, log, pi, sqrt
 
 from bounds.core import Assumption, Bound, Free, InputError, keyword, sources
 from bounds.core.symbols import D, N, b, delta, eps, n, sigma
+from bounds.risk._entropy import as_entropy, from_entropy, require_fixed_cover
 from bounds.risk._kl import kl_inverse
-from bounds.risk._symbols import INDEPENDENT, as_entropy, range_note, require_fixed_cover
-
-__all__ = [
-    "RoundedNorms",
-    "cover_certificate",
-    "excess_certificate",
-    "occam",
-    "occam_excess",
-    "occam_gaussian",
-    "round_up_norms",
-    "selection_cost",
-]
+from bounds.risk._symbols import CERTIFIED_RISK, INDEPENDENT, Lambda
 
 train_loss = keyword("train_loss", "mean loss on the training set", latex=r"\hat L", domain="nonnegative")
 bits = keyword("bits", "length of a model's prefix-free codeword", latex=r"\ell", domain="nonnegative")
@@ -48,7 +38,6 @@ rank_limit = keyword(
     "rank_limit", "largest value a measured rank can take", latex=r"r_{\max}", domain="natural"
 )
 
-_CONFIDENT = "with probability 1 − δ"
 _FIXED_CODE = "the code is prefix-free and was fixed before the data were seen"
 _REGRESSION = [
     INDEPENDENT,
@@ -62,6 +51,7 @@ _budget, _factor = Symbol("c", positive=True), Symbol("k", positive=True)
 _BUDGET = (_budget, (bits * log(2) + log(1 / delta)) / n)
 _eta = 1 / (4 * sigma**2)
 _FACTOR = (_factor, D**2 / (1 - exp(-_eta * D**2 / 2)))
+_EXCESS = CERTIFIED_RISK | {"quantity": "excess risk", "origin": "derived", "lhs": r"\|\hat f - f^*\|^2"}
 
 occam = Bound(
     "risk.occam",
@@ -71,9 +61,7 @@ occam = Bound(
     description="Holds for every codeword at once, so for whichever model training returns. "
     "The training loss is that of the decoded model.",
     lhs=r"\mathbb{E}\,\mathrm{loss}(\hat f)",
-    quantity="risk",
-    side="upper",
-    holds=_CONFIDENT,
+    **CERTIFIED_RISK,
     origin="standard",
     assumptions=[_IN_RANGE, INDEPENDENT, _FIXED_CODE],
     trivial=b,
@@ -104,9 +92,7 @@ occam_gaussian = Bound(
     description="A sequence's loss is its mean squared error over the scored positions, capped at b. "
     "The tail term pays for the cap. With N = queries = 1 it serves any single standard normal label.",
     lhs=r"\mathbb{E}\,(\hat f - y)^2",
-    quantity="risk",
-    side="upper",
-    holds=_CONFIDENT,
+    **CERTIFIED_RISK,
     origin="derived",
     assumptions=[
         _IN_RANGE,
@@ -136,11 +122,7 @@ occam_excess = Bound(
     title="Excess risk of a model with a short code",
     description="A 1/n rate without a logarithm. sample_excess needs the regression function, "
     "so this is for synthetic tasks.",
-    lhs=r"\|\hat f - f^*\|^2",
-    quantity="excess risk",
-    side="upper",
-    holds=_CONFIDENT,
-    origin="derived",
+    **_EXCESS,
     assumptions=[
         *_REGRESSION,
         _FIXED_CODE,
@@ -151,43 +133,33 @@ occam_excess = Bound(
 )
 
 
-def _with_cover(name: str, entropy: Bound | None) -> Bound:
-    """With an entropy the scale is optimised. Without one, the scale and the cover's size are keywords."""
-    nats = cover_nats if entropy is None else Symbol("Lambda", nonnegative=True)
-    setting = {"sample_excess": 0, "noise_level": 0.5, "n": 16384, "delta": 0.05, "sigma": 0.5, "D": 2}
-    definitions, notes = ([], []) if entropy is None else range_note(entropy, D)
+def _with_cover(nats: Symbol) -> tuple[dict[str, sympy.Expr], dict[str, Any]]:
+    """The terms and the other parts of the certificate, for a cover of e^nats functions."""
     terms = {
         "fit": _factor * _eta * sample_excess,
         "complexity": _factor * (nats + log(1 / delta)) / n,
         "rounding": 2 * eps * (_factor * _eta * (D + noise_level) + D),
     }
-    return Bound(
-        name,
-        terms,
-        definitions=[*definitions, _FACTOR],
-        notes=notes,
-        uses=None if entropy is None else {nats: entropy},
-        free=[] if entropy is None else [Free(eps)],
-        title="Excess risk of one member of a covered class",
-        description="Holds for every member of the class at once, on samples whose mean |noise| is at most "
-        "noise_level. bounds.risk.excess_certificate fills in a class's entropy and picks the scale.",
-        lhs=r"\|\hat f - f^*\|^2",
-        quantity="excess risk",
-        side="upper",
-        holds=_CONFIDENT,
-        origin="derived",
-        assumptions=[
+    return terms, _EXCESS | {
+        "definitions": [_FACTOR],
+        "title": "Excess risk of one member of a covered class",
+        "description": "Holds for every member of the class at once, on samples whose mean |noise| is at "
+        "most noise_level. bounds.risk.excess_certificate fills in a class's entropy and picks the scale.",
+        "assumptions": [
             *_REGRESSION,
             "the cover is accurate to eps on every input, and it and eps were fixed in advance",
             "the sample's mean |noise| is at most noise_level",
             Assumption(sympy.Ge(sum(terms.values()), 0, evaluate=False), _NOT_NEGATIVE),
         ],
-        trivial=D**2,
-        example={**setting, "cover_nats": 400, "eps": 1e-3} if entropy is None else None,
-    )
+        "trivial": D**2,
+    }
 
 
-cover_certificate = _with_cover("risk.cover_certificate", None)
+_terms, _parts = _with_cover(cover_nats)
+_example = {"sample_excess": 0, "noise_level": 0.5, "n": 16384, "delta": 0.05, "sigma": 0.5, "D": 2}
+cover_certificate = Bound(
+    "risk.cover_certificate", _terms, **_parts, example=_example | {"cover_nats": 400, "eps": 1e-3}
+)
 
 
 def excess_certificate(entropy: Bound, **values: float) -> Bound:
@@ -212,7 +184,9 @@ def excess_certificate(entropy: Bound, **values: float) -> Bound:
     if not isinstance(entropy, Bound) or entropy.quantity != "entropy":
         raise InputError("excess_certificate needs an entropy, such as Architecture.entropy('ball')")
     require_fixed_cover(entropy, "the certificate")
-    return _with_cover("risk.excess_certificate", as_entropy(entropy)).given(**values)
+    terms, parts = _with_cover(Lambda)
+    bound = from_entropy("certificate", as_entropy(entropy), terms, limit=D, free=[Free(eps)], **parts)
+    return bound.replace(name="risk.excess_certificate").given(**values)
 
 
 selection_cost = Bound(
@@ -272,10 +246,8 @@ def round_up_norms(norms: ArrayLike, *, base: ArrayLike, rank_limits: Sequence[i
     if unit.shape not in ((), measured.shape) or not (np.isfinite(unit) & (unit > 0)).all():
         raise InputError("base must be one positive number, or one for each norm")
     # Comparing mantissas is exact, where a logarithm could round to the wrong side of a power of two.
-    (mantissa, exponent), (unit_mantissa, unit_exponent) = (
-        np.frexp(np.maximum(measured, unit)),
-        np.frexp(unit),
-    )
+    mantissa, exponent = np.frexp(np.maximum(measured, unit))
+    unit_mantissa, unit_exponent = np.frexp(unit)
     steps = exponent - unit_exponent + (mantissa > unit_mantissa)
     for_norms = selection_cost(doublings=steps, rank_limit=0).value if measured.size else 0
     for_ranks = selection_cost(doublings=0, rank_limit=rank_limits).terms["rank"] if len(rank_limits) else 0

@@ -1,6 +1,7 @@
 """Fast rates: bounds on the excess risk under a curved loss. Proofs: docs/theory/risk.md."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import sympy
 from sympy import Max, exp, sqrt
@@ -8,33 +9,32 @@ from sympy import Max, exp, sqrt
 from bounds.core import Assumption, AssumptionError, Bound, Free, InputError, sources, unknown
 from bounds.core.symbols import B_x, D, N, d, eps, n, sigma
 from bounds.risk import _squared_loss as squared_loss
-from bounds.risk._chaining import BELOW_CHAINING, chaining
+from bounds.risk._chaining import Chaining, chaining, or_chained
 from bounds.risk._cross_entropy import cross_entropy_rate
-from bounds.risk._least import least_of
+from bounds.risk._entropy import (
+    EXACT_MINIMISER,
+    as_entropy,
+    filled,
+    from_entropy,
+    needs_sample,
+    require_fixed_cover,
+)
 from bounds.risk._squared_loss import Case
 from bounds.risk._symbols import (
-    EXACT_MINIMISER,
     INDEPENDENT,
+    MEAN_EXCESS,
     SCALAR,
     B_f,
     Lambda,
-    as_entropy,
     bernstein,
     curvature,
-    filled,
     kappa,
-    limit_on_scale,
     moment,
     moment_bound,
-    named_after,
-    needs_sample,
     nu,
-    range_note,
-    require_fixed_cover,
     threshold,
     train_excess,
 )
-from bounds.risk._train_excess import ExcessRiskBound
 
 _FLAT_LOSSES = ("absolute", "hinge", "huber", "quantile", "pinball", "zero-one")
 
@@ -65,25 +65,22 @@ _LOSSES = {
 }
 
 
-def _truncated(one_token: sympy.Expr, assumption: str, low: sympy.Expr | None = None) -> Case:
-    """The term is the chance that a sequence is set aside. `_bound` multiplies it by what that costs."""
-    return Case(
-        {"tail": N * one_token},
-        (assumption,),
-        uses={B_x: Bound("threshold", threshold, quantity="size", side="exact")},
-        free=(Free(threshold, low=low),),
-    )
+class _Tail(NamedTuple):
+    """The chance that one token is above the threshold, what that assumes, and the least threshold."""
+
+    chance: sympy.Expr
+    assumption: str
+    low: sympy.Expr | None = None
 
 
-_TOKENS = {
-    "bounded": Case(),
+_TAILS = {
     # The exponent is the t at which ν²(d + 2√(dt) + 2t) = M².
-    "sub-gaussian": _truncated(
+    "sub-gaussian": _Tail(
         exp(-((sqrt(2 * threshold**2 / nu**2 - d) - sqrt(d)) ** 2) / 4),
         "each token is centred, and ν-sub-Gaussian in every one of its d directions",
         low=nu * sqrt(d),
     ),
-    "heavy-tailed": _truncated(moment_bound / threshold**moment, "each token has E‖x‖^γ ≤ m_γ"),
+    "heavy-tailed": _Tail(moment_bound / threshold**moment, "each token has E‖x‖^γ ≤ m_γ"),
 }
 
 
@@ -139,31 +136,12 @@ def excess_risk(
         return filled(cross_entropy_rate(entropy, contexts), values)
     if contexts != "fresh":
         raise AssumptionError(f"contexts={contexts!r} is for cross-entropy, not {loss} loss")
-    if method == "best" and loss != "squared":
-        method = "offset"
-    if method != "best":
-        return filled(_bound(entropy, loss, tokens, method, _case(entropy, loss, tokens, method)), values)
-    # The localised bound is below the direct bound, and that is below the offset bound.
-    one_scale = "offset" if needs_sample(entropy) else "localised"
-    bound = _bound(entropy, loss, tokens, one_scale, _case(entropy, loss, tokens, one_scale))
-    if limit_on_scale(entropy) is None:
-        chained, screen = (
-            _bound(entropy, loss, tokens, "chained", squared_loss.chained(scales))
-            for scales in (chaining(entropy), BELOW_CHAINING)
-        )
-        bound = least_of(bound, chained, screen=screen)
-    return filled(bound, values)
-
-
-def _case(entropy: Bound, loss: str, tokens: str, method: str) -> Case:
-    if method == "offset":
-        return _LOSSES[loss]
-    if method == "chained":
-        return squared_loss.chained(chaining(entropy))
-    require_fixed_cover(entropy, f"the {method} bound")
-    if method == "direct":
-        return squared_loss.DIRECT
-    return squared_loss.localised(entropy, set_aside=_TOKENS[tokens].terms.get("tail", 0))
+    if method == "best" and loss == "squared":
+        # The localised bound is below the direct bound, and that is below the offset bound.
+        one_scale = _bound(entropy, loss, tokens, "offset" if needs_sample(entropy) else "localised")
+        chained = partial(_bound, entropy, loss, tokens, "chained")
+        return filled(or_chained(one_scale, entropy, chained), values)
+    return filled(_bound(entropy, loss, tokens, "offset" if method == "best" else method), values)
 
 
 def _check_choices(entropy: Bound, loss: str, tokens: str, method: str) -> None:
@@ -174,7 +152,7 @@ def _check_choices(entropy: Bound, loss: str, tokens: str, method: str) -> None:
         )
     known = (
         ("loss", loss, [*_LOSSES, "cross-entropy"]),
-        ("kind of tokens", tokens, _TOKENS),
+        ("kind of tokens", tokens, ["bounded", *_TAILS]),
         ("method", method, _METHODS),
     )
     for kind, choice, cases in known:
@@ -187,35 +165,45 @@ def _check_choices(entropy: Bound, loss: str, tokens: str, method: str) -> None:
         raise InputError(f"{tokens} tokens need an entropy with B_x left open, and {entropy.name} has none")
 
 
-def _bound(entropy: Bound, loss: str, tokens: str, method: str, of_loss: Case) -> Bound:
-    squared, of_tokens = loss == "squared", _TOKENS[tokens]
-    # A sequence that is set aside adds up to D² to the risk, and up to σ² to the mean training excess.
-    set_aside = D**2 + of_loss.terms["training"] / train_excess * sigma**2
-    width = getattr(entropy, "token_dimension", None) if tokens == "sub-gaussian" else None
-    all_directions = (
-        [] if width in (None, d) else [Assumption(d >= width, "the dimension of the input tokens")]
-    )
-    radius_definitions, notes = (
-        ([], []) if loss == "bernstein" else range_note(entropy, D if squared else B_f)
-    )
+def _bound(entropy: Bound, loss: str, tokens: str, method: str, scales: Chaining | None = None) -> Bound:
+    tail = _TAILS.get(tokens)
+    set_aside = N * tail.chance if tail else 0
+    if method == "offset":
+        case = _LOSSES[loss]
+    elif method == "chained":
+        case = squared_loss.chained(scales or chaining(entropy))
+    else:
+        require_fixed_cover(entropy, f"the {method} bound")
+        case = (
+            squared_loss.DIRECT
+            if method == "direct"
+            else squared_loss.localised(entropy, set_aside=set_aside)
+        )
+    terms, free, assumptions = dict(case.terms), list(case.free), [INDEPENDENT, SCALAR, *case.assumptions]
+    if tail:
+        # A sequence that is set aside adds up to D² to the risk, and up to σ² to the mean training excess.
+        terms["tail"] = (D**2 + terms["training"] / train_excess * sigma**2) * set_aside
+        free.insert(0, Free(threshold, low=tail.low))
+        assumptions.append(tail.assumption)
+    width = getattr(entropy, "token_dimension", None)
+    if tokens == "sub-gaussian" and width not in (None, d):
+        assumptions.append(Assumption(d >= width, "the dimension of the input tokens"))
     unusual = [choice for choice in (loss, tokens) if choice not in ("squared", "bounded")]
-    bound = ExcessRiskBound(
-        named_after("_".join([method, *unusual]).replace("-", "_"), entropy),
-        of_loss.terms | {name: set_aside * chance for name, chance in of_tokens.terms.items()},
-        uses={**of_tokens.uses, Lambda: entropy},
-        definitions=[*radius_definitions, *of_loss.definitions],
-        free=[*of_tokens.free, *of_loss.free],
+    return from_entropy(
+        "_".join([method, *unusual]).replace("-", "_"),
+        entropy,
+        terms,
+        limit={"squared": D, "bernstein": None}.get(loss, B_f),
+        loss=loss,
+        uses={B_x: Bound("threshold", threshold, quantity="size", side="exact")} if tail else {},
+        definitions=case.definitions,
+        free=free,
         title=f"Excess risk under {loss} loss, with {tokens} tokens"
         + ("" if method == "offset" else f", {method}"),
-        lhs=r"\mathbb{E}\,\|\hat f - f^*\|^2" if squared else r"\mathbb{E}\,[R(\hat f) - R(f^*)]",
-        quantity="excess risk",
-        side="upper",
-        holds="in expectation",
-        origin="derived",
-        assumptions=[INDEPENDENT, SCALAR, *of_loss.assumptions, *of_tokens.assumptions, *all_directions],
-        notes=[EXACT_MINIMISER, *notes],
-        trivial=of_loss.trivial,
+        lhs=r"\mathbb{E}\,\|\hat f - f^*\|^2" if loss == "squared" else r"\mathbb{E}\,[R(\hat f) - R(f^*)]",
+        **MEAN_EXCESS,
+        assumptions=assumptions,
+        notes=[EXACT_MINIMISER],
+        trivial=case.trivial,
         source=sources.LIANG_RAKHLIN_SRIDHARAN,
     )
-    bound.loss = loss
-    return bound.replace(example={})

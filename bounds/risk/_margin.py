@@ -6,18 +6,9 @@ from sympy import Max, S, StrictGreaterThan, Symbol, log, sqrt
 
 from bounds.core import Bound, sources
 from bounds.core.symbols import delta, eps, n
+from bounds.risk._entropy import as_entropy, filled, from_entropy, outputs_of, require_fixed_cover
 from bounds.risk._kl import kl_inverse
-from bounds.risk._symbols import (
-    INDEPENDENT,
-    Lambda,
-    as_entropy,
-    filled,
-    margin,
-    margin_error,
-    named_after,
-    outputs_of,
-    require_fixed_cover,
-)
+from bounds.risk._symbols import CERTIFIED_RISK, INDEPENDENT, Lambda, margin, margin_error
 
 _budget = Symbol("c", positive=True)
 # An ℓ2 error e in the logits moves a margin by at most √2·e, and the proof can spare half of the margin.
@@ -51,16 +42,15 @@ def margin_bound(entropy: Any, /, **values: Any) -> Bound:
     entropy = as_entropy(entropy, scalar=False)
     require_fixed_cover(entropy, "the margin bound")
     outputs = outputs_of(entropy)
-    bound = Bound(
-        named_after("margin", entropy),
+    bound = from_entropy(
+        "margin",
+        entropy,
         kl_inverse(margin_error, _budget),
-        uses={eps: _SCALE, Lambda: entropy},
+        uses={eps: _SCALE},
         definitions=[(_budget, (Lambda + log(1 / delta)) / n)],
         title="Error rate from training margins",
         lhs=r"\mathbb{P}\,[\text{the top logit is wrong}]",
-        quantity="risk",
-        side="upper",
-        holds="with probability 1 − δ",
+        **CERTIFIED_RISK,
         origin="derived",
         assumptions=[
             StrictGreaterThan(margin, 0, evaluate=False),  # a keyword even for a finite class
@@ -71,4 +61,4 @@ def margin_bound(entropy: Any, /, **values: Any) -> Bound:
         trivial=S.One if outputs is None else 1 - 1 / Max(outputs, 2, evaluate=not outputs.free_symbols),
         source=sources.BARTLETT_FOSTER_TELGARSKY,
     )
-    return filled(bound.replace(example={}), values)
+    return filled(bound, values)

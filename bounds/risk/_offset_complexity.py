@@ -1,5 +1,6 @@
 """The offset Rademacher complexity, at one scale or by chaining. Proofs: docs/theory/risk.md."""
 
+from functools import partial
 from typing import Any
 
 import sympy
@@ -7,19 +8,9 @@ from sympy import Min
 
 from bounds.core import Bound, Free, InputError, sources, unknown
 from bounds.core.symbols import eps, n
-from bounds.risk._chaining import BELOW_CHAINING, WITH_ZERO, Chaining, chaining
-from bounds.risk._least import least_of
-from bounds.risk._symbols import (
-    SCALAR,
-    B_f,
-    Lambda,
-    as_entropy,
-    filled,
-    limit_on_scale,
-    named_after,
-    offset,
-    range_note,
-)
+from bounds.risk._chaining import WITH_ZERO, Chaining, chaining, or_chained
+from bounds.risk._entropy import as_entropy, filled, from_entropy
+from bounds.risk._symbols import SCALAR, B_f, Lambda, offset
 
 OFFSET_LHS = r"\mathbb{E}\sup_f \frac1n \sum_i \left[ t_i f(X_i) - \beta f(X_i)^2 \right]"
 
@@ -49,9 +40,8 @@ def offset_complexity(entropy: Any, /, *, method: str = "offset", **values: Any)
     if method not in methods:
         raise InputError(unknown("method", method, methods))
     bound = _offset_complexity(entropy, chaining(entropy) if method == "chained" else None)
-    if method == "best" and limit_on_scale(entropy) is None:
-        chained, screen = (_offset_complexity(entropy, cost) for cost in (chaining(entropy), BELOW_CHAINING))
-        bound = least_of(bound, chained, screen=screen)
+    if method == "best":
+        bound = or_chained(bound, entropy, partial(_offset_complexity, entropy))
     return filled(bound, values)
 
 
@@ -60,21 +50,17 @@ def _offset_complexity(entropy: Bound, chained: Chaining | None) -> Bound:
         terms = {"centres": 4 * finite_offset(WITH_ZERO), "rounding": chained.cost}
     else:
         terms = {"centres": finite_offset(Lambda), "rounding": (1 + 2 * offset * B_f) * eps}
-    radius_definitions, notes = range_note(entropy, B_f)
-    bound = Bound(
-        named_after("chained_offset_complexity" if chained else "offset_complexity", entropy),
+    return from_entropy(
+        "chained_offset_complexity" if chained else "offset_complexity",
+        entropy,
         terms,
-        uses={Lambda: entropy},
-        definitions=radius_definitions,
+        limit=B_f,
         free=chained.free if chained else [Free(eps)],
         title="Offset Rademacher complexity" + (", by chaining" if chained else ""),
         lhs=OFFSET_LHS,
         quantity="complexity",
-        side="upper",
         origin="published" if chained else "derived",
         assumptions=[SCALAR],
-        notes=notes,
         trivial=Min(B_f, 1 / (4 * offset), evaluate=False),
         source=sources.LIANG_RAKHLIN_SRIDHARAN.at("Lemma 10") if chained else sources.LIANG_RAKHLIN_SRIDHARAN,
     )
-    return bound.replace(example={})

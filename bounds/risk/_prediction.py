@@ -8,9 +8,10 @@ import sympy
 from numpy.typing import ArrayLike
 
 from bounds.core import Bound, InputError, Note, Special, unknown
+from bounds.core.checks import finite_array
 from bounds.core.evaluate.wide import Array
 from bounds.core.symbols import n, sigma
-from bounds.risk._symbols import INDEPENDENT
+from bounds.risk._symbols import INDEPENDENT, MEAN_EXCESS
 
 MOST_DIRECTIONS = 5000
 SIGNAL_MARGIN = 100
@@ -183,7 +184,7 @@ def fisher_prediction(
     eigenvalues = _checked_spectrum(spectrum)
     for name, number in {"signal_variance": signal_variance, "misfit": misfit, "labels": labels}.items():
         least = int(name == "labels")
-        if finite_array(number, name).ndim or number < least:
+        if finite_array(number, name, axes=0) < least:
             raise InputError(f"{name} must be one number, at least {least}, not {number!r}")
     if np.shape(unlimited) not in ((), eigenvalues.shape):
         raise InputError("unlimited must be True or False, or one of them for each eigenvalue")
@@ -213,10 +214,8 @@ def fisher_prediction(
         definitions=[(_P_EFF, count)],
         title=f"Predicted excess risk of {method}",
         lhs=lhs,
-        quantity="excess risk",
         side="approximate",
-        holds="in expectation",
-        origin="derived",
+        **MEAN_EXCESS,
         assumptions=[
             INDEPENDENT,
             *[sigma > 0] * is_squared,
@@ -239,14 +238,3 @@ def _checked_spectrum(spectrum: ArrayLike) -> Array:
     if eigenvalues.max() <= 0 or eigenvalues.min() < -1e-6 * eigenvalues.max():
         raise InputError("the spectrum must have a positive eigenvalue, and no negative one")
     return eigenvalues.clip(0)
-
-
-def finite_array(numbers: ArrayLike, role: str) -> Array:
-    """The numbers as floats, or an error that names their ``role``."""
-    try:
-        array = np.asarray(numbers, dtype=float)
-    except (TypeError, ValueError, RuntimeError):
-        raise InputError(f"{role} must be made of numbers, in a list or an array") from None
-    if not np.isfinite(array).all():
-        raise InputError(f"{role} holds a value that is not finite")
-    return array

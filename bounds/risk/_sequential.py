@@ -7,6 +7,7 @@ from bounds.core import Assumption, Bound, Special
 from bounds.core.evaluate.wide import Array
 from bounds.core.symbols import b, delta, n
 from bounds.risk._certificates import bits, train_loss
+from bounds.risk._symbols import CERTIFIED_RISK
 
 _TILTS = 2.0 ** (3 - np.arange(48) / 2)
 _ROUNDING_MARGIN = 1e-13
@@ -42,9 +43,7 @@ sequential = Bound(
     "j = 0 … 47. Here n counts the predicted tokens, which need not be independent, and train_loss is their "
     "mean loss. bits is 0 for a model fixed before the text, and the code's length for one trained on it.",
     lhs=r"\frac1n \sum_t \mathbb{E}\,[\mathrm{loss}_t \mid \text{the past}]",
-    quantity="risk",
-    side="upper",
-    holds="with probability 1 − δ",
+    **CERTIFIED_RISK,
     origin="derived",
     assumptions=[
         Assumption(train_loss <= b, "the loss lies in [0, b]"),

@@ -6,21 +6,8 @@ from sympy import Integral, Min, Symbol, log, sqrt
 
 from bounds.core import Bound, Free
 from bounds.core.symbols import b, delta, eps, n
-from bounds.risk._symbols import (
-    INDEPENDENT,
-    SCALAR,
-    B_f,
-    Lambda,
-    as_entropy,
-    cutoff,
-    filled,
-    kappa,
-    named_after,
-    range_note,
-    require_every_scale,
-    train_excess,
-)
-from bounds.risk._train_excess import ExcessRiskBound
+from bounds.risk._entropy import as_entropy, filled, from_entropy, require_every_scale
+from bounds.risk._symbols import INDEPENDENT, SCALAR, B_f, Lambda, cutoff, kappa, train_excess
 
 _rademacher = Symbol("Rad", nonnegative=True)
 _DUDLEY = Min(B_f, 4 * cutoff + 12 / sqrt(n) * Integral(sqrt(Lambda), (eps, cutoff, B_f)), evaluate=False)
@@ -36,19 +23,8 @@ _LIPSCHITZ = "predictions lie in [−B_f, B_f], and the loss is κ-Lipschitz in 
 def _from_dudley(kind: str, entropy: Any, terms: Any, values: dict[str, Any], **parts: Any) -> Bound:
     entropy = as_entropy(entropy)
     require_every_scale(entropy)
-    radius_definitions, notes = range_note(entropy, B_f, _CENTRED_LOSS if kind == "gap" else None)
-    bound = (ExcessRiskBound if parts["quantity"] == "excess risk" else Bound)(
-        named_after(kind, entropy),
-        terms,
-        uses={Lambda: entropy},
-        definitions=[*radius_definitions, (_rademacher, _DUDLEY)],
-        notes=notes,
-        free=[_CUTOFF],
-        side="upper",
-        origin="standard",
-        **parts,
-    )
-    return filled(bound.replace(example={}), values)
+    parts |= {"definitions": [(_rademacher, _DUDLEY)], "free": [_CUTOFF], "origin": "standard"}
+    return filled(from_entropy(kind, entropy, terms, limit=B_f, **parts), values)
 
 
 def rademacher_complexity(entropy: Any, /, **values: Any) -> Bound:
@@ -103,6 +79,7 @@ def train_test_gap(entropy: Any, /, **values: Any) -> Bound:
         entropy,
         {"complexity": 2 * kappa * _rademacher, "confidence": b * sqrt(log(1 / delta) / (2 * n))},
         values,
+        enough=_CENTRED_LOSS,
         title="Train-test gap",
         lhs=r"\sup_f\, [R(f) - \hat R(f)]",
         quantity="train-test gap",
@@ -134,6 +111,7 @@ def slow_excess_risk(entropy: Any, /, **values: Any) -> Bound:
         entropy,
         {"complexity": 2 * kappa * _rademacher, "training": train_excess},
         values,
+        loss="Lipschitz",
         title="Excess risk under a Lipschitz loss",
         lhs=r"\mathbb{E}\,[R(\hat f) - R(f^*)]",
         quantity="excess risk",

@@ -1,7 +1,6 @@
 """The four bounds on the excess risk under squared loss, each as its terms. Proofs: docs/theory/risk.md."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 from sympy import Min, Rational, Symbol, exp, sqrt
@@ -11,18 +10,17 @@ from bounds.core.evaluate.program import name_of
 from bounds.core.symbols import D, eps, n, sigma
 from bounds.core.verbatim import rebuilt
 from bounds.risk._chaining import WITH_ZERO, Chaining
-from bounds.risk._symbols import Lambda, eta, limit_on_scale, train_excess
+from bounds.risk._entropy import holds_eps, limit_on_scale
+from bounds.risk._symbols import Lambda, eta, train_excess
 
 Definitions = tuple[tuple[Symbol, sympy.Expr], ...]
 
 
-@dataclass(frozen=True)
-class Case:
-    """What a loss and its method of proof, or a kind of tokens, add to the bound."""
+class Case(NamedTuple):
+    """The bound for one loss and one method of proof."""
 
-    terms: dict[str, sympy.Expr] = field(default_factory=dict)
+    terms: dict[str, sympy.Expr]
     assumptions: tuple[Assumption | str, ...] = ()
-    uses: dict[Symbol, Bound] = field(default_factory=dict)
     free: tuple[Free, ...] = ()
     trivial: sympy.Expr | None = None
     definitions: Definitions = ()
@@ -87,13 +85,8 @@ def _noise_share(entropy: Bound) -> tuple[Definitions, Any]:
 
     It is all of it for an entropy that cannot simply be read at another scale.
     """
-    formulas = [entropy.expr, *(expr for _, expr in entropy.definitions)]
-    tied = [value for value in entropy.values.values() if isinstance(value, sympy.Expr)]
-    if (
-        limit_on_scale(entropy) is not None
-        or any(formula.has(sympy.Integral) for formula in formulas)
-        or any(symbol.name == eps.name for value in tied for symbol in value.free_symbols)
-    ):
+    has_integral = sympy.Tuple(entropy.expr, *dict(entropy.definitions).values()).has(sympy.Integral)
+    if limit_on_scale(entropy) is not None or has_integral or holds_eps(entropy.values.values()):
         return (), 1
     finer = Symbol("Lambda_fine", nonnegative=True)
     replaced = {eps.name: eps / sqrt(n)}

@@ -16,7 +16,7 @@ _COMPARATOR = Assumption(
 class ExcessRiskBound(Bound):
     """A bound whose ``train_excess`` may be another Bound, on the mean square error of the output."""
 
-    loss: str = "Lipschitz"
+    loss: str
 
     def given(self, /, **values: Any) -> Self:
         error = values.get(train_excess.name)

@@ -7,10 +7,11 @@ import sympy
 from numpy.typing import ArrayLike
 
 from bounds.core import Bound, InputError
+from bounds.core.checks import finite_array
 from bounds.core.evaluate.wide import Array
 from bounds.core.symbols import n, sigma
-from bounds.risk._prediction import MOST_DIRECTIONS, SpectralSum, finite_array
-from bounds.risk._symbols import INDEPENDENT, SCALAR
+from bounds.risk._prediction import MOST_DIRECTIONS, SpectralSum
+from bounds.risk._symbols import INDEPENDENT, MEAN_EXCESS, SCALAR
 
 _P_LOW = sympy.Symbol("P_low", nonnegative=True)
 _ROUNDING = 1e-9
@@ -41,7 +42,7 @@ class VanTreesBound(Bound):
         (0.005, 'lower')
     """
 
-    _without_each: tuple[Bound, ...]
+    _without_each: tuple[Bound, ...] = ()
 
     def standard_error(self, **values: Any) -> Array:
         """Estimate the Monte Carlo standard error of the bound's value, by the jackknife.
@@ -95,17 +96,17 @@ def van_trees(fisher: ArrayLike, gram: ArrayLike, /, *, prior_scale: float, **va
         raise InputError(f"F has {F.shape[-1]:,} parameters, and the limit is {MOST_DIRECTIONS:,}")
     if F.ndim == 3 and len(F) < 2:
         raise InputError("a Monte Carlo error needs at least 2 independent estimates of F and G")
-    scale = finite_array(prior_scale, "prior_scale")
-    if scale.ndim or not 1e-100 < scale < 1e100:
+    scale = float(finite_array(prior_scale, "prior_scale", axes=0))
+    if not 1e-100 < scale < 1e100:
         raise InputError(f"prior_scale must be one number from 1e-100 to 1e100, not {prior_scale!r}")
     F, G = ((matrix + matrix.swapaxes(-1, -2)) / 2 for matrix in (F, G))
     if F.ndim == 2:
         if np.linalg.eigvalsh(F - G)[0] < -1e-6 * np.abs(F).max():
             raise InputError("F − G is a covariance, but it has a negative eigenvalue: are F and G swapped?")
-        return _floor(F, G, float(scale)).given(**values)
-    bound = _floor(F.mean(0), G.mean(0), float(scale))
+        return _floor(F, G, scale).given(**values)
+    bound = _floor(F.mean(0), G.mean(0), scale)
     bound._without_each = tuple(
-        _floor(np.delete(F, index, 0).mean(0), np.delete(G, index, 0).mean(0), float(scale))
+        _floor(np.delete(F, index, 0).mean(0), np.delete(G, index, 0).mean(0), scale)
         for index in range(len(F))
     )
     return bound.as_indication("F and G are Monte Carlo means").given(**values)
@@ -120,16 +121,14 @@ def _floor(F: Array, G: Array, prior_scale: float) -> VanTreesBound:
     kept = eigenvalues > _ROUNDING * eigenvalues[-1]
     weights = ((G @ basis) * basis).sum(0)[kept]
     data = np.concatenate([eigenvalues[kept], weights.clip(0), (-weights).clip(0)])
-    bound = VanTreesBound(
+    return VanTreesBound(
         "risk.van_trees",
         sigma**2 * _P_LOW / n,
         definitions=[(_P_LOW, weighted_trace(sigma**2 / (n * prior_scale**2), *data.tolist()))],
         title="Least mean excess risk of any estimator",
         lhs=r"\mathbb{E}_\theta\,\mathbb{E}\,\|\hat f - f_\theta\|^2",
-        quantity="excess risk",
         side="lower",
-        holds="in expectation",
-        origin="derived",
+        **MEAN_EXCESS,
         assumptions=[
             INDEPENDENT,
             SCALAR,
@@ -140,5 +139,3 @@ def _floor(F: Array, G: Array, prior_scale: float) -> VanTreesBound:
         ],
         trivial=0,
     )
-    bound._without_each = ()
-    return bound

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from functools import partial
 
 import numpy as np
 import sympy
@@ -21,6 +22,8 @@ _ASSUMPTIONS: list[Assumption | str] = [
     "the N symbols are independent and uniform",
     "the answer depends on them only through a state of state_bits bits",
 ]
+_EXAMPLE = {"N": 8, "alphabet_size": 2, "state_bits": 5}
+_error_floor = partial(Bound, quantity="risk", side="lower", trivial=0, example=_EXAMPLE)
 
 
 def _wrong_fraction(length: float, alphabet: float, bits: float) -> float:
@@ -54,7 +57,7 @@ class sphere_covering_error(Special):
     latex_name = r"\operatorname{cover}"
 
 
-copy_error = Bound(
+copy_error = _error_floor(
     "separation.copy_error",
     sympy.Max(0, 1 - 2 ** (state_bits - N * _symbol_bits)),
     definitions=[(_symbol_bits, sympy.log(alphabet_size, 2))],
@@ -62,16 +65,12 @@ copy_error = Bound(
     lhs=r"P(\text{the copy is wrong})",
     description="The chance that a recurrent model fails to repeat a string of N symbols. One minus this is "
     "a ceiling on its accuracy. The paper's inequality is strict, but a one-state model attains equality.",
-    quantity="risk",
-    side="lower",
     origin="published",
     assumptions=_ASSUMPTIONS,
-    trivial=0,
     source=sources.JELASSI.at("Theorem 2.7"),
-    example={"N": 8, "alphabet_size": 2, "state_bits": 5},
 )
 
-lookup_error = Bound(
+lookup_error = _error_floor(
     "separation.lookup_error",
     sphere_covering_error(N, alphabet_size, state_bits),
     title="Index lookup from a bounded state",
@@ -80,11 +79,7 @@ lookup_error = Bound(
     "gets it wrong. One minus this is a ceiling on its accuracy. cover(N, A, b) is the mean over e = 0, …, "
     "N − 1 of max(0, 1 − 2^b·V(e)/A^N), where V(e) counts the strings within e changes of a given one. "
     "N is rounded down.",
-    quantity="risk",
-    side="lower",
     origin="derived",
     assumptions=[*_ASSUMPTIONS, Assumption(N <= MAX_LOOKUP_LENGTH, "longer sums lose accuracy")],
-    trivial=0,
     source=sources.JELASSI,
-    example={"N": 8, "alphabet_size": 2, "state_bits": 5},
 )

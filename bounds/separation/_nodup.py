@@ -5,11 +5,11 @@ block occurs twice.
 """
 
 from itertools import pairwise
-from numbers import Integral
 
 import numpy as np
 
 from bounds.core import InputError
+from bounds.core.checks import whole_number
 from bounds.separation._automaton import Automaton, minimise
 from bounds.separation._hard_attention import HardAttention, HardAttentionTransformer, Rectify
 from bounds.separation._sizes import nodup_states
@@ -34,7 +34,7 @@ def nodup_transformer(*, block_bits: int) -> HardAttentionTransformer:
     >>> model.accepts("01#10#11#"), model.accepts("01#10#01#")
     (True, False)
     """
-    k = _checked(block_bits)
+    k = whole_number("block_bits", block_bits)
     if k > MAX_TRANSFORMER_BITS:
         raise InputError(
             f"block_bits = {k:,} is past the limit of {MAX_TRANSFORMER_BITS:,} for building weights"
@@ -129,21 +129,12 @@ def plain_automaton(k: int) -> Automaton:
     )
 
 
-def _checked(block_bits: int) -> int:
-    if isinstance(block_bits, bool) or not isinstance(block_bits, Integral) or block_bits < 1:
-        raise InputError(f"block_bits must be a whole number of at least 1, not {block_bits!r}")
-    return int(block_bits)
-
-
 def _listable(block_bits: int, what: str) -> int:
-    k = _checked(block_bits)
+    k = whole_number("block_bits", block_bits)
     if k > MAX_LISTED_BITS:
+        in_full = f" = {float(nodup_states(block_bits=k)):.3g}" if k < 10 else ""
         raise InputError(
             f"{what} is too large to build past block_bits = {MAX_LISTED_BITS}: at {k} any automaton has at "
-            f"least 2^(2^{k}){_in_full(k)} states, by the bound {nodup_states.name}"
+            f"least 2^(2^{k}){in_full} states, by the bound {nodup_states.name}"
         )
     return k
-
-
-def _in_full(k: int) -> str:
-    return f" = {float(nodup_states(block_bits=k)):.3g}" if k < 10 else ""

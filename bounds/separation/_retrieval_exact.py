@@ -1,9 +1,10 @@
 """Exact values for one instance of 1STR. They depend on matrices, so they are functions and not Bounds."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bounds.core import InputError
+from bounds.core.checks import finite_array
 
 
 def exact_construction_risk(*, codes: ArrayLike, logit_scale: float) -> float:
@@ -20,8 +21,8 @@ def exact_construction_risk(*, codes: ArrayLike, logit_scale: float) -> float:
     >>> bounds.separation.exact_construction_risk(codes=[[1, 0], [0, 1]], logit_scale=0)
     0.5
     """
-    table = _finite("codes", codes, axes=2)
-    logits = _finite("logit_scale", logit_scale, axes=0) * table @ table.T
+    table = finite_array(codes, "codes", axes=2)
+    logits = finite_array(logit_scale, "logit_scale", axes=0) * table @ table.T
     attention = np.exp(logits - logits.max(1, keepdims=True))
     attention /= attention.sum(1, keepdims=True)
     # The missing weight is summed from the others, since 1 − A_tt would cancel.
@@ -43,7 +44,7 @@ def exact_ffn_floor(*, inputs: ArrayLike, direction: ArrayLike) -> float:
     >>> bounds.separation.exact_ffn_floor(inputs=[[[1, 0], [0, 0]]], direction=[1, 0])
     0.5
     """
-    prompts, u = _finite("inputs", inputs, axes=3), _finite("direction", direction, axes=1)
+    prompts, u = finite_array(inputs, "inputs", axes=3), finite_array(direction, "direction", axes=1)
     n, N, d = prompts.shape
     if len(u) != d:
         raise InputError(f"direction must have d = {d} entries, as the tokens do, but has {len(u)}")
@@ -51,15 +52,3 @@ def exact_ffn_floor(*, inputs: ArrayLike, direction: ArrayLike) -> float:
     spanned = basis[strengths > strengths[0] * max(n, N * d) * np.finfo(float).eps]
     seen = np.square(spanned.reshape(-1, N, d) @ u).sum() / N
     return max(0.0, float(u @ u - seen))
-
-
-def _finite(name: str, values: ArrayLike, *, axes: int) -> NDArray[np.float64]:
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers, in rows of equal length") from error
-    if array.ndim != axes or not array.size or not np.isfinite(array).all():
-        raise InputError(
-            f"{name} must be finite and not empty, with {axes} axes, but has shape {array.shape}"
-        )
-    return array

@@ -1,5 +1,7 @@
 """What suffices for sparse token regression. Proofs are in docs/theory/retrieval.md."""
 
+from functools import partial
+
 import sympy
 from sympy import Min, exp, log, sqrt
 
@@ -7,7 +9,7 @@ from bounds.core import Assumption, Bound, Free, keyword, sources
 from bounds.core.symbols import B_w, B_x, H, N, b, constant, d, delta, eps, m_FF, n, q
 from bounds.risk._certificates import train_loss
 from bounds.risk._kl import kl_inverse
-from bounds.risk._symbols import INDEPENDENT
+from bounds.risk._symbols import CERTIFIED_RISK, INDEPENDENT
 
 d_e = keyword("d_e", "entries of a position code", domain="count")
 logit_scale = keyword("logit_scale", "logit of the wanted key", latex=r"\beta", domain="nonnegative")
@@ -37,7 +39,11 @@ degree = keyword("degree", "unknown degree of an order-only polynomial", latex="
 
 PAPER = sources.MOUSAVI_HOSSEINI
 RISK = r"\mathbb{E}\,(\hat y_i - y_i)^2"
-_CAPPED_RISK = r"\mathbb{E}\,\min\{(\hat y_i - y_i)^2, b\}"
+_derived = partial(Bound, side="upper", origin="derived", source=PAPER)
+_capped_risk = partial(
+    _derived, **CERTIFIED_RISK, lhs=r"\mathbb{E}\,\min\{(\hat y_i - y_i)^2, b\}", trivial=b
+)
+_rate = partial(Bound, **CERTIFIED_RISK, lhs=RISK, constants="order-only", origin="rederived")
 _LINK = (
     "a ReLU network that is r_a·r_w-Lipschitz has squared error link_error on the link, where ‖x‖ ≤ √q·B_x"
 )
@@ -46,17 +52,14 @@ _CODES = [
     Assumption(coherence <= 1, "codes have unit length"),
 ]
 
-code_length = Bound(
+code_length = _derived(
     "separation.code_length",
     8 * log(N**2 / delta),
     title="Code length at which random positions are told apart",
     description="With this many random signs per code, no two codes have an inner product above 1/2.",
     lhs=r"\min\{d_e : \Pr[\mu > 1/2] \le \delta\}",
     quantity="size",
-    side="upper",
     holds="with probability 1 − δ",
-    origin="derived",
-    source=PAPER,
     assumptions=[N >= 2, "the codes are independent and uniform on {±1/√d_e}^d_e"],
     example={"N": 1000, "delta": 0.05},
 )
@@ -65,7 +68,7 @@ _s, _leak = sympy.symbols("s lambda")
 _LEAK = [(_s, (N - 1) * exp(-logit_scale * (1 - coherence))), (_leak, _s / (1 + _s))]
 _CONSTRUCTION = {"N": 64, "logit_scale": 20, "coherence": 0.5}
 
-construction_head_error = Bound(
+construction_head_error = _derived(
     "separation.construction_head_error",
     2 * B_x * _leak,
     definitions=_LEAK,
@@ -74,15 +77,12 @@ construction_head_error = Bound(
     "target's. λ bounds the attention that goes to other keys.",
     lhs=r"\lVert \mathrm{head}_h(i)_{1:d} - x_{t_{ih}} \rVert",
     quantity="approximation error",
-    side="upper",
-    origin="derived",
-    source=PAPER,
     assumptions=_CODES,
     trivial=2 * B_x,
     example={**_CONSTRUCTION, "B_x": 5},
 )
 
-construction_error = Bound(
+construction_error = _derived(
     "separation.construction_error",
     {"link": sqrt(link_error), "retrieval": r_a * r_w * sqrt(q) * construction_head_error.expr},
     definitions=_LEAK,
@@ -91,14 +91,11 @@ construction_error = Bound(
     "A linear link has r_a = 2, r_w = 1 and no link error.",
     lhs=r"\lvert \hat y_i - y_i \rvert",
     quantity="approximation error",
-    side="upper",
-    origin="derived",
-    source=PAPER,
     assumptions=[*_CODES, _LINK],
     example={**construction_head_error.example, "q": 1, "r_a": 2, "r_w": 1, "link_error": 0},
 )
 
-construction_risk = Bound(
+construction_risk = _derived(
     "separation.construction_risk",
     N / (N - 1) * _leak**2,
     definitions=_LEAK,
@@ -107,9 +104,6 @@ construction_risk = Bound(
     "`exact_construction_risk` gives the value for any given codes.",
     lhs=RISK,
     quantity="risk",
-    side="upper",
-    origin="derived",
-    source=PAPER,
     assumptions=[N >= 2, *_CODES, "q = 1, the link is ⟨u, x⟩ for a unit u, and tokens are standard normal"],
     trivial=1,
     example=_CONSTRUCTION,
@@ -125,25 +119,19 @@ _ERM = [
 _HIDDEN_LOGS = "Logarithmic factors are left out, among them all dependence on N."
 _LINEAR_LINK = {"constant": 1, "q": 2, "d": 10, "m_FF": 2, "r_a": 2, "r_w": 1, "link_error": 0}
 
-transformer_rate = Bound(
+transformer_rate = _rate(
     "separation.transformer_rate",
     {"link": constant * link_error, "estimation": constant * _DIFFICULTY / sqrt(n)},
     definitions=_SQUARED_NORM,
     title="Risk of a Transformer with q heads on qSTR",
     description="The best fit under a norm bound that is just large enough to hold the construction.",
-    lhs=RISK,
-    quantity="risk",
-    side="upper",
-    holds="with probability 1 − δ",
-    constants="order-only",
-    origin="rederived",
     source=PAPER.at("Theorem 3"),
     assumptions=_ERM,
     notes=[_HIDDEN_LOGS],
     example={**_LINEAR_LINK, "n": 1e8},
 )
 
-transformer_samples = Bound(
+transformer_samples = _rate(
     "separation.transformer_samples",
     (_DIFFICULTY / target_risk) ** 2,
     definitions=_SQUARED_NORM,
@@ -151,10 +139,6 @@ transformer_samples = Bound(
     description="The n at which the estimation term of `separation.transformer_rate` falls to `target_risk`.",
     lhs=r"n_{\mathrm{needed}}",
     quantity="samples",
-    side="upper",
-    holds="with probability 1 − δ",
-    constants="order-only",
-    origin="rederived",
     source=transformer_rate.source,
     assumptions=[*_ERM, "the link error is far below target_risk"],
     notes=[_HIDDEN_LOGS],
@@ -163,7 +147,7 @@ transformer_samples = Bound(
 
 _token_size, _r, _rho, _entropy = sympy.symbols("D_e r_z rho Lambda")
 
-transformer_entropy = Bound(
+transformer_entropy = _derived(
     "separation.transformer_entropy",
     {
         "feed-forward": m_FF * (H * _token_size + 2) * log(1 + 6 * B_w * B_hidden * _rho / eps),
@@ -178,9 +162,6 @@ transformer_entropy = Bound(
     description="The cover is uniform over positions and over all prompts with tokens of norm at most B_x.",
     lhs=r"\Lambda(\varepsilon)",
     quantity="entropy",
-    side="upper",
-    origin="derived",
-    source=PAPER,
     assumptions=[
         "the model has no residual path, normalisation or value matrix, and codes are scaled by √(d/q)"
     ],
@@ -203,7 +184,7 @@ _rounding = 2 * sqrt(b) * eps
 _budget = (_entropy + log(1 / delta)) / n
 _SAMPLE = {"n": 1e6, "delta": 0.05, "b": 4, "train_loss": 0.01, "token_tail": 0.001}
 
-transformer_risk = Bound(
+transformer_risk = _capped_risk(
     "separation.transformer_risk",
     {
         "training": train_loss,
@@ -216,18 +197,11 @@ transformer_risk = Bound(
     title="Risk of any such Transformer, with constants",
     description="Holds for every network within the norm bounds, however it was trained. "
     "N enters only through d_e, B_x and B_attention, which need grow only as logarithms.",
-    lhs=_CAPPED_RISK,
-    quantity="risk",
-    side="upper",
-    holds="with probability 1 − δ",
-    origin="derived",
-    source=PAPER,
     assumptions=[INDEPENDENT, _FIXED_CLASS],
-    trivial=b,
     example={name: value for name, value in transformer_entropy.example.items() if name != "eps"} | _SAMPLE,
 )
 
-transformer_risk_kl = Bound(
+transformer_risk_kl = _capped_risk(
     "separation.transformer_risk_kl",
     {
         "cover": b * kl_inverse(Min(1, (train_loss + _rounding) / b, evaluate=False), _budget),
@@ -237,28 +211,15 @@ transformer_risk_kl = Bound(
     uses={_entropy: transformer_entropy},
     title="Risk of any such Transformer, in the tighter kl form",
     description="`eps` is not optimised here, because its best value would depend on the training loss.",
-    lhs=_CAPPED_RISK,
-    quantity="risk",
-    side="upper",
-    holds="with probability 1 − δ",
-    origin="derived",
-    source=PAPER,
     assumptions=[INDEPENDENT, _FIXED_CLASS, "eps was fixed before the prompts were seen"],
-    trivial=b,
     example=_SAMPLE,
 )
 
-rnn_simple_rate = Bound(
+rnn_simple_rate = _rate(
     "separation.rnn_simple_rate",
     {"link": constant * link_error, "estimation": constant * sqrt((d * q * m_FF * log(n * N)) ** degree / n)},
     title="Risk of a bidirectional RNN on simple qSTR",
     description="When all positions ask for the same tokens, a state of q·d numbers can carry them.",
-    lhs=RISK,
-    quantity="risk",
-    side="upper",
-    holds="with probability 1 − δ",
-    constants="order-only",
-    origin="rederived",
     source=PAPER.at("Theorem 5"),
     assumptions=[
         N >= 2,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import copy
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
@@ -42,7 +42,8 @@ class Expander:
     """Replaces names by their meanings. As in evaluation, symbols of one name are one symbol."""
 
     def __init__(self, owner: str, meanings: Mapping[str, sympy.Expr]) -> None:
-        self._owner, self._meanings = owner, meanings
+        self._owner, self._meanings = owner, dict(meanings)
+        self._open: dict[str, sympy.Symbol] = {}
         self._named: dict[str, sympy.Expr] = {}
         self._done: dict[sympy.Basic, sympy.Basic] = {}
         self._sizes: dict[sympy.Basic, int] = {}
@@ -52,7 +53,7 @@ class Expander:
     def __call__(self, expr: sympy.Basic) -> sympy.Basic:
         if expr.is_Symbol:
             name = name_of(expr)
-            return self._meaning(name) if name in self._meanings else self._named.setdefault(name, expr)
+            return self._meaning(name) if name in self._meanings else self._open.setdefault(name, expr)
         if expr.is_Atom:
             return expr
         if expr not in self._done:
@@ -66,7 +67,7 @@ class Expander:
 
     def symbol(self, name: str) -> sympy.Symbol:
         """The symbol that expanded formulas use for an open keyword."""
-        return self._named.setdefault(name, KEYWORDS[name].symbol if name in KEYWORDS else sympy.Symbol(name))
+        return self._open.setdefault(name, KEYWORDS[name].symbol if name in KEYWORDS else sympy.Symbol(name))
 
     def _meaning(self, name: str) -> sympy.Expr:
         if name not in self._named:
@@ -113,15 +114,11 @@ class Expander:
     def _integral(self, integrand: sympy.Expr, variable: sympy.Symbol, *ends: sympy.Expr) -> sympy.Expr:
         """Expand an integral. Inside it, its variable hides any keyword of the same name."""
         inner = sympy.Dummy(variable.name, positive=True)
-        outside = {name: symbol for name, symbol in self._named.items() if name not in self._meanings}
-        within = Expander(self._owner, {})
-        within._meanings, within._named = self._meanings, outside | {name_of(variable): inner}
-        for name in [name for name in self._meanings if name in self._named]:
+        within = copy.copy(self)
+        within._meanings, within._named, within._done = self._meanings | {name_of(variable): inner}, {}, {}
+        for name in self._named:
             within._meaning(name)
-        integrand = within(integrand)
-        for name in within._named.keys() - self._meanings.keys() - {name_of(variable)}:
-            self._named.setdefault(name, within._named[name])
-        return sympy.Integral(integrand, (inner, *map(self, ends)))
+        return sympy.Integral(within(integrand), (inner, *map(self, ends)))
 
     def _piecewise(self, expr: sympy.Piecewise) -> sympy.Expr:
         """A branch that cannot be taken is never built, since it may divide by zero."""
@@ -138,16 +135,12 @@ class Expander:
 
 
 def _as_sympy(name: str, value: Any) -> sympy.Expr:
-    if isinstance(value, sympy.Expr):
-        return value
-    if isinstance(value, Fraction):
-        return sympy.Rational(value.numerator, value.denominator)
+    if isinstance(value, sympy.Expr | Fraction):
+        return sympy.S(value)
     number = as_wide(name, value)
     if np.ndim(number.value):
         raise InputError(f"symbolic work takes one value per keyword, but {name} has {np.size(number.value)}")
     if not number.fits:
         return int(number.sign) * sympy.exp(sympy.Float(float(number.log), 20))
     plain = float(number.value)
-    return (
-        sympy.Integer(int(plain)) if plain == math.floor(plain) and abs(plain) < 2**53 else sympy.Float(plain)
-    )
+    return sympy.Integer(plain) if plain.is_integer() and abs(plain) < 2**53 else sympy.Float(plain)

@@ -117,7 +117,9 @@ class _Problem:
             if item.condition is not None and item.needs <= known and item.needs.intersection(names)
         }
         self.most_tried = max(MOST_TRIED // self.formula.effort(known), min(MOST_TRIED, 1000))
-        self.smallest = np.array([[0.0 if self._may_be_zero(name) else 1.0 for name in names]])
+        domains = map(self.formula.domain, names)
+        smallest = np.array([[0.0 if domain.counts and domain.low == 0 else 1.0 for domain in domains]])
+        self.whole_range = smallest, np.full_like(smallest, LARGEST_SIZE)
 
     def solve(self, budget: tuple[Assumption, ...]) -> tuple[Array, bool]:
         """The best point, and whether every allowed point was tried."""
@@ -125,17 +127,13 @@ class _Problem:
         complete = bool(_volumes(boxes).sum() <= self.most_tried)
         points = _every_point(boxes) if complete else self._search()
         points = points[self._allows(points)]
-        order, usable = self._ranked(points)
-        if not usable.any():
+        _, usable = self._ranked(points)
+        if not usable.size:
             raise InputError(self._why_none(budget, complete, undefined=len(points) > 0))
-        best = points[order[usable[order]][0]]
+        best = points[usable[0]]
         if not complete:
             self._refuse_unbounded(best)
         return best, complete
-
-    def _may_be_zero(self, name: str) -> bool:
-        domain = self.formula.domain(name)
-        return domain.counts and domain.low == 0
 
     def _setting(self, points: Array) -> dict[str, Wide]:
         return {**self.values, **{name: Wide(points[..., i]) for i, name in enumerate(self.names)}}
@@ -144,13 +142,13 @@ class _Problem:
         return self.formula.allows(self._setting(points), points.shape[:-1])
 
     def _ranked(self, points: Array) -> tuple[Array, Array]:
-        """The points' indices from best to worst, and which of them are allowed and have a value."""
+        """The points' indices from best to worst, and those of them that are allowed and have a value."""
         if not len(points):
-            return np.empty(0, dtype=int), np.empty(0, dtype=bool)
+            return np.empty(0, dtype=int), np.empty(0, dtype=int)
         value, allowed = self.formula.probe(self._setting(points), (len(points),), as_if_alone=False)
         past_floats = np.where(value.fits, 0.0, np.copysign(1, value.sign) * value.log)
         order = np.lexsort((np.log1p(points).sum(axis=1), past_floats, value.value))
-        return order, allowed & (value.log < np.inf)
+        return order, order[(allowed & (value.log < np.inf))[order]]
 
     def _possible(self, boxes: Boxes, conditions: Iterable[str]) -> Boxes:
         """The boxes that may hold a point that meets the conditions."""
@@ -162,12 +160,9 @@ class _Problem:
             kept &= intervals.enclose(state, box, self.conditions[statement])[1].value != 0
         return low[kept], high[kept]
 
-    def _whole_range(self) -> Boxes:
-        return self.smallest, np.full_like(self.smallest, LARGEST_SIZE)
-
     def _allowed_boxes(self, conditions: list[str]) -> Boxes:
         """Boxes that cover every allowed point, with the largest halved until little else is in them."""
-        boxes = self._possible(self._whole_range(), conditions)
+        boxes = self._possible(self.whole_range, conditions)
         while conditions and 0 < len(boxes[0]) < _MOST_BOXES:
             volumes = _volumes(boxes)
             if volumes.sum() <= min(self.most_tried, len(volumes) + 100) or volumes.max() == 1:
@@ -178,7 +173,7 @@ class _Problem:
     def _search(self) -> Array:
         """Halve the most promising boxes repeatedly, and return the best allowed point of each round."""
         kept = int(np.clip(self.most_tried // 200, 32, _MOST_BOXES))
-        boxes, winners = self._whole_range(), [np.empty((0, len(self.names)))]
+        boxes, winners = self.whole_range, [np.empty((0, len(self.names)))]
         while len(boxes[0]):
             low, high = boxes = self._possible(_halved(boxes, np.True_), self.conditions)
             single = (low == high).all(axis=1)
@@ -186,7 +181,7 @@ class _Problem:
                 continue
             points = self._on_diagonals(boxes)
             order, usable = self._ranked(points)
-            winners.append(points[order[usable[order]][:1]])
+            winners.append(points[usable[:1]])
             owners, first_seen = np.unique(order % max(len(low), 1), return_index=True)
             promising = owners[np.argsort(first_seen)][:kept]
             promising = promising[~single[promising]]
@@ -221,10 +216,8 @@ class _Problem:
         alone = [statement for statement in self.conditions if not len(self._allowed_boxes([statement])[0])]
         culprits = alone or list(self.conditions)
         verdict = "no whole" if complete or alone else "a search found no whole"
-        kinds = [("budget" if text in map(str, budget) else "assumption", text) for text in culprits]
-        return f"{self.name}: {verdict} {sizes} can meet " + " and ".join(
-            f"the {k} {text}" for k, text in kinds
-        )
+        unmet = (f"the {'budget' if text in map(str, budget) else 'assumption'} {text}" for text in culprits)
+        return f"{self.name}: {verdict} {sizes} can meet " + " and ".join(unmet)
 
 
 def _volumes(boxes: Boxes) -> Array:
