@@ -108,11 +108,11 @@ def _contents(value: Any) -> list[Any] | None:
         return [value.fget]
     if isinstance(value, functools.cached_property):
         return [value.func]
+    if isinstance(value, staticmethod | classmethod):
+        return [value.__func__]
     if callable(value) and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
         own_wrapper = isinstance(value, FunctionType) and is_users_own(value.__globals__.get("__name__"))
         return [wrapped, *(_function_contents(value) if own_wrapper else [])]
-    if isinstance(value, staticmethod | classmethod):
-        return [value.__func__]
     if isinstance(value, FunctionType):
         return _function_contents(value) if is_users_own(value.__module__) else [value.__qualname__]
     if isinstance(value, type):

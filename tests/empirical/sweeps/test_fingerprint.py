@@ -22,6 +22,10 @@ class Model:
     def predict(self):
         return 7
 
+    @staticmethod
+    def start():
+        return 11
+
 @functools.cache
 def helper(k):
     return helper(k - 1) if k else 3
@@ -53,6 +57,7 @@ def defined(source):
         ("[4, 4]", "[4, 5]"),
         ("else 3", "else 4"),
         ("return 7", "return 8"),
+        ("return 11", "return 12"),
         ("make(2.5)", "make(3.5)"),
         ("width=64", "width=65"),
         ("UNUSED = 111", "DATA[2500] = 0"),
