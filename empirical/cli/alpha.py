@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from empirical.cli.output import JsonFlag, check_suffix, emit
+from empirical.cli.output import JsonFlag, check_suffix, emit, flags_for
 from empirical.cli.run import DeviceOption
 
 
 def alpha(
+    context: typer.Context,
     data: Annotated[
         Path, typer.Argument(metavar="DATA.npz", help="As numpy.savez(path, X=X, y=y) writes it.")
     ],
@@ -39,8 +40,8 @@ def alpha(
         typer.Option("--m-h", "--m_h", metavar="LIST", help="Head dimensions. By default 1,2,4,8,16,24."),
     ] = None,
     m_FF: Annotated[int, typer.Option("--m-ff", "--m_FF", help="Feed-forward units.")] = 96,
-    heads: Annotated[int, typer.Option(help="Heads, each of dimension m_h.")] = 1,
-    layers: Annotated[int, typer.Option(help="Attention layers.")] = 1,
+    H: Annotated[int, typer.Option("--heads", help="Heads, each of dimension m_h.")] = 1,
+    L: Annotated[int, typer.Option("--layers", help="Attention layers.")] = 1,
     channels: Annotated[int, typer.Option(help="Value channels of each head.")] = 4,
     positions: Annotated[bool, typer.Option(help="Learn position codes.")] = True,
     sinusoids: Annotated[
@@ -88,32 +89,9 @@ def alpha(
         widths = None if m_h is None else [int(width) for width in m_h.split(",")]
     except ValueError as error:
         raise InputError(f"--m-h takes whole numbers with commas between, not {m_h!r:.60}") from error
-    estimate = empirical.estimate_alpha(
-        *read_npz(data, x, y),
-        mask=read_mask(data, mask),
-        tokens=tokens,
-        classes=classes,
-        independent=independent,
-        measure=measure,
-        m_h=widths,
-        m_FF=m_FF,
-        H=heads,
-        L=layers,
-        channels=channels,
-        positions=positions,
-        sinusoids=sinusoids,
-        seeds=seeds,
-        first_seed=first_seed,
-        steps=steps,
-        max_steps=max_steps,
-        batch=batch,
-        rate=rate,
-        target_rank=target_rank,
-        floor=floor,
-        out=out,
-        jobs=jobs,
-        device=device,
-    )
+    arrays = read_npz(data, x, y)
+    flags = flags_for(empirical.estimate_alpha, context, mask=read_mask(data, mask), m_h=widths)
+    estimate = empirical.estimate_alpha(*arrays, **flags)
 
     from empirical.figures import style
 

@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from empirical.cli.output import JsonFlag, emit, pairs
+from empirical.cli.output import JsonFlag, emit, flags_for, pairs
 
 
 def audit(
+    context: typer.Context,
     model: Annotated[
         str,
         typer.Argument(metavar="MODEL", help="A Hugging Face NAME[@REVISION], a folder, or a weights file."),
@@ -64,22 +65,7 @@ def audit(
     given = {name: _value(text) for name, text in pairs(settings).items()}
     from empirical import audits
 
-    done = audits.audit(
-        model,
-        inputs=inputs,
-        text=text,
-        start=start,
-        tolerance=tolerance,
-        n=n,
-        N=N,
-        B_x=B_x,
-        delta=delta,
-        layout=layout,
-        H=H,
-        settings=given,
-        check=check,
-        out=out,
-    )
+    done = audits.audit(model, **flags_for(audits.audit, context, settings=given))
     emit(as_json, done.to_dict(), repr(done))
 
 

@@ -6,10 +6,10 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from bounds import InputError
-from empirical.cli.output import JsonFlag, check_suffix, emit
+from empirical.cli.output import JsonFlag, check_suffix, emit, flags_for
 
 if TYPE_CHECKING:
     from empirical.fitting import Fit
@@ -23,6 +23,7 @@ def _option(metavar: str, description: str, *names: str) -> Any:
 
 
 def fit(
+    context: Context,
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Tables or logs, or a folder of them.")],
     x: Annotated[list[str], _option("COLUMN", "The sizes. Repeat it for a sum or product of powers.", "--x")],
     y: Annotated[list[str], _option("COLUMN", "The errors. Repeat it for a column per fold.", "--y")],
@@ -75,25 +76,10 @@ def fit(
     sizes = [_sizes(text, len(x)) for text in predict or []]
 
     table = empirical.read_table(
-        files, name_pattern=name_pattern, take=take, x=read_along(x, by), y=y[0], where=where, decimal=decimal
+        files, **flags_for(empirical.read_table, context, x=read_along(x, by), y=y[0])
     )
-    result = empirical.fit(
-        table,
-        x=x,
-        y=y,
-        form=form,
-        error=error,
-        residuals=residuals,
-        huber=huber,
-        tie_exponents=tie_exponents,
-        floor=None if floor == math.inf else floor,
-        target_rank=target_rank,
-        seed_column=seed_column,
-        reached=reached,
-        by=by,
-        where=where,
-        holdout=holdout,
-    )
+    flags = flags_for(empirical.fit, context, x=x, y=y, floor=None if floor == math.inf else floor)
+    result = empirical.fit(table, **flags)
     fits = list(result.values()) if isinstance(result, dict) else [result]
     answers = [
         _answers(one, sizes, target, (theory or None) if entry is None else entry, side) for one in fits

@@ -1,7 +1,8 @@
-"""What the commands share: reading KEY=VALUE arguments, and printing text or strict JSON."""
+"""What the commands share: reading and passing on arguments, and printing text or strict JSON."""
 
+import inspect
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,17 @@ import typer
 from bounds import InputError
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print strict JSON, and nothing else, on stdout.")]
+
+
+def flags_for(function: Callable[..., Any], context: typer.Context, **changed: Any) -> dict[str, Any]:
+    """The command's flags that are named after keywords of ``function``, with some values ``changed``.
+
+    A flag that was not given is left out, unless it has a default.
+    """
+    parameters = inspect.signature(function).parameters
+    keywords = [name for name, one in parameters.items() if one.kind is one.KEYWORD_ONLY]
+    given = {name: value for name, value in context.params.items() if value not in (None, ())}
+    return {name: given[name] for name in keywords if name in given} | changed
 
 
 def pairs(arguments: Iterable[str] | None) -> dict[str, str]:
