@@ -25,8 +25,7 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes, *, sync
     target = Path(path)
     partial = target.parent / f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}"
     try:
-        if not target.parent.is_dir():
-            target.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
             file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
             if sync:
@@ -36,9 +35,10 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes, *, sync
     except BaseException as error:
         with suppress(OSError):
             partial.unlink()
+        if isinstance(error, FileExistsError | NotADirectoryError):
+            raise WriteError(f"cannot write {target}: a file stands where its folder should be") from error
         if isinstance(error, OSError):
-            reason = "a file stands where its folder should be" if _is_blocked(error) else error.strerror
-            raise WriteError(f"cannot write {target}: {reason or error}") from error
+            raise WriteError(f"cannot write {target}: {error.strerror or error}") from error
         raise
     return target
 
@@ -46,7 +46,3 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes, *, sync
 def write_json(path: str | os.PathLike[str], data: Any) -> Path:
     """Write strict JSON atomically. NaN and infinities become null."""
     return write_atomically(path, json.dumps(plain(data), allow_nan=False, indent=1) + "\n")
-
-
-def _is_blocked(error: OSError) -> bool:
-    return isinstance(error, FileExistsError | NotADirectoryError)

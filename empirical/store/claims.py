@@ -7,37 +7,27 @@ save work: where the system has no such locks, every claim succeeds and atomic w
 import errno
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 from empirical.store.atomic import WriteError
 
-if sys.platform != "win32":
-    import fcntl
+
+def open_claims(folder: Path) -> BinaryIO:
+    """The file of a folder's claims. Closing it drops those of this process."""
+    try:
+        return (folder / ".claims").open("ab")
+    except OSError as error:
+        raise WriteError(f"cannot write in {folder}: {error.strerror}") from error
 
 
-class Claims:
-    """This process's claims on the runs of one folder."""
+def claim(claims: BinaryIO, key: str, *, release: bool = False) -> bool:
+    """Claim a run, or release it. False if another process has it."""
+    if sys.platform != "win32":
+        import fcntl
 
-    def __init__(self, folder: Path) -> None:
+        action = fcntl.LOCK_UN if release else fcntl.LOCK_EX | fcntl.LOCK_NB
         try:
-            self._file = (folder / ".claims").open("ab")
+            fcntl.lockf(claims, action, 1, int(key[:12], 16))
         except OSError as error:
-            raise WriteError(f"cannot write in {folder}: {error.strerror}") from error
-
-    def take(self, key: str) -> bool:
-        """Claim a run, unless another process has."""
-        return self._lock(key, take=True)
-
-    def release(self, key: str) -> None:
-        self._lock(key, take=False)
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _lock(self, key: str, *, take: bool) -> bool:
-        if sys.platform != "win32":
-            action = fcntl.LOCK_EX | fcntl.LOCK_NB if take else fcntl.LOCK_UN
-            try:
-                fcntl.lockf(self._file, action, 1, int(key[:12], 16))
-            except OSError as error:
-                return error.errno not in (errno.EACCES, errno.EAGAIN)
-        return True
+            return error.errno not in (errno.EACCES, errno.EAGAIN)
+    return True

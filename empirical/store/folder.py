@@ -6,6 +6,7 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from bounds.core import InputError
 from empirical.store import tables
 from empirical.store.atomic import write_json
-from empirical.store.records import FORMAT, KEY_PATTERN, Record, Store, refuse_newer_format
+from empirical.store.limited import read_bytes
+from empirical.store.records import FORMAT, KEY_PATTERN, Record, Store, parse_stored
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 MANIFEST = "experiment.json"
 TABLE = "results.csv"
 MAX_MANIFEST_BYTES = 64 * 2**20
+_REDO = "are left out: run it again to redo them"
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,7 @@ def load(folder: str | os.PathLike[str], *, everything: bool = False) -> DataFra
     store = Store(path)
     if not everything and ((path / MANIFEST).exists() or not store.stored_keys()):
         return read_results(path).table
-    records = sorted(_read_records(store, store.stored_keys()), key=lambda record: record.started)
+    records = sorted(store.find(store.stored_keys(), if_damaged=_REDO).values(), key=lambda one: one.started)
     if not records:
         raise InputError(f"{store.folder} holds no records")
     origins = {
@@ -128,7 +131,7 @@ def read_results(folder: Path) -> Results:
     manifest = read_manifest(folder)
     if manifest.kind == "demo":
         raise InputError(f"{folder} holds several experiments: name one of its subfolders")
-    records = _read_records(Store(folder), manifest.keys)
+    records = list(Store(folder).find(manifest.keys, if_damaged=_REDO).values())
     csv_has_more = manifest.table.get("rows", 0) > len(records)
     if csv_has_more and (not records or (folder / TABLE).exists()):
         results = Results(manifest, tables.read_csv(folder / TABLE, manifest.table), from_records=False)
@@ -149,22 +152,13 @@ def read_manifest(folder: Path) -> Manifest:
     if not path.is_file():
         problem = f"it has no {MANIFEST}" if folder.exists() else "it does not exist"
         raise InputError(f"{folder} is not a results folder: {problem}")
-    try:
-        if path.stat().st_size > MAX_MANIFEST_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_MANIFEST_BYTES // 2**20} MB")
-        data = json.loads(path.read_bytes())
-        refuse_newer_format(data, path)
+    data = parse_stored(read_bytes(path, MAX_MANIFEST_BYTES), path)
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
         manifest = TypeAdapter(Manifest).validate_json(json.dumps(data), strict=True)
         layout = manifest.table
         has_layout = not layout or (layout["rows"] >= 0 and "status" in dict(layout["columns"]))
         if has_layout and all(map(KEY_PATTERN.fullmatch, manifest.keys)):
             return manifest
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, TypeError, KeyError, RecursionError):
-        pass
     raise DamagedManifest(f"{path} is damaged: run the sweep again to rewrite it")
 
 
@@ -192,13 +186,6 @@ def check_can_hold(folder: Path, manifest: Manifest) -> None:
         return
     if earlier.kind != manifest.kind or (manifest.kind != "sweep" and earlier.name != manifest.name):
         raise InputError(f"{folder} holds the results of {earlier.name!r}: choose another folder")
-
-
-def _read_records(store: Store, keys: Sequence[str]) -> list[Record]:
-    found = store.find(keys)
-    if found.damaged:
-        warnings.warn(f"{found.describe_damage()}: run it again to redo them", stacklevel=4)
-    return list(found.records.values())
 
 
 def _busy_seconds(records: Sequence[Record]) -> float:

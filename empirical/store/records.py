@@ -5,6 +5,7 @@ import json
 import os
 import re
 import time
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -22,41 +23,35 @@ _ABANDONED_AFTER_SECONDS = 3600
 _WORTH_SYNCING_SECONDS = 1.0
 
 
-@dataclass(frozen=True)
-class Record:
-    """What one run was, what it measured, and where. `docs/reference/formats.md` describes each field."""
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What one run measured, or why it failed. `docs/reference/formats.md` describes each field."""
+
+    status: Literal["ok", "diverged", "failed"]
+    metrics: dict[str, Any] = field(default_factory=dict)
+    failure: str | None = None
+    traceback: str | None = None
+    hardware: str = ""
+    packages: dict[str, str] = field(default_factory=dict)
+    started: float = field(default_factory=time.time)
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    files: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(Outcome):
+    """An outcome, with all that determined it."""
 
     experiment: str
     version: str
     settings: dict[str, Any]
     seed: int
-    status: Literal["ok", "diverged", "failed"]
-    metrics: dict[str, Any]
-    failure: str | None
-    traceback: str | None
     source: str | None
-    hardware: str
-    packages: dict[str, str]
-    started: float
-    seconds: float
-    cpu_seconds: float
-    files: dict[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> str:
         return key_of(self.experiment, self.version, {**self.settings, "seed": self.seed})
-
-
-@dataclass(frozen=True)
-class Found:
-    """The outcome of looking for records. Keys with no file are in neither part."""
-
-    records: dict[str, Record]
-    damaged: list[Path]
-
-    def describe_damage(self) -> str:
-        names = ", ".join(path.name for path in self.damaged[:3]) + (", ..." if self.damaged[3:] else "")
-        return f"{len(self.damaged)} damaged record(s) in {self.damaged[0].parent} ({names})"
 
 
 def key_of(experiment: str, version: str, run: Mapping[str, Any]) -> str:
@@ -64,14 +59,22 @@ def key_of(experiment: str, version: str, run: Mapping[str, Any]) -> str:
     return _digest({"experiment": experiment, "version": version, "run": run})
 
 
-def refuse_newer_format(data: Any, path: str | Path) -> None:
-    """Stop at a file from a later release, which must be neither misread nor replaced."""
-    found = data.get("format") if isinstance(data, dict) else None
+def parse_stored(content: bytes, path: str | Path) -> dict[str, Any]:
+    """The JSON object in a record or a manifest, or an empty one if there is none.
+
+    A file from a later release is refused, since it must be neither misread nor replaced.
+    """
+    try:
+        data = json.loads(content)
+        found = data.get("format")
+    except (ValueError, AttributeError, RecursionError):
+        return {}
     if isinstance(found, int) and found > FORMAT:
         raise InputError(
             f"{path} has format version {found}, which is newer than this release can read "
             f"(version {FORMAT}): upgrade transformer-bounds"
         )
+    return data
 
 
 class Store:
@@ -89,8 +92,9 @@ class Store:
             self.folder / f"{record.key}.json", text + "\n", sync=record.seconds > _WORTH_SYNCING_SECONDS
         )
 
-    def find(self, keys: Iterable[str]) -> Found:
-        found = Found({}, [])
+    def find(self, keys: Iterable[str], *, if_damaged: str | None = None) -> dict[str, Record]:
+        """The whole records among ``keys``. With ``if_damaged``, a warning that ends so names the others."""
+        records, damaged = {}, []
         for key in keys:
             path = os.path.join(self.folder, f"{key}.json")  # pathlib would cost as much as the reading
             try:
@@ -102,10 +106,19 @@ class Store:
             except OSError as error:
                 raise InputError(f"cannot read {path}: {error.strerror}") from error
             if record and record.key == key:
-                found.records[key] = record
+                records[key] = record
             else:
-                found.damaged.append(Path(path))
-        return found
+                damaged.append(f"{key}.json")
+        if damaged and if_damaged:
+            names = ", ".join(damaged[:3]) + (", ..." if damaged[3:] else "")
+            message = f"{len(damaged)} damaged record(s) in {self.folder} ({names}) {if_damaged}"
+            warnings.warn(message, stacklevel=4)
+        return records
+
+    def finished(self, keys: Iterable[str], *, if_damaged: str | None = None) -> dict[str, Record]:
+        """The records among ``keys`` that need not be run again."""
+        found = self.find(keys, if_damaged=if_damaged)
+        return {key: record for key, record in found.items() if record.status != "failed"}
 
     def stored_keys(self) -> list[str]:
         return sorted(path.stem for path in self.folder.glob("*.json") if KEY_PATTERN.fullmatch(path.stem))
@@ -124,16 +137,11 @@ _FIELDS = [one.name for one in fields(Record)]
 
 def _parse(content: bytes, path: str) -> Record | None:
     """The record, or None if it is not as it was written."""
-    try:
-        data = json.loads(content)
-        refuse_newer_format(data, path)
-        if data.pop("checksum") != _digest(data):
-            return None
-        return Record(**{name: data[name] for name in _FIELDS if name in data})
-    except InputError:
-        raise
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        return None
+    data = parse_stored(content, path)
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        if data.pop("checksum") == _digest(data):
+            return Record(**{name: data[name] for name in _FIELDS if name in data})
+    return None
 
 
 def _digest(data: Any) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from bounds.core import InputError
 from empirical.store.atomic import write_atomically
+from empirical.store.limited import read_bytes
 from empirical.store.records import Record
 
 if TYPE_CHECKING:
@@ -66,12 +67,9 @@ def read_csv(path: Path, layout: dict[str, Any]) -> Columns:
     import pandas as pd
 
     advice = "restore it, or run the sweep again"
+    content = io.BytesIO(read_bytes(path, MAX_CSV_BYTES))
     try:
-        if path.stat().st_size > MAX_CSV_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_CSV_BYTES // 2**20} MB")
-        cells = pd.read_csv(path, header=None, dtype=object, na_filter=False, encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        cells = pd.read_csv(content, header=None, dtype=object, na_filter=False, encoding="utf-8-sig")
     except (pd.errors.ParserError, pd.errors.EmptyDataError, UnicodeError) as error:
         raise InputError(f"{path} is no longer comma-separated UTF-8 as it was written: {advice}") from error
     cells = cells[(cells != "").any(axis=1)]

@@ -4,34 +4,29 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 
 from bounds.core import InputError
-from empirical.store.claims import Claims
-from empirical.store.records import Record, Store
+from empirical.store.claims import claim, open_claims
+from empirical.store.plain import plain
+from empirical.store.records import Outcome, Record, Store
 from empirical.sweeps.files_read import inputs_among
-from empirical.sweeps.job import Metrics
-from empirical.sweeps.pools import Pool, Workers, open_pool
+from empirical.sweeps.job import Job, Run
+from empirical.sweeps.pools import Pending, Workers, open_pool
 from empirical.sweeps.progress import Meter
 from empirical.sweeps.study import Batch, Study, batches
-from empirical.sweeps.values import as_metric
-from empirical.sweeps.worker import Outcome
 
 Records = dict[Study, dict[str, Record]]
 
 _POLL_SECONDS = 0.1
 _FAILURES_ANNOUNCED = 3
-_CALLERS_FRAME = 4
 
 
 def finished_records(study: Study) -> dict[str, Record]:
     """The stored records that need not be run again."""
-    found = Store(study.folder).find(study.runs)
-    if found.damaged:
-        warnings.warn(f"{found.describe_damage()} will be redone", stacklevel=_CALLERS_FRAME)
-    return {key: record for key, record in found.records.items() if record.status != "failed"}
+    return Store(study.folder).finished(study.runs, if_damaged="will be redone")
 
 
 def complete(
@@ -41,11 +36,15 @@ def complete(
 
     ``when_idle`` is called once if the last batches leave a core free.
     """
-    records = {}
-    for study in studies:
-        records[study] = finished_records(study)
+    records = {study: finished_records(study) for study in studies}
+    stored, planned = sum(map(len, records.values())), sum(len(study.runs) for study in studies)
+    if progress:
+        title = ", ".join(study.name for study in studies)
+        print(f"{title}: {planned - stored} of {planned} runs to do", file=sys.stderr, flush=True)
     try:
-        _train_missing(records, workers, progress, when_idle)
+        if stored < planned:
+            with ExitStack() as stack:
+                _Dispatcher(records, workers, progress, stack).train_missing(when_idle)
     except KeyboardInterrupt as interrupt:
         print(f"\nStopped. {_how_to_resume(records)}.", file=sys.stderr)
         raise interrupt from None  # whatever the loop was handling at that moment is no cause
@@ -58,41 +57,30 @@ def complete(
     return [[records[study][key] for key in study.runs] for study in studies]
 
 
-def _train_missing(
-    records: Records, workers: Workers, progress: bool, when_idle: Callable[[], None] | None
-) -> None:
-    missing = [(study, [key for key in study.runs if key not in found]) for study, found in records.items()]
-    to_do = sum(len(keys) for _, keys in missing)
-    title = ", ".join(study.name for study in records)
-    if progress:
-        stored = sum(map(len, records.values()))
-        print(f"{title}: {to_do} of {to_do + stored} runs to do", file=sys.stderr, flush=True)
-    if not to_do:
-        return
-    with ExitStack() as stack:
-        claims = {study: stack.enter_context(closing(Claims(study.folder))) for study in records}
+class _Dispatcher:
+    """Submits the missing runs to a pool in batches, and writes the records of those that finish.
+
+    When ``stack`` ends, for whatever reason, unfinished batches, workers and claims are dropped.
+    """
+
+    def __init__(self, records: Records, workers: Workers, progress: bool, stack: ExitStack) -> None:
+        self._records, self._device = records, workers.device
+        self._claims = {study: stack.enter_context(open_claims(study.folder)) for study in records}
         for study in records:
             Store(study.folder).remove_abandoned_files()
-        pool = stack.enter_context(open_pool(workers))
-        queue = batches(missing, pool.width)
-        meter = Meter("training", runs=to_do, cost=sum(batch.cost for batch in queue), shown=progress)
-        with meter:
-            _Dispatcher(records, claims, pool, meter).work_through(queue, when_idle)
-
-
-class _Dispatcher:
-    """Submits batches to the pool, and writes the records of those that finish."""
-
-    def __init__(self, records: Records, claims: dict[Study, Claims], pool: Pool, meter: Meter) -> None:
-        self._records, self._claims, self._pool, self._meter = records, claims, pool, meter
-        self._waiting: deque[Batch] = deque()
+        self._pool = open_pool(workers, stack)
+        missing = [(study, [key for key in study.runs if key not in records[study]]) for study in records]
+        self._waiting = deque(batches(missing, self._pool.width))
+        runs, cost = sum(len(keys) for _, keys in missing), sum(batch.cost for batch in self._waiting)
+        self._meter = stack.enter_context(Meter("training", runs=runs, cost=cost, shown=progress))
         self._claimed_elsewhere: list[Batch] = []
-        self._running: dict[Future[Outcome], Batch] = {}
-        self._done: SimpleQueue[Future[Outcome]] = SimpleQueue()
+        self._running: dict[Pending, Batch] = {}
+        self._done: SimpleQueue[Pending] = SimpleQueue()
         self._failures = 0
+        if not workers.are_local:
+            stack.callback(self._cancel)
 
-    def work_through(self, queue: Sequence[Batch], when_idle: Callable[[], None] | None) -> None:
-        self._waiting.extend(queue)
+    def train_missing(self, when_idle: Callable[[], None] | None) -> None:
         while self._waiting or self._running or self._claimed_elsewhere:
             while self._waiting and len(self._running) < self._pool.capacity:
                 self._start(self._waiting.popleft())
@@ -111,76 +99,65 @@ class _Dispatcher:
     def _start(self, batch: Batch) -> None:
         batch = self._claim(batch)
         if batch.keys:
-            future = self._pool.submit(batch, lambda done: self._meter.advance(id(batch), done * batch.cost))
+            job = Job(self._device, lambda done: self._meter.advance(id(batch), done * batch.cost))
+            future = self._pool.submit(batch, job)
             self._running[future] = batch
             future.add_done_callback(self._done.put)
 
+    def _cancel(self) -> None:
+        for future in self._running:
+            future.cancel()
+
     def _claim(self, batch: Batch) -> Batch:
         """The part of a batch that no other process is doing or has done."""
-        claims = self._claims[batch.study]
-        ours = [key for key in batch.keys if claims.take(key)]
+        ours = [key for key in batch.keys if claim(self._claims[batch.study], key)]
         if others := [key for key in batch.keys if key not in ours]:
             self._claimed_elsewhere.append(batch.only(others))
-        for key, record in Store(batch.study.folder).find(ours).records.items():
-            if record.status != "failed":
-                if record.source != batch.study.source:
-                    raise InputError(
-                        f"another process is running a different {record.experiment} in this folder"
-                    )
-                ours.remove(key)
-                self._keep(batch, key, record)
+        for key, record in Store(batch.study.folder).finished(ours).items():
+            if record.source != batch.study.source:
+                raise InputError(f"another process is running a different {record.experiment} in this folder")
+            ours.remove(key)
+            self._keep(batch, key, record)
         return batch.only(ours)
 
-    def _collect(self, future: Future[Outcome]) -> None:
+    def _collect(self, future: Pending) -> None:
         batch = self._running.pop(future)
-        outcome = self._pool.outcome(future)
-        if outcome.failure:
-            self._announce(batch, outcome.failure)
-        if outcome.failure and len(batch.keys) > 1:
+        outcomes = self._pool.outcomes(future)
+        if failure := outcomes[0].failure:
+            self._announce(batch, failure)
+        if failure and len(batch.keys) > 1:
             # One member may have spoilt the stack for the rest.
             self._meter.finish(id(batch), runs=0, cost=0.0)
             self._waiting.extend(batch.only([key]) for key in batch.keys)
             return
-        for key, metrics in zip(batch.keys, outcome.metrics or [{}], strict=True):
-            record = _record(batch, key, metrics, outcome)
+        for key, outcome in zip(batch.keys, outcomes, strict=True):
+            record = _record(batch.study, batch.study.runs[key], outcome)
             Store(batch.study.folder).write(record)
             self._keep(batch, key, record)
 
     def _keep(self, batch: Batch, key: str, record: Record) -> None:
         self._records[batch.study][key] = record
-        self._claims[batch.study].release(key)
+        claim(self._claims[batch.study], key, release=True)
         self._meter.finish(id(batch), runs=1, cost=batch.cost_per_run)
 
     def _announce(self, batch: Batch, failure: str) -> None:
         self._failures += 1
         if self._failures <= _FAILURES_ANNOUNCED:
-            what = (
-                "a run" if len(batch.keys) == 1 else f"a stack of {len(batch.keys)} runs, to be tried singly,"
-            )
+            count = len(batch.keys)
+            what = "a run" if count == 1 else f"a stack of {count} runs, to be tried singly,"
             self._meter.say(f"{batch.study.name}: {what} failed: {failure}")
 
 
-def _record(batch: Batch, key: str, metrics: Metrics, outcome: Outcome) -> Record:
-    run = batch.study.runs[key]
+def _record(study: Study, run: Run, outcome: Outcome) -> Record:
+    files = outcome.files | inputs_among(study.files, outcome.started) if study.source else {}
     return Record(
-        experiment=batch.study.name,
-        version=batch.study.version,
+        **vars(replace(outcome, files=files)),
+        experiment=study.name,
+        version=study.version,
         # As a stored record would give them back: tuples become lists.
-        settings={name: as_metric(name, value) for name, value in run.items() if name != "seed"},
+        settings={name: plain(value) for name, value in run.items() if name != "seed"},
         seed=run["seed"],
-        status="failed" if outcome.failure else "diverged" if metrics.get("diverged") is True else "ok",
-        metrics=metrics,
-        failure=outcome.failure,
-        traceback=outcome.traceback,
-        source=batch.study.source,
-        hardware=outcome.hardware,
-        packages=outcome.packages,
-        started=round(outcome.started, 4),
-        seconds=round(outcome.seconds, 4),
-        cpu_seconds=round(outcome.cpu_seconds / len(batch.keys), 6),
-        files=(outcome.files | inputs_among(batch.study.files, outcome.started))
-        if batch.study.source
-        else {},
+        source=study.source,
     )
 
 
@@ -198,5 +175,5 @@ def _warn_of_failures(study: Study, records: dict[str, Record]) -> None:
             f"{len(failed)} of {len(records)} runs of {study.name} failed, and will be tried again next "
             f"time. The first: {failed[0].failure} "
             f"(traceback in {Store(study.folder).folder / failed[0].key}.json)",
-            stacklevel=_CALLERS_FRAME,
+            stacklevel=4,
         )

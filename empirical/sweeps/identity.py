@@ -46,7 +46,7 @@ def version_for(study: Study, function: Callable[..., Any]) -> str:
 
 def _can_reuse(study: Study, version: str) -> bool:
     keys = keyed(study.name, version, study.runs.values())
-    records = [one for one in Store(study.folder).find(keys).records.values() if one.status != "failed"]
+    records = Store(study.folder).finished(keys).values()
     files = {pair for record in records for pair in record.files.items()}
     # A file that is not on this machine, as a worker's may not be, cannot be compared.
     changed = sorted(path for path, digest in files if digest_of(path) not in (digest, None))

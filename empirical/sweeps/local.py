@@ -6,14 +6,15 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
+from types import SimpleNamespace
 
 from loky import ProcessPoolExecutor
 
+from empirical.store.records import Outcome
 from empirical.sweeps.job import Job, Run
-from empirical.sweeps.worker import Outcome, train_batch
+from empirical.sweeps.worker import train_batch
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -29,34 +30,29 @@ class LocalWorker:
     """One process with an executor to itself, so that a crash takes down one batch and no other."""
 
     def __init__(self, threads: int) -> None:
-        self.future: Future[Outcome] | None = None
+        self.future: Future[list[Outcome]] | None = None
         # Loky replaces a process that has grown, and starts the new one with what this list then holds.
         self._packed = [b""]
-        self._batches = 0
-        self._fraction = 0.0
+        self._job = Job()
         self._pipe, self._workers_end = Pipe()
         limits = {name: str(_thread_limit(name, threads)) for name in _THREAD_VARIABLES}
         self._executor = ProcessPoolExecutor(
             1, initializer=_start, initargs=(self._workers_end, self._packed), env=limits
         )
 
-    def submit(self, packed: bytes, runs: list[Run], device: str) -> Future[Outcome]:
-        self._batches += 1
-        self._fraction = 0.0
+    def submit(self, packed: bytes, runs: list[Run], job: Job) -> Future[list[Outcome]]:
+        self._job = job
         # The function may carry a whole data set, so the worker keeps it from one batch to the next.
         changed = None if packed is self._packed[0] else packed
         with _ctrl_c_held_back():
-            self.future = self._executor.submit(_train, self._batches, changed, runs, device)
+            self.future = self._executor.submit(_train, changed, runs, job.device)
         self._packed[0] = packed
         return self.future
 
-    def fraction(self) -> float:
-        """How much of its batch the worker has done."""
+    def poll(self) -> None:
+        """Pass on the progress that the process has reported."""
         while self._pipe.poll():
-            batch, fraction = self._pipe.recv()
-            if batch == self._batches:
-                self._fraction = fraction
-        return self._fraction
+            self._job.progress(self._pipe.recv())
 
     def stop(self) -> None:
         busy = self.future is not None and not self.future.done()
@@ -89,14 +85,7 @@ def _ctrl_c_held_back() -> Iterator[None]:
 # The rest runs in the worker.
 
 
-@dataclass
-class _State:
-    packed: bytes = b""
-    progress: tuple[int, float] = (0, 0.0)
-    """The number of the batch, and its finished fraction."""
-
-
-_state = _State()
+_state = SimpleNamespace(packed=b"", fraction=0.0)
 
 
 def _start(pipe: Connection, packed: list[bytes]) -> None:
@@ -106,19 +95,19 @@ def _start(pipe: Connection, packed: list[bytes]) -> None:
 
 
 def _report_until_orphaned(pipe: Connection) -> None:
-    reported = _state.progress
     # The parent never writes, so the pipe turns readable only when the parent is gone, even by SIGKILL.
     with suppress(OSError, EOFError):
         while not pipe.poll(_REPORT_EVERY_SECONDS):
-            if _state.progress != reported:
-                reported = _state.progress
-                pipe.send(reported)
+            if _state.fraction:
+                pipe.send(_state.fraction)
     os._exit(1)
 
 
-def _train(batch: int, packed: bytes | None, runs: list[Run], device: str) -> Outcome:
+def _train(packed: bytes | None, runs: list[Run], device: str) -> list[Outcome]:
     def note_progress(fraction: float) -> None:
-        _state.progress = (batch, float(fraction))
+        _state.fraction = float(fraction)
 
     _state.packed = packed or _state.packed
-    return train_batch(_state.packed, runs, Job(device, note_progress))
+    outcomes = train_batch(_state.packed, runs, Job(device, note_progress))
+    _state.fraction = 0.0
+    return outcomes

@@ -28,12 +28,12 @@ def pack(train: Train, *, remote: bool) -> bytes:
     dtype = str(torch.get_default_dtype()).removeprefix("torch.") if torch else "float32"
     train = functools.partial(with_default_dtype, dtype, train)
     try:
-        return _pickle_with_code(train, list(sys.modules) if remote else _modules_being_run())
+        return _pickle(train, list(sys.modules) if remote else _modules_being_run())
     except InputError:
         if not remote:
             raise
         # Those files hold something that cannot travel, but the workers may have them installed.
-        return _pickle(train)
+        return _pickle(train, [])
 
 
 def _modules_being_run() -> list[str]:
@@ -41,7 +41,8 @@ def _modules_being_run() -> list[str]:
     return [frame.f_globals.get("__name__", "") for frame in frames]
 
 
-def _pickle_with_code(train: Train, module_names: list[str]) -> bytes:
+def _pickle(train: Train, module_names: list[str]) -> bytes:
+    buffer = io.BytesIO()
     with ExitStack() as registrations:
         for name in module_names:
             module = sys.modules.get(name)
@@ -49,18 +50,13 @@ def _pickle_with_code(train: Train, module_names: list[str]) -> bytes:
             if is_new and is_users_own(name) and isinstance(module, ModuleType) and module.__name__ == name:
                 cloudpickle.register_pickle_by_value(module)
                 registrations.callback(cloudpickle.unregister_pickle_by_value, module)
-        return _pickle(train)
-
-
-def _pickle(train: Train) -> bytes:
-    buffer = io.BytesIO()
-    try:
-        _Pickler(buffer).dump(train)
-    except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"the function cannot be sent to a worker ({one_line(error)}): "
-            "make that object inside the function, or pass jobs=1"
-        ) from error
+        try:
+            _Pickler(buffer).dump(train)
+        except (pickle.PicklingError, TypeError, AttributeError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"the function cannot be sent to a worker ({one_line(error)}): "
+                "make that object inside the function, or pass jobs=1"
+            ) from error
     return buffer.getvalue()
 
 

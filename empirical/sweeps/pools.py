@@ -1,26 +1,29 @@
 """Where batches are trained: in this process, in local workers, or on an executor or Dask cluster."""
 
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from loky import cpu_count
 
 from bounds.core import InputError
 from empirical.inputs.numbers import whole_numbers
+from empirical.store.records import Outcome
 from empirical.sweeps.job import Job
 from empirical.sweeps.local import LocalWorker
 from empirical.sweeps.packing import pack
 from empirical.sweeps.study import Batch, Study
-from empirical.sweeps.worker import Outcome, one_line, train_batch
+from empirical.sweeps.worker import one_line, train_batch
 
 MAX_JOBS = 1024
 _BACKLOG = 1000
 """Batches handed to an executor at once: enough for a cluster that scales with its queue."""
 _CONNECT_SECONDS = 10
+
+Pending = Future[list[Outcome]]
 
 
 @dataclass(frozen=True)
@@ -54,52 +57,50 @@ class Pool:
     capacity = 1
     """How many batches may be submitted and unfinished."""
 
-    def __init__(self, device: str) -> None:
-        self.device = device
-
-    def submit(self, batch: Batch, progress: Callable[[float], None]) -> Future[Outcome]:
-        future: Future[Outcome] = Future()
-        future.set_result(train_batch(batch.study.train, batch.runs, Job(self.device, progress)))
+    def submit(self, batch: Batch, job: Job) -> Pending:
+        future = Pending()
+        future.set_result(train_batch(batch.study.train, batch.runs, job))
         return future
 
-    def outcome(self, future: Future[Outcome]) -> Outcome:
-        return future.result()
+    def outcomes(self, future: Pending) -> list[Outcome]:
+        """Those of a finished batch's runs, or one failure if it never came back."""
+        try:
+            return future.result()
+        except (CancelledError, BrokenExecutor) as error:
+            raise _lost(error) from error
+        except Exception as error:  # such as a run that killed every Dask worker that tried it
+            return [Outcome(status="failed", failure=one_line(error))]
 
     def poll(self) -> None:
         """Pass the workers' progress on."""
 
-    def close(self) -> None:
-        """Drop whatever is unfinished."""
-
 
 class LocalPool(Pool):
-    def __init__(self, device: str, jobs: int) -> None:
-        super().__init__(device)
+    def __init__(self, jobs: int) -> None:
         self.width = self.capacity = jobs
         self._idle: list[LocalWorker] = []
-        self._busy: dict[LocalWorker, Callable[[float], None]] = {}
-        self._packed: dict[Study, bytes] = {}
+        self._busy: list[LocalWorker] = []
+        self._packed = cache(lambda study: pack(study.train, remote=False))
 
-    def submit(self, batch: Batch, progress: Callable[[float], None]) -> Future[Outcome]:
-        if batch.study not in self._packed:
-            self._packed[batch.study] = pack(batch.study.train, remote=False)
+    def submit(self, batch: Batch, job: Job) -> Pending:
         worker = self._idle.pop() if self._idle else LocalWorker(threads=max(1, cpu_count() // self.width))
-        self._busy[worker] = progress
-        return worker.submit(self._packed[batch.study], batch.runs, self.device)
+        self._busy.append(worker)
+        return worker.submit(self._packed(batch.study), batch.runs, job)
 
-    def outcome(self, future: Future[Outcome]) -> Outcome:
+    def outcomes(self, future: Pending) -> list[Outcome]:
         worker = next(worker for worker in self._busy if worker.future is future)
-        del self._busy[worker]
+        worker.poll()  # or its last report would count for its next batch
+        self._busy.remove(worker)
         if error := future.exception():
             worker.stop()
             failure = "the worker process died: it crashed, or was killed for want of memory"
-            return Outcome(failure=failure, traceback=str(error))
+            return [Outcome(status="failed", failure=failure, traceback=str(error))]
         self._idle.append(worker)
         return future.result()
 
     def poll(self) -> None:
-        for worker, progress in self._busy.items():
-            progress(worker.fraction())
+        for worker in self._busy:
+            worker.poll()
 
     def close(self) -> None:
         # A process that has loaded torch is slow to exit, so they all exit at once.
@@ -108,80 +109,40 @@ class LocalPool(Pool):
 
 
 class ExecutorPool(Pool):
-    """The caller's executor, which is left running."""
+    """The caller's executor or Dask client, which is left running."""
 
     capacity = _BACKLOG
 
-    def __init__(self, device: str, executor: Executor, width: int) -> None:
-        super().__init__(device)
-        self.width = width
-        self._executor = executor
-        self._unfinished: set[Future[Outcome]] = set()
-        self._packed: dict[Study, Any] = {}
-
-    def submit(self, batch: Batch, progress: Callable[[float], None]) -> Future[Outcome]:
-        try:
-            if batch.study not in self._packed:
-                self._packed[batch.study] = self._share(pack(batch.study.train, remote=True))
-            future = self._executor.submit(
-                train_batch, self._packed[batch.study], batch.runs, Job(self.device)
-            )
-        except RuntimeError as error:
-            raise _lost(error) from error
-        self._unfinished.add(future)
-        return future
-
-    def outcome(self, future: Future[Outcome]) -> Outcome:
-        self._unfinished.remove(future)
-        try:
-            return future.result()
-        except (CancelledError, BrokenExecutor) as error:
-            raise _lost(error) from error
-        except Exception as error:  # such as a run that killed every Dask worker that tried it
-            return Outcome(failure=one_line(error))
-
-    def close(self) -> None:
-        for future in self._unfinished:
-            future.cancel()
-
-    def _share(self, packed: bytes) -> Any:
-        return packed
-
-
-class DaskPool(ExecutorPool):
-    def __init__(self, device: str, client: Any, jobs: int | None) -> None:
-        threads = sum(client.nthreads().values())
+    def __init__(self, executor: Any, jobs: int | None) -> None:
+        self._client = executor if hasattr(executor, "get_executor") else None
+        self._executor = executor.get_executor(pure=False) if self._client else executor
+        self._packed = cache(self._pack)
+        threads = sum(executor.nthreads().values()) if self._client else cpu_count()
         if not threads:
             print("the cluster has no workers yet: waiting for one to join", file=sys.stderr)
-        super().__init__(device, client.get_executor(pure=False), jobs or max(1, threads))
-        self._client = client
+        self.width = jobs or max(1, threads)
 
-    def _share(self, packed: bytes) -> Any:
+    def submit(self, batch: Batch, job: Job) -> Pending:
+        try:
+            return self._executor.submit(train_batch, self._packed(batch.study), batch.runs, Job(job.device))
+        except RuntimeError as error:
+            raise _lost(error) from error
+
+    def _pack(self, study: Study) -> Any:
+        packed = pack(study.train, remote=True)
         # Sent once for all batches. Unlike scattered data, a task's result outlives the loss of its worker.
-        return self._client.submit(bytes, packed, pure=False)
+        return self._client.submit(bytes, packed, pure=False) if self._client else packed
 
 
-@contextmanager
-def open_pool(workers: Workers) -> Iterator[Pool]:
+def open_pool(workers: Workers, stack: ExitStack) -> Pool:
+    """The pool that ``workers`` asks for. What is started for it ends with ``stack``."""
     if workers.scheduler is not None:
-        with (
-            _connect(workers.scheduler) as client,
-            open_pool(Workers(workers.jobs, client, None, workers.device)) as pool,
-        ):
-            yield pool
-        return
-    if hasattr(workers.executor, "get_executor"):
-        pool = DaskPool(workers.device, workers.executor, workers.jobs)
-    elif workers.executor is not None:
-        pool = ExecutorPool(workers.device, workers.executor, workers.jobs or cpu_count())
-    else:
-        # Several processes on one GPU only get in each other's way.
-        jobs = workers.jobs or (cpu_count() if workers.device == "cpu" else 1)
-        pool = LocalPool(workers.device, int(jobs)) if jobs > 1 else Pool(workers.device)
-    try:
-        yield pool
-    finally:
-        pool.close()
+        return ExecutorPool(stack.enter_context(_connect(workers.scheduler)), workers.jobs)
+    if workers.executor is not None:
+        return ExecutorPool(workers.executor, workers.jobs)
+    # Several processes on one GPU only get in each other's way.
+    jobs = workers.jobs or (cpu_count() if workers.device == "cpu" else 1)
+    return stack.enter_context(closing(LocalPool(int(jobs)))) if jobs > 1 else Pool()
 
 
 def _connect(address: str) -> Any:

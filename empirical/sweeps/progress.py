@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Self
 
+from rich.columns import Columns
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
 
 _BAR_EVERY_SECONDS = 0.1
 _LINE_EVERY_SECONDS = 15.0
@@ -25,17 +28,7 @@ class Meter:
         self._started = self._drawn = time.monotonic()
         console = Console(stderr=True, force_jupyter=False)
         self._has_bar = shown and console.is_interactive
-        self._bar = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-            TextColumn("{task.fields[state]}"),
-            console=console,
-            transient=True,
-            refresh_per_second=4,
-            redirect_stdout=False,
-        )
-        self._task = self._bar.add_task(title, total=1.0, state=f"0/{runs} runs" if runs else "")
+        self._bar = Live(Text(title), console=console, transient=True, redirect_stdout=False)
 
     def __enter__(self) -> Self:
         if self._has_bar:
@@ -69,13 +62,14 @@ class Meter:
         self._drawn = now
         fraction = min(1.0, (self._cost_done + sum(self._partly_done.values())) / self._cost)
         state = f"{self._runs_done}/{self._runs} runs" if self._runs else "working"
+        line = f"{self._title}: {fraction:.0%}, {state}"
         if fraction > 0 and (self._runs_done or now - self._started > _SETTLING_SECONDS):
             left = (now - self._started) * (1 - fraction) / fraction
-            state += f", about {timedelta(seconds=round(min(left, 1e9)))} left"
+            line += f", about {timedelta(seconds=round(min(left, 1e9)))} left"
         if self._has_bar:
-            self._bar.update(self._task, completed=fraction, state=state)
+            self._bar.update(Columns([ProgressBar(total=1, completed=fraction, width=24), Text(line)]))
         else:
-            self.say(f"{self._title}: {fraction:.0%}, {state}")
+            self.say(line)
 
 
 @contextmanager

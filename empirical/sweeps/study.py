@@ -10,7 +10,7 @@ from pathlib import Path
 from bounds.core import InputError
 from empirical.store.records import key_of
 from empirical.sweeps.job import Run
-from empirical.sweeps.values import RESERVED_COLUMNS, as_setting
+from empirical.sweeps.values import RESERVED_COLUMNS, storable
 from empirical.sweeps.worker import Train
 
 MAX_RUNS = 100_000
@@ -65,7 +65,7 @@ def keyed(name: str, version: str, runs: Iterable[Run]) -> dict[str, Run]:
         raise InputError(f"these settings ask for more than the limit of {MAX_RUNS:,} runs: split the sweep")
     if not listed:
         raise InputError("these settings ask for no runs")
-    checked = [{setting: as_setting(setting, value) for setting, value in run.items()} for run in listed]
+    checked = [{key: storable(f"the setting {key!r}", value) for key, value in run.items()} for run in listed]
     for column in RESERVED_COLUMNS:
         if any(column in run for run in checked):
             raise InputError(f"{column!r} is a column of every table: give the setting another name")

@@ -21,7 +21,7 @@ from empirical.sweeps.fingerprint import examine
 from empirical.sweeps.identity import name_of, version_for
 from empirical.sweeps.pools import Workers
 from empirical.sweeps.study import MAX_RUNS, Study, keyed
-from empirical.sweeps.values import as_setting
+from empirical.sweeps.values import storable
 from empirical.sweeps.worker import call_for_each
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ def _values(name: str, values: Any) -> list[Any]:
     """A setting's values. An endless list is cut just past the limit, which ``keyed`` then refuses."""
     is_lone = isinstance(values, str | bytes | Mapping) or getattr(values, "shape", None) == ()
     values = [values] if is_lone or not isinstance(values, Iterable) else islice(values, MAX_RUNS + 1)
-    return [as_setting(name, value) for value in values]
+    return [storable(f"the setting {name!r}", value) for value in values]
 
 
 def _check_signature(function: Callable[..., Any], names: list[str]) -> None:

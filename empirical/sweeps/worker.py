@@ -9,7 +9,8 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache, lru_cache
 from importlib import metadata
 from numbers import Real
@@ -18,9 +19,11 @@ from typing import Any
 
 from loky import cpu_count
 
+from empirical.store.plain import plain
+from empirical.store.records import Outcome
 from empirical.sweeps.files_read import files_read
 from empirical.sweeps.job import Job, Metrics, Run
-from empirical.sweeps.values import RESERVED_COLUMNS, as_metric
+from empirical.sweeps.values import RESERVED_COLUMNS, storable
 
 Train = Callable[[list[Run], Job], list[Metrics]]
 
@@ -31,42 +34,28 @@ _ONE_THREAD_AT_A_TIME = threading.RLock()
 """Threads share the global generators of torch, numpy and Python, so their runs would mix their seeds."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """The metrics of every run of a batch, or why there are none."""
-
-    metrics: list[Metrics] = field(default_factory=list)
-    failure: str | None = None
-    traceback: str | None = None
-    hardware: str = ""
-    packages: dict[str, str] = field(default_factory=dict)
-    started: float = field(default_factory=time.time)
-    seconds: float = 0.0
-    cpu_seconds: float = 0.0
-    files: dict[str, str] = field(default_factory=dict)
-
-
-def train_batch(train: Train | bytes, runs: list[Run], job: Job) -> Outcome:
-    """Call ``train``, which may be pickled, and catch any error in it."""
-    if threading.current_thread() is threading.main_thread():
-        return _train_timed(train, runs, job, time.process_time)
-    with _ONE_THREAD_AT_A_TIME:
-        return _train_timed(train, runs, job, time.thread_time)
-
-
-def _train_timed(train: Train | bytes, runs: list[Run], job: Job, cpu_clock: Callable[[], float]) -> Outcome:
-    metrics, failure, trace, files = [], None, None, dict[str, str]()
-    started, cpu_started = time.time(), cpu_clock()
-    try:
-        function = _unpack(train) if isinstance(train, bytes) else train
-        with files_read(files):
-            answers = function(copy.deepcopy(runs), job)
-        metrics = [_checked(answer, run) for answer, run in zip(answers, runs, strict=True)]
-    except (Exception, SystemExit) as error:
-        failure, trace = one_line(error), traceback.format_exc()[-_MAX_TRACEBACK_CHARACTERS:]
-    seconds, cpu_seconds = time.time() - started, cpu_clock() - cpu_started
-    hardware = _hardware(job.device)
-    return Outcome(metrics, failure, trace, hardware, _packages(), started, seconds, cpu_seconds, files)
+def train_batch(train: Train | bytes, runs: list[Run], job: Job) -> list[Outcome]:
+    """Call ``train``, which may be pickled, and give each run's outcome. An error in it fails them all."""
+    is_main = threading.current_thread() is threading.main_thread()
+    cpu_clock = time.process_time if is_main else time.thread_time
+    with nullcontext() if is_main else _ONE_THREAD_AT_A_TIME:
+        started, cpu_started, files = time.time(), cpu_clock(), dict[str, str]()
+        try:
+            function = _unpack(train) if isinstance(train, bytes) else train
+            with files_read(files):
+                answers = function(copy.deepcopy(runs), job)
+            outcomes = [_outcome(answer, run) for answer, run in zip(answers, runs, strict=True)]
+        except (Exception, SystemExit) as error:
+            trace = traceback.format_exc()[-_MAX_TRACEBACK_CHARACTERS:]
+            outcomes = [Outcome(status="failed", failure=one_line(error), traceback=trace)] * len(runs)
+        shared: dict[str, Any] = {
+            "started": round(started, 4),
+            "seconds": round(time.time() - started, 4),
+            "cpu_seconds": round((cpu_clock() - cpu_started) / len(runs), 6),
+            "hardware": _hardware(job.device),
+            "packages": _packages(),
+        }
+    return [replace(outcome, files=files, **shared) for outcome in outcomes]
 
 
 def call_for_each(function: Callable[..., Any], runs: list[Run], job: Job) -> list[Metrics]:
@@ -102,18 +91,18 @@ def _unpack(packed: bytes) -> Train:
     return pickle.loads(packed)
 
 
-def _checked(answer: Any, run: Run) -> Metrics:
+def _outcome(answer: Any, run: Run) -> Outcome:
     if not isinstance(answer, Mapping):
         raise ValueError(f"the function must return a dictionary of metrics, not {type(answer).__name__}")
-    metrics = {str(name): as_metric(name, value) for name, value in answer.items()}
+    metrics = {name: storable(f"the metric {name!r}", value) for name, value in plain(answer).items()}
     for name, value in list(metrics.items()):
-        if name in run and value == as_metric(name, run[name]):
+        if name in run and value == plain(run[name]):
             del metrics[name]
         elif name in run or name in RESERVED_COLUMNS:
             raise ValueError(f"the table already has a column {name!r}: give the metric another name")
     if len(json.dumps(metrics)) > MAX_METRICS_BYTES:
         raise ValueError(f"the metrics of one run are over the limit of {MAX_METRICS_BYTES // 2**20} MB")
-    return metrics
+    return Outcome(status="diverged" if metrics.get("diverged") is True else "ok", metrics=metrics)
 
 
 def _hardware(device: str) -> str:

@@ -9,12 +9,13 @@ import pandas as pd
 
 from bounds.core.errors import InputError, unknown
 from empirical import store
-from empirical.store.readers import binary_files
+from empirical.store.limited import read_bytes
+from empirical.store.readers import binary_files, text
 from empirical.store.readers.delimited import FREE_TEXT_ADVICE, read_delimited
 from empirical.store.readers.json_rows import read_json, rows_as_table
 from empirical.store.readers.names import find_column, printable
 from empirical.store.readers.numbers import convert_numbers
-from empirical.store.readers.text import EmptyFileError, as_lines, read_bytes
+from empirical.store.readers.text import EmptyFileError, as_lines
 from empirical.store.records import Store
 
 MAX_FILES = 10_000
@@ -88,7 +89,7 @@ class Reader:
         raise InputError("; ".join(causes) or f"{folder} holds no table or results. {FREE_TEXT_ADVICE}")
 
     def _file(self, path: Path) -> pd.DataFrame:
-        source, content = str(path), read_bytes(path)
+        source, content = str(path), read_bytes(path, text.MAX_BYTES)
         if content.startswith(binary_files.GZIP):
             content = binary_files.decompress(content, source)
         if EVENT_FILE.fullmatch(path.name):
@@ -103,20 +104,20 @@ class Reader:
             raise EmptyFileError(f"{path} has no data rows")
         return table
 
-    def _text(self, text: str, source: str) -> pd.DataFrame:
-        if _JSON_START.match(text[:1000]) or _JSON_NAME.fullmatch(source):
-            return convert_numbers(read_json(text, source, self.y), decimal=self.decimal, mark_nan=True)
-        text = _GUARD.sub(r"\1\2", text) if re.match(".*seed,status", text) else text
-        return read_delimited(text, source, self.y, self.decimal, self.notes)
+    def _text(self, lines: str, source: str) -> pd.DataFrame:
+        if _JSON_START.match(lines[:1000]) or _JSON_NAME.fullmatch(source):
+            return convert_numbers(read_json(lines, source, self.y), decimal=self.decimal, mark_nan=True)
+        lines = _GUARD.sub(r"\1\2", lines) if re.match(".*seed,status", lines) else lines
+        return read_delimited(lines, source, self.y, self.decimal, self.notes)
 
     def _workbook(self, content: bytes, source: str) -> pd.DataFrame:
         """The only sheet, or the only one with a table of numbers that has the metric."""
         sheets, found = binary_files.sheets_as_text(content, source), {}
         if len(sheets) == 1:
             return self._text(sheets.popitem()[1], source)
-        for name, text in sheets.items():
+        for name, lines in sheets.items():
             try:
-                table = self._text(text, source)
+                table = self._text(lines, source)
             except InputError:
                 continue
             if self._has_metric(table) and not table.select_dtypes("number").empty:

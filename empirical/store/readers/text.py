@@ -5,6 +5,7 @@ from pathlib import Path
 import charset_normalizer
 
 from bounds.core.errors import InputError
+from empirical.store.limited import read_bytes
 
 MAX_BYTES = 2**30
 MAX_COLUMNS = 20_000
@@ -33,20 +34,7 @@ def decode(content: bytes, name: str) -> str:
 
 def read_text(path: Path) -> str:
     """The file's text, with Unix line ends."""
-    return as_lines(read_bytes(path), str(path))
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        # A pipe has no size to ask for, so the read is limited too.
-        with path.open("rb") as file:
-            too_large = path.stat().st_size > MAX_BYTES
-            data = b"" if too_large else file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if too_large or len(data) > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB")
-    return data
+    return as_lines(read_bytes(path, MAX_BYTES), str(path))
 
 
 def as_lines(content: bytes, name: str) -> str:

@@ -12,6 +12,9 @@ from contextlib import contextmanager
 import numpy as np
 import pandas as pd
 
+import bounds
+import empirical
+
 # The tolerance that docs/guides/sweeps.md states for tables from different workers.
 RELATIVE_TOLERANCE = 1e-4
 
@@ -59,6 +62,8 @@ def process(*arguments, **options):
 def cluster(folder):
     """`dask scheduler` and two `dask worker` processes on loopback, which cannot import the tests."""
     folder.mkdir()
+    for package in (bounds, empirical):  # those under test, even if another copy is installed
+        (folder / package.__name__).symlink_to(package.__path__[0])
     loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     contact = folder / "scheduler.json"
     common = [*loopback, "--scheduler-file", contact]

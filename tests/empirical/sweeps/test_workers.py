@@ -67,10 +67,10 @@ def test_a_worker_reports_progress_while_it_trains():
         job.progress(0.25)
         time.sleep(600)
 
-    worker = LocalWorker(threads=1)
+    worker, reported = LocalWorker(threads=1), []
     try:
-        worker.submit(pack(train, remote=False), [{"seed": 0}], "cpu")
-        wait_until(lambda: worker.fraction() == 0.25)
+        worker.submit(pack(train, remote=False), [{"seed": 0}], Job("cpu", reported.append))
+        wait_until(lambda: worker.poll() or 0.25 in reported)
     finally:
         worker.stop()
 
@@ -96,7 +96,7 @@ def test_torchs_default_dtype_travels_with_the_function():
     try:
         packed = pack(lambda runs, job: [{"bytes": torch.zeros(1).element_size()}], remote=False)
         torch.set_default_dtype(torch.float32)
-        assert train_batch(packed, [{"seed": 0}], Job()).metrics == [{"bytes": 8}]
+        assert train_batch(packed, [{"seed": 0}], Job())[0].metrics == {"bytes": 8}
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -197,7 +197,7 @@ def test_a_worker_forgets_the_default_dtype_of_an_earlier_sweep():
     packed = pack(lambda runs, job: [{"bytes": torch.zeros(1).element_size()}], remote=True)
     torch.set_default_dtype(torch.float64)
     try:
-        assert train_batch(packed, [{"seed": 0}], Job()).metrics == [{"bytes": 4}]
+        assert train_batch(packed, [{"seed": 0}], Job())[0].metrics == {"bytes": 4}
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -212,8 +212,8 @@ def test_a_worker_that_is_replaced_for_growing_still_has_the_function():
 
     worker, packed = LocalWorker(threads=1), pack(grow, remote=False)
     try:
-        outcomes = [worker.submit(packed, [{"seed": 0}], "cpu").result() for _ in range(4)]
+        outcomes = [worker.submit(packed, [{"seed": 0}], Job()).result()[0] for _ in range(4)]
     finally:
         worker.stop()
     assert [outcome.failure for outcome in outcomes] == [None] * 4
-    assert len({outcome.metrics[0]["process"] for outcome in outcomes}) > 1
+    assert len({outcome.metrics["process"] for outcome in outcomes}) > 1
