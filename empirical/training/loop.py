@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
 Schedule = Callable[[int, int], float]
 """The factor on the learning rate, from the step and the number of steps."""
@@ -71,50 +70,6 @@ class History:
         return (~self.losses.isfinite()).any(0).tolist()
 
 
-class _Optimiser:
-    """Fused AdamW through torch's functional form.
-
-    The ``torch.optim`` classes take the same steps, but their first use imports the compiler, which
-    costs every worker process more than a second.
-    """
-
-    def __init__(self, weights: list[Tensor], adam: Adam) -> None:
-        self.adam = adam
-        self.states = [
-            (
-                tensor,
-                torch.zeros_like(tensor),
-                torch.zeros_like(tensor),
-                torch.zeros((), device=tensor.device),
-            )
-            for tensor in weights
-        ]
-
-    @torch.no_grad()
-    def step(self, rate: float) -> None:
-        """Update the weights that have a gradient, and clear it."""
-        moved = [(state[0].grad, *state) for state in self.states if state[0].grad is not None]
-        gradients, weights, means, squares, counts = map(list, zip(*moved, strict=True))
-        adamw(
-            weights,
-            gradients,
-            means,
-            squares,
-            [],
-            counts,
-            fused=True,
-            amsgrad=False,
-            maximize=False,
-            lr=rate,
-            beta1=self.adam.betas[0],
-            beta2=self.adam.betas[1],
-            eps=self.adam.eps,
-            weight_decay=self.adam.weight_decay,
-        )
-        for tensor in weights:
-            tensor.grad = None
-
-
 def _keep_freed_memory() -> None:
     """Stop glibc from returning each step's tensors to the system, only to fault them in again.
 
@@ -165,14 +120,18 @@ def train(
     >>> bool(history.losses[-1] < 1e-4), history.diverged
     (True, [False])
     """
-    optimiser = _Optimiser([weights for weights in model.parameters() if weights.requires_grad], adam)
+    optimiser = torch.optim.AdamW(
+        model.parameters(), adam.rate, adam.betas, adam.eps, adam.weight_decay, fused=True
+    )
     model.zero_grad()
     _keep_freed_memory()
     history = []
     for step in range(steps):
         losses = loss(step).reshape(-1)
         losses.sum().backward()
-        optimiser.step(adam.rate * adam.schedule(step, steps))
+        optimiser.param_groups[0]["lr"] = adam.rate * adam.schedule(step, steps)
+        optimiser.step()
+        optimiser.zero_grad()
         history.append(losses.detach())
         if progress:
             progress((step + 1) / steps)

@@ -1,6 +1,4 @@
 import copy
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -56,11 +54,3 @@ def test_after_step_can_stop_training_and_progress_is_told():
         history = losses_of([0], [1.0], after_step=lambda step, losses: step == 3, progress=fractions.append)
     assert history.losses.shape == (4, 1)
     assert fractions == [0.05, 0.1, 0.15, 0.2]
-
-
-def test_training_does_not_import_the_compiler():
-    script = (
-        "import sys, torch; from empirical.training import Adam, train; model = torch.nn.Linear(1, 1);"
-        "train(model, lambda step: model.bias, steps=1, adam=Adam(1)); print('torch._dynamo' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
