@@ -47,7 +47,7 @@ def kept_results(docs=DOCS):
         kept.append(
             Kept(
                 name=name,
-                question=analysis.experiment.question,
+                question=get_experiment(manifest.name).question,
                 command=manifest.command,
                 hardware=manifest.hardware,
                 wall_seconds=manifest.wall_seconds,
@@ -56,7 +56,7 @@ def kept_results(docs=DOCS):
                 findings=plain(analysis.summary.get("findings", [])),
                 captions={
                     f"{plot.name}.png": plot.caption
-                    for plot in analysis.experiment.plots
+                    for plot in analysis.plots
                     if (docs / "figures" / f"{plot.name}.png").exists()
                 },
             )
@@ -84,7 +84,7 @@ def redraw(name, docs=DOCS):
         raise InputError(unknown("kept folder", name, _kept_names(docs)))
     analysis = Analysis.of(read_results(docs / "results" / name))
     drawn = []
-    for plot in analysis.experiment.plots:
+    for plot in analysis.plots:
         figure, path = analysis.draw(plot, Page()), docs / "figures" / f"{plot.name}.png"
         if figure is None:
             path.unlink(missing_ok=True)

@@ -1,10 +1,11 @@
-"""A small causal language model in nanoGPT's style, for the characters of `empirical.training.texts`."""
+"""A small causal language model in nanoGPT's style for `empirical.training.texts`, and its training."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
 from bounds.core import InputError
+from empirical.training.loop import Adam, cosine, train
 
 
 class CharacterModel(nn.Module):
@@ -52,3 +53,15 @@ class Block(nn.Module):
         mixed = scaled_dot_product_attention(query, key, value, is_causal=True)
         hidden = hidden + self.attention_output(mixed.transpose(1, 2).reshape(batch, N, width))
         return hidden + self.feed_forward(hidden)
+
+
+def train_on_text(
+    model: nn.Module, ids: Tensor, following: Tensor, *, steps: int, batch: int, rate: float, warm_up: int
+) -> None:
+    """Predict each next character, by AdamW with a cosine decay on random batches."""
+
+    def loss(step: int) -> Tensor:
+        rows = torch.randint(len(ids), (batch,)).to(ids.device)
+        return cross_entropy(model(ids[rows]).flatten(0, 1), following[rows].flatten())
+
+    train(model, loss, steps=steps, adam=Adam(rate, weight_decay=0.01, schedule=cosine(warm_up)))

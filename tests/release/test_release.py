@@ -88,7 +88,7 @@ def test_a_stored_folder_loads_and_redraws_with_its_json_keys(folder, tmp_path):
         return
     analysis = Analysis.of(read_results(folder))
     assert json_keys(json.loads((folder / "summary.json").read_bytes())) <= json_keys(plain(analysis.summary))
-    assert any([analysis.draw(plot, Page()) for plot in analysis.experiment.plots])  # noqa: C419 (draw them all)
+    assert any([analysis.draw(plot, Page()) for plot in analysis.plots])  # noqa: C419 (draw them all)
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: f"{folder.parent.name}/{folder.name}")

@@ -1,25 +1,22 @@
 """How small can a guarantee for one trained Transformer be?"""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from matplotlib.figure import Figure
+from pandas import DataFrame
 from pydantic import Field
 
 import bounds
 from bounds import Bound, InputError
+from empirical.experiments.certificate.figures import against_floor, ladder
 from empirical.experiments.risk.transformer_class import TransformerClass
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import finding
 from empirical.experiments.runner.settings import Count, SeededSettings, within
 from empirical.sweeps.job import Job, Metrics, Run
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
 
 TEACHER, RETRIEVAL = "teacher-student", "1STR"
 _MOST_STORED_NUMBERS = 2**29
@@ -58,7 +55,7 @@ def _retrieval_sizes(settings: Settings) -> list[tuple[int, int, int]]:
     sizes = [(N, settings.d, n) for N in settings.N for n in settings.n]
     if settings.long_N is not None:
         sizes += [(settings.long_N, settings.long_d, n) for n in settings.long_n]
-    return list(dict.fromkeys(sizes)) if RETRIEVAL in settings.tasks else []
+    return sizes if RETRIEVAL in settings.tasks else []
 
 
 def _runs(settings: Settings) -> Iterator[Run]:
@@ -184,18 +181,12 @@ def _closest_to_floor(retrieval: DataFrame) -> dict[str, Any] | None:
     return min(candidates, key=lambda sizes: sizes["bound"] - sizes["ffn_floor_confident"], default=None)
 
 
-def _draw_teacher(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.experiments.certificate.figures import ladder
-
+def _draw_teacher(table: DataFrame, settings: Settings, summary: Summary) -> Figure:
     rows = _teacher_rows(table, settings)
-    return (
-        None if rows.empty else ladder(rows, in_expectation=_class_bounds(settings)[0], delta=settings.delta)
-    )
+    return ladder(rows, in_expectation=_class_bounds(settings)[0], delta=settings.delta)
 
 
 def _draw_retrieval(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.experiments.certificate.figures import against_floor
-
     rows = _retrieval_rows(table, settings).dropna(subset="bound")
     return None if rows.empty else against_floor(rows, delta=settings.delta)
 
@@ -240,6 +231,7 @@ EXPERIMENT = Experiment(
             "These certificates use the teacher's values and the noise level, besides the training set. "
             "Bars span the seeds.",
             _draw_teacher,
+            where={"task": TEACHER},
         ),
         Plot(
             "certificate-retrieval",

@@ -1,23 +1,20 @@
 """Does ``estimate_alpha`` find a known α from the arrays alone, and does it say when it cannot?"""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+
+import pandas as pd
+from matplotlib.figure import Figure
 
 import empirical
+from empirical.estimation.alpha.result import AlphaEstimate, judge
 from empirical.experiments.pod.rate_settings import USUAL_RANK, Alpha
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import finding
 from empirical.experiments.runner.settings import Count, SeededSettings, Several, within
+from empirical.figures import style
 from empirical.sweeps.job import Job, Metrics, Run
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
-
-    from empirical.estimation import AlphaEstimate
 
 DEFAULT = "default model"
 _LENGTH = 8
@@ -75,19 +72,15 @@ def _train(runs: list[Run], job: Job) -> list[Metrics]:
     return [{f"models_{column}": estimate.table[column].tolist() for column in _COLUMNS}]
 
 
-def _estimates(table: DataFrame) -> Iterator[tuple[str, float, AlphaEstimate]]:
+def _estimates(table: pd.DataFrame) -> Iterator[tuple[str, float, AlphaEstimate]]:
     """The stored errors, judged as ``estimate_alpha`` judges them."""
-    import pandas as pd
-
-    from empirical.estimation.alpha.result import judge
-
     for row in table.to_dict("records"):
         models = pd.DataFrame({column: row[f"models_{column}"] for column in _COLUMNS})
         models = models.astype({"train_mse": float, "mse": float})
         yield row["case"], row["alpha"], judge(models, target_rank=None, floor=None, notes=[])
 
 
-def _summarise(table: DataFrame, settings: Settings) -> Summary:
+def _summarise(table: pd.DataFrame, settings: Settings) -> Summary:
     findings, estimates = [], []
     for case, alpha, estimate in _estimates(table):
         truth = None if case == _NOISE else alpha
@@ -99,9 +92,7 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
     return {"findings": findings, "estimates": estimates}
 
 
-def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure:
-    from empirical.figures import style
-
+def _draw(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure:
     estimates = list(_estimates(table))
     rows = -(-len(estimates) // 4)
     figure, axes = style.new_figure(columns=4, rows=rows, panel=(3.3, 3.3))

@@ -1,27 +1,26 @@
 """How fast does a language model's error fall with head dimension, and can the widest predict it?"""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
 
 import bounds
+import empirical
 from bounds.core import InputError
+from empirical.estimation.alpha.result import AlphaEstimate, judge
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import finding
 from empirical.experiments.runner.settings import Count, SeededSettings, Several, within
+from empirical.figures import style
 from empirical.sweeps.job import Job, Metrics, Run
-from empirical.training.texts import TextName, text_digest
+from empirical.training.texts import VOCABULARY, TextName, character_windows, standard_text, text_digest
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
-
-    from empirical.estimation import AlphaEstimate
-
+_WARM_UP_SHARE = 0.05
 _COLUMNS = ("run", "m_h", "seed", "train_cross_entropy", "cross_entropy")
 _WIDEST_COMPARED = 8
 """Beyond this the errors lie within the seeds' noise of the widest model's, and a ratio says nothing."""
@@ -59,10 +58,23 @@ def _runs(settings: Settings) -> Iterator[Run]:
 
 
 def _train(runs: list[Run], job: Job) -> list[Metrics]:
-    from empirical.experiments.pod.text_training import estimate_on_text
+    """One seed's models, at every head dimension up to the model's own, trained as a user would."""
+    from empirical.training.characters import CharacterModel, train_on_text
 
     [run] = runs
-    estimate = estimate_on_text(run, job)
+    text, length = standard_text(run["text"]), run["N"] + 1
+    ids = character_windows(text, length, min(run["windows"], len(text) // length))
+    training = {name: run[name] for name in ("steps", "batch", "rate")}
+    estimate = empirical.estimate_alpha(
+        (ids[:, :-1], ids[:, 1:]),
+        make_model=partial(CharacterModel, VOCABULARY, run["N"], run["width"], run["H"], run["L"]),
+        train=partial(train_on_text, **training, warm_up=int(_WARM_UP_SHARE * run["steps"])),
+        m_h=run["m_h"],
+        seeds=1,
+        first_seed=run["seed"],
+        device=job.device,
+        progress=False,
+    )
     predicted = estimate.curve["predicted"].to_numpy()
     if len(predicted) < len(run["m_h"]) or np.isnan(predicted).any():
         return [{"diverged": True}]
@@ -70,12 +82,8 @@ def _train(runs: list[Run], job: Job) -> list[Metrics]:
     return [metrics | {"extra_losses": (predicted - predicted[-1]).tolist()}]
 
 
-def _estimate(rows: DataFrame) -> AlphaEstimate:
+def _estimate(rows: pd.DataFrame) -> AlphaEstimate:
     """These seeds' stored errors, judged together as ``estimate_alpha`` judges them."""
-    import pandas as pd
-
-    from empirical.estimation.alpha.result import judge
-
     tables = []
     for row in rows.to_dict("records"):
         models = pd.DataFrame({column: row[f"models_{column}"] for column in _COLUMNS})
@@ -86,14 +94,14 @@ def _estimate(rows: DataFrame) -> AlphaEstimate:
     return judge(table, target_rank=None, floor=None, notes=[])
 
 
-def _by_heads(table: DataFrame, settings: Settings) -> Iterator[tuple[int, DataFrame]]:
+def _by_heads(table: pd.DataFrame, settings: Settings) -> Iterator[tuple[int, pd.DataFrame]]:
     for H in dict.fromkeys(settings.H):
         rows = table[(table["H"] == H) & (table["status"] == "ok")]
         if len(rows):
             yield H, rows.sort_values("seed")
 
 
-def _rival(curve: DataFrame) -> np.ndarray:
+def _rival(curve: pd.DataFrame) -> np.ndarray:
     """A curve that ignores the model: α = 1, through the measured errors at both ends."""
     widths, errors = curve["m_h"].to_numpy(), curve["measured"].to_numpy()
     tail = np.asarray(bounds.approximation.pod_tail_finite(alpha=1, C=1, m_h=widths, target_rank=widths[-1]))
@@ -115,7 +123,7 @@ def _heads(H: int) -> str:
     return f"{H} head{'s' * (H > 1)}"
 
 
-def _summarise(table: DataFrame, settings: Settings) -> Summary:
+def _summarise(table: pd.DataFrame, settings: Settings) -> Summary:
     estimates: list[dict[str, Any]] = []
     findings, headline = [], "no model finished its training"
     for H, rows in _by_heads(table, settings):
@@ -156,9 +164,7 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
     return {"headline": headline, "findings": findings, "estimates": estimates}
 
 
-def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.figures import style
-
+def _draw(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure | None:
     cases = list(_by_heads(table, settings))
     if not cases:
         return None

@@ -1,23 +1,24 @@
 """Is the cost of cutting one head of a trained model predicted, and better than by its plain POD?"""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
+
+import numpy as np
+from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from bounds.core import InputError
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import finding
 from empirical.experiments.runner.settings import Count, SeededSettings, Several, within
+from empirical.figures import marks, style
+from empirical.store.readers.text import read_text
 from empirical.sweeps.job import Job, Metrics, Run
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
+from empirical.training.texts import standard_text
 
 _CURVES = ["m_h", "measured", "predicted", "weighted_tail", "plain_tail"]
 _MODEL_FILES = ("*.safetensors", "*.bin", "*config.json", "tokenizer.json")
@@ -38,9 +39,6 @@ class Settings(SeededSettings):
 
 
 def _text(path: str | None) -> str:
-    from empirical.store.readers.text import read_text
-    from empirical.training.texts import standard_text
-
     if path is None:
         return standard_text("prose")
     if not os.path.exists(os.path.expanduser(path)):
@@ -101,8 +99,6 @@ def _cuts(table: DataFrame) -> DataFrame:
 
 
 def _summarise(table: DataFrame, settings: Settings) -> Summary:
-    import numpy as np
-
     cuts, findings = _cuts(table), []
     for m_h, own in cuts.groupby("m_h"):
         agreement, at = own.corr("spearman")["measured"], f"m_h = {m_h}: "
@@ -130,8 +126,6 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
 
 
 def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure:
-    from empirical.figures import marks, style
-
     cuts = _cuts(table)
     figure, axes = style.new_figure(columns=2, panel=(4.2, 4.3))
     panels = (

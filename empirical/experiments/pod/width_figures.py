@@ -20,10 +20,8 @@ _SIMULATED: dict[str, Any] = {"linewidth": 0.8, "alpha": 0.7}
 _IMPLIED: dict[str, Any] = {"linestyle": "--", "linewidth": 0.8, "alpha": 0.7}
 
 
-def draw_widths(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure | None:
+def draw_widths(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure:
     """Risk against the head dimension: a panel for each α, and a curve for each of a few n."""
-    if table.empty:
-        return None
     sizes = np.unique(table["n"])
     sizes = sizes[np.unique(np.linspace(0, len(sizes) - 1, _MOST_CURVES).round().astype(int))]
     figure, axes = style.new_figure(columns=table["alpha"].nunique(), panel=(4.4, 4.6))
@@ -51,10 +49,8 @@ def draw_widths(table: pd.DataFrame, settings: Settings, summary: Summary) -> Fi
     return figure
 
 
-def draw_rates(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure | None:
+def draw_rates(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure:
     """The best risk and the best head dimension against n."""
-    if not summary["points"]:
-        return None
     points = pd.DataFrame(summary["points"])
     figure, (risk, width) = style.new_figure(columns=2, panel=(4.4, 4.6))
     for (alpha, series), colour in zip(points.groupby("alpha"), style.COLOURS, strict=False):

@@ -1,6 +1,6 @@
 """The figures of ``order-and-mixing``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
-from bounds import Bound
-from bounds.approximation import linear_rnn
+from bounds.approximation import dilated_cnn_for, linear_rnn
+from empirical.experiments.recurrence.memory_kernels import memory_kernel
+from empirical.experiments.recurrence.order_settings import KERNELS, PAPER_MSE, TARGETS, Settings
+from empirical.experiments.runner.definition import Summary
 from empirical.figures import marks
 from empirical.figures.style import COLOURS, GREY, marker_of, new_figure
 
@@ -24,9 +26,7 @@ _SMALLEST_DRAWN = 1e-9
 """Exact fits have an error of 0 or of rounding, which a logarithmic axis cannot show."""
 
 
-def draw_order(
-    table: DataFrame, *, paper: Mapping[str, Mapping[str, float]], targets: Sequence[str], error_floor: float
-) -> Figure:
+def draw_order(table: DataFrame, settings: Settings, summary: Summary) -> Figure:
     """Our errors by target, beside the paper's on the same scale."""
     figure, (ours, theirs) = new_figure(columns=2, panel=(4.6, 4.3))
     theirs.sharey(ours)
@@ -40,13 +40,13 @@ def draw_order(
             "label": label,
         }
         rows = table[table["model"] == model]
-        places = rows["target"].map(targets.index).astype(float) + shift
+        places = rows["target"].map(TARGETS.index).astype(float) + shift
         # Seeds go from left to right within a group, so that one seed can be followed across the targets.
         spread = 0.2 * (rows["seed"].rank(method="dense") - 0.5) / max(1, rows["seed"].nunique()) - 0.1
         ours.plot(places + spread, rows["mse"], **look)
         means = np.exp(np.log(rows["mse"]).groupby(places).mean())
         ours.hlines(means, means.index - 0.14, means.index + 0.14, color=colour, linewidth=1)
-        printed = {targets.index(target) + shift: error for target, error in paper[model].items()}
+        printed = {TARGETS.index(target) + shift: error for target, error in PAPER_MSE[model].items()}
         theirs.plot(list(printed), list(printed.values()), **look)
         for place, error in printed.items():
             theirs.annotate(
@@ -54,13 +54,13 @@ def draw_order(
             )
     floors = table.loc[table["target"] == "reordered", "causal_floor"]
     if len(floors):
-        at, claim = targets.index("reordered"), "floor of any causal convolution"
+        at, claim = TARGETS.index("reordered"), "floor of any causal convolution"
         ours.hlines(
             floors.iloc[0], at - 0.45, at + 0.45, color=COLOURS[-1], linewidth=1.2, label=claim, zorder=1
         )
-    marks.level(ours, error_floor, "ratios count smaller errors as this")
-    _finish_targets(ours, [_TARGET_LABELS.get(target, target) for target in targets], "Measured here")
-    _finish_targets(theirs, list(paper["rnn"]), "Jiang and Li's table")
+    marks.level(ours, settings.error_floor, "ratios count smaller errors as this")
+    _finish_targets(ours, [_TARGET_LABELS.get(target, target) for target in TARGETS], "Measured here")
+    _finish_targets(theirs, list(PAPER_MSE["rnn"]), "Jiang and Li's table")
     return figure
 
 
@@ -72,9 +72,10 @@ def _finish_targets(ax: Axes, labels: Sequence[str], title: str) -> None:
     ax.minorticks_off()
 
 
-def draw_widths(table: DataFrame, cnn_bounds: Mapping[str, Bound], *, smoothness: int, reach: int) -> Figure:
+def draw_widths(table: DataFrame, settings: Settings, summary: Summary) -> Figure:
     """One panel for each kernel: both models' errors against width, each with its rate."""
-    figure, axes = new_figure(columns=len(cnn_bounds), panel=(4.8, 4.6))
+    figure, axes = new_figure(columns=len(KERNELS), panel=(4.8, 4.6))
+    reach, smoothness = settings.reach, settings.smoothness
     titles = {
         "smooth": f"Smooth decay, past the CNN's {reach} lags",
         "sparse": f"Four echoes within {reach} lags",
@@ -82,7 +83,8 @@ def draw_widths(table: DataFrame, cnn_bounds: Mapping[str, Bound], *, smoothness
     every_width = np.arange(1, int(table["width"].max()) + 1)
     # The target's own constants merge with the unknown one, which the anchor sets.
     rate = linear_rnn.given(smoothness=smoothness, memory_decay=1, memory_scale=1, d=1)
-    for ax, (kernel, cnn_bound) in zip(axes, cnn_bounds.items(), strict=True):
+    for ax, kernel in zip(axes, KERNELS, strict=True):
+        cnn_bound = dilated_cnn_for(memory_kernel(kernel, reach), **settings.pick("filter_length", "L"))
         rows = table[table["kernel"] == kernel]
         rows = rows.assign(drawn=rows["kernel_error"].clip(lower=_SMALLEST_DRAWN))
         for model, own in rows.groupby("model"):
@@ -112,9 +114,10 @@ def draw_widths(table: DataFrame, cnn_bounds: Mapping[str, Bound], *, smoothness
     return figure
 
 
-def draw_spectra(spectra: Mapping[str, Sequence[float]]) -> Figure:
+def draw_spectra(table: DataFrame, settings: Settings, summary: Summary) -> Figure:
     """Leading singular values as bars, one colour for each form of the kernel."""
     figure, (ax,) = new_figure(panel=(5.2, 3.4))
+    spectra = {row["kernel"]: row["singular_values"] for row in summary["spectra"]}
     step = 0.8 / len(spectra)
     for index, (name, values) in enumerate(spectra.items()):
         modes = np.arange(1, len(values) + 1)

@@ -1,22 +1,17 @@
 """Trained recurrent models under the ceilings that the size of their state sets."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from bounds.separation import copy_error, lookup_error
+from pandas import DataFrame
+
+from empirical.experiments.recurrence.succinctness_figures import FLOORS, draw_ceilings
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import finding
 from empirical.experiments.runner.settings import SeededSettings, within
 from empirical.sweeps.job import Job, Metrics, Run
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
-
-FLOORS = {"copy": copy_error, "lookup": lookup_error}
 _ROUNDING = 1e-9
 """Far below one wrong bit in all the strings, which is the least that two accuracies can differ by."""
 
@@ -71,13 +66,6 @@ def summarise(table: DataFrame, settings: Settings) -> Summary:
     return {"findings": findings, "best_over_seeds": best.to_dict("records")}
 
 
-def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.experiments.recurrence.succinctness_figures import draw_ceilings
-
-    rows = table[table["status"] == "ok"]
-    return None if rows.empty else draw_ceilings(rows, FLOORS, N=settings.N)
-
-
 EXPERIMENT = Experiment(
     name="state-bottleneck",
     question="How much of a string can a trained recurrent model recall from a few bits of state?",
@@ -98,7 +86,8 @@ EXPERIMENT = Experiment(
             "few sign bits, from which an MLP recalls the string. Accuracy is exact, over all strings. "
             "Points are means over seeds and bars their range; the two models are drawn slightly apart. No "
             "model with that much state can be above the line.",
-            _draw,
+            draw_ceilings,
+            where={"status": "ok"},
         )
     ],
     stack_by=lambda run: run["model"],

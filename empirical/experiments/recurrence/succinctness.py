@@ -1,21 +1,18 @@
 """The computed sizes of a Transformer and of the minimal automaton for NODUP, on their bounds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
+
+from pandas import DataFrame
 
 from bounds import separation
 from bounds.separation._nodup import MAX_LISTED_BITS
+from empirical.experiments.recurrence.succinctness_figures import draw_sizes
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import finding
 from empirical.experiments.runner.settings import BaseSettings, Several, within
-from empirical.sweeps.job import Job, Metrics, Run
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
+from empirical.sweeps.job import Metrics, Run
 
 
 class Settings(BaseSettings):
@@ -81,16 +78,6 @@ def summarise(table: DataFrame, settings: Settings) -> Summary:
     return {"findings": findings}
 
 
-def _train(batch: list[Run], job: Job) -> list[Metrics]:
-    return [compute(run) for run in batch]
-
-
-def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure:
-    from empirical.experiments.recurrence.succinctness_figures import draw_sizes
-
-    return draw_sizes(table)
-
-
 EXPERIMENT = Experiment(
     name="succinctness",
     question="How much larger than a hard-attention Transformer must an automaton or an RNN be?",
@@ -102,7 +89,7 @@ EXPERIMENT = Experiment(
         "paper": {"block_bits": tuple(range(1, 21))},
     },
     runs=runs,
-    train=_train,
+    train=lambda batch, job: [compute(run) for run in batch],
     summarise=summarise,
     plots=[
         Plot(
@@ -111,7 +98,7 @@ EXPERIMENT = Experiment(
             "from built weights and minimised automata; nothing is trained. The automaton is far larger than "
             "the Transformer from k = 3, but the bound on an RNN's state passes the weight count only at k = "
             "9. The RNN is charged for its state, and the Transformer is not charged for its cache.",
-            _draw,
+            draw_sizes,
         )
     ],
     cost=lambda run: 100 if run["block_bits"] in (3, 4) else 1,

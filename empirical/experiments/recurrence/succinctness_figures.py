@@ -1,21 +1,22 @@
 """The figures of ``succinctness`` and ``state-bottleneck``."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from pandas import DataFrame
 
-from bounds import Bound, separation
+from bounds import separation
+from empirical.experiments.runner.definition import Summary
+from empirical.experiments.runner.settings import BaseSettings
 from empirical.figures import marks
 from empirical.figures.style import COLOURS, new_figure
 
+FLOORS = {"copy": separation.copy_error, "lookup": separation.lookup_error}
 _LONGEST_DRAWN_AUTOMATON = 5
 """Past this block length the automaton's bound would flatten every other curve."""
 
 
-def draw_sizes(table: DataFrame) -> Figure:
+def draw_sizes(table: DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
     """Automaton states, and RNN bits, beside the Transformer's weights."""
     figure, (left, right) = new_figure(columns=2, panel=(4.6, 4.2))
     panels = [
@@ -57,9 +58,10 @@ def draw_sizes(table: DataFrame) -> Figure:
     return figure
 
 
-def draw_ceilings(table: DataFrame, floors: Mapping[str, Bound], *, N: int) -> Figure:
+def draw_ceilings(table: DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
     """Accuracy against bits of state, under one minus each task's floor on the error."""
     figure, axes = new_figure(columns=2)
+    N = table["N"].iloc[0]
     bits = np.arange(table["state_bits"].min(), N + 1)
     panels = {
         "copy": (f"Copying all {N} bits", "strings recalled exactly", "log"),
@@ -67,9 +69,9 @@ def draw_ceilings(table: DataFrame, floors: Mapping[str, Bound], *, N: int) -> F
     }
     models = {"rnn": ("tanh RNN", -0.15, COLOURS[1]), "ssm": ("diagonal state-space model", 0.15, COLOURS[2])}
     for ax, (task, (title, counted, scale)) in zip(axes, panels.items(), strict=True):
-        ceiling = 1 - floors[task](N=N, alphabet_size=2, state_bits=bits).value
+        ceiling = 1 - FLOORS[task](N=N, alphabet_size=2, state_bits=bits).value
         # Level steps, so that a point moved sideways for legibility does not seem to cross its ceiling.
-        edges, claim = np.append(bits, N + 1) - 0.5, f"ceiling: 1 − {floors[task].name}"
+        edges, claim = np.append(bits, N + 1) - 0.5, f"ceiling: 1 − {FLOORS[task].name}"
         ax.stairs(ceiling, edges, baseline=None, color=COLOURS[-1], linewidth=1.5, label=claim)
         for model, (label, shift, colour) in models.items():
             rows = table[table["model"] == model]

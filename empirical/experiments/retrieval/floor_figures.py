@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bounds import separation
+from empirical.experiments.runner.definition import Summary
+from empirical.experiments.runner.settings import BaseSettings
 from empirical.figures import marks
 from empirical.figures.style import COLOURS, GREY, new_figure
 
@@ -15,10 +17,8 @@ _STARTS = {"random": "random weights", "aimed": "heads started towards distinct 
 TASK_NAMES = {"1str": "1STR", "simple-1str": "Simple 1STR"}
 
 
-def heads_figure(runs: pd.DataFrame) -> Figure | None:
+def draw_heads(runs: pd.DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
     """A row for each kind of model, and a column for each start."""
-    if runs.empty:
-        return None
     figure, axes = new_figure(runs["start"].nunique(), runs["kind"].nunique(), panel=(4.4, 3.5))
     colours = dict(zip(sorted(runs["q"].unique()), cycle(COLOURS)))
     for ax, ((kind, start), panel) in zip(axes, runs.groupby(["kind", "start"], sort=False), strict=False):
@@ -35,9 +35,7 @@ def heads_figure(runs: pd.DataFrame) -> Figure | None:
     return figure
 
 
-def ffn_figure(runs: pd.DataFrame) -> Figure | None:
-    if runs.empty:
-        return None
+def draw_ffn(runs: pd.DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
     figure, (ax,) = new_figure(panel=(5.6, 4.0))
     N, d = runs["N"].iloc[0], runs["d"].iloc[0]
     sizes = np.union1d(np.linspace(1, max(runs["n"].max(), N * d), 200), N * d - 1e-6)

@@ -1,5 +1,6 @@
 """A model's risk on qSTR, measured on fresh prompts."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,13 @@ class Risk:
     largest_error: float
     largest_token: float
     """The largest norm of a token's data in these prompts."""
+
+    def metrics(self) -> dict[str, float]:
+        return {
+            "risk": self.risk,
+            "standard_error": self.standard_error,
+            "diverged": not math.isfinite(self.risk),
+        }
 
 
 @torch.no_grad()

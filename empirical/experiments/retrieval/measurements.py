@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+import empirical
 from empirical.experiments.runner.findings import Finding, finding, slope
 from empirical.sweeps.job import Job, Metrics, Run
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
     from torch import nn
 
-    from empirical.experiments.retrieval.held_out_risk import Risk
     from empirical.experiments.retrieval.task import QSTR
 
 STOCK_RNNS = ("rnn", "gru", "lstm")
@@ -94,14 +94,6 @@ def _model(name: str, task: QSTR, width: int) -> nn.Module:
     return kind(generators, token_size=size, H=task.q, width=width)
 
 
-def risk_metrics(risk: Risk) -> Metrics:
-    return {
-        "risk": risk.risk,
-        "standard_error": risk.standard_error,
-        "diverged": not math.isfinite(risk.risk),
-    }
-
-
 def floor_finding(runs: DataFrame, floor: str) -> Finding:
     """Whether any run's risk lies below the column ``floor`` by more than sampling explains."""
     floored = runs[runs[floor] > 0]
@@ -127,8 +119,6 @@ def growth(runs: DataFrame, x: str) -> dict[str, Any]:
 
 def _censored_power(runs: DataFrame, x: str) -> dict[str, Any]:
     """The exponent fitted to all runs, with those that missed the threshold as censored observations."""
-    from empirical.fitting import fit
-
     counted = runs[runs["samples"] > 0]
     if counted[x].nunique() < 2 or not counted["reached"].any():
         return {
@@ -137,7 +127,7 @@ def _censored_power(runs: DataFrame, x: str) -> dict[str, Any]:
             "power_high": None,
             "fit": "too few runs reached the threshold",
         }
-    found = fit(counted, x=x, y="samples", form="power", reached="reached", holdout=0, advice=False)
+    found = empirical.fit(counted, x=x, y="samples", form="power", reached="reached", holdout=0, advice=False)
     low, high = found.exponent_interval
     doubts = [flag for flag in found.flags if flag != "no decay"]
     return {

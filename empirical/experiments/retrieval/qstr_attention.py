@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
+from pandas import DataFrame
+
 from bounds import separation
-from empirical.experiments.retrieval import measurements as shared
+from empirical.experiments.retrieval.attention_figures import draw_construction, draw_matrices
 from empirical.experiments.retrieval.settings import (
     Dimension,
     LearningRate,
@@ -22,9 +24,6 @@ from empirical.experiments.runner.settings import SeededSettings, Several, withi
 from empirical.sweeps.job import Job, Metrics, Run
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
-
     from empirical.experiments.retrieval.task import QSTR
 
 
@@ -43,12 +42,9 @@ class Settings(SeededSettings):
     test_prompts: Prompts = 4000
 
 
-_TRAINING = ("width", "steps", "batch", "learning_rate", "weight_decay")
-
-
 def _runs(settings: Settings) -> Iterator[Run]:
     task = settings.pick("N", "d", "simple", "test_prompts")
-    training = settings.pick(*_TRAINING)
+    training = settings.pick("width", "steps", "batch", "learning_rate", "weight_decay")
     yield {"model": "trained", "seed": settings.first_seed, **task, **training}
     for logit_scale in sorted(set(settings.logit_scale)):
         for seed in settings.seed_range():
@@ -85,7 +81,7 @@ def _trained(task: QSTR, run: Run, job: Job) -> Metrics:
     (risk,) = measure_risk(lambda prompts: model(prompts.tokens), task, run["test_prompts"])
     form, ideal = model.forms()[0, 0].detach().cpu(), aimed_heads(task, H=1, logit_scale=1)[0]
     return {
-        **shared.risk_metrics(risk),
+        **risk.metrics(),
         "cosine": torch.cosine_similarity(form.flatten(), ideal.flatten(), dim=0).item(),
         "form": form.double().round(decimals=3).tolist(),
         "ideal_entries": ideal.nonzero().tolist(),
@@ -101,7 +97,7 @@ def _constructed(task: QSTR, run: Run) -> Metrics:
     (risk,) = measure_risk(lambda prompts: model(prompts.tokens), task, run["test_prompts"])
     codes = task.codes[0].cpu().double()
     return {
-        **shared.risk_metrics(risk),
+        **risk.metrics(),
         "exact_risk": separation.exact_construction_risk(codes=codes.numpy(), logit_scale=logit_scale),
         "largest_error": risk.largest_error,
         "largest_token": risk.largest_token,
@@ -135,20 +131,6 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
     return {"findings": findings}
 
 
-def _draw_matrices(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.experiments.retrieval.attention_figures import matrices_figure
-
-    trained = table[(table["status"] == "ok") & (table["model"] == "trained")]
-    return matrices_figure(trained.iloc[0]) if len(trained) else None
-
-
-def _draw_errors(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.experiments.retrieval.attention_figures import construction_figure
-
-    built = table[(table["status"] == "ok") & (table["model"] == "construction")]
-    return construction_figure(built) if len(built) else None
-
-
 EXPERIMENT = Experiment(
     name="qstr-attention",
     question="Does training find the attention that the proof builds by hand, and how exact is that one?",
@@ -168,13 +150,15 @@ EXPERIMENT = Experiment(
             "The query-key matrix of a Transformer trained on 1STR from random weights, beside the "
             "construction's. Both match the query's target code with the key's own code. The trained one "
             "also has entries off that diagonal, since it is fitted to one draw of the codes.",
-            _draw_matrices,
+            draw_matrices,
+            where={"status": "ok", "model": "trained"},
         ),
         Plot(
             "qstr-construction",
             "The hand-built Transformer against its logit scale, over several draws of the codes. The bounds "
             "use the largest coherence of those draws, and the largest token that was seen.",
-            _draw_errors,
+            draw_construction,
+            where={"status": "ok", "model": "construction"},
         ),
     ],
     cost=lambda run: run.get("steps", 10) * run["N"],

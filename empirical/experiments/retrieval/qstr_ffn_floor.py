@@ -1,23 +1,20 @@
 """A feed-forward network that the paper's Theorem 9 covers, on that theorem's floor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
+
+from pandas import DataFrame
 
 from bounds import separation
 from bounds.core import InputError
 from empirical.experiments.retrieval import measurements as shared
+from empirical.experiments.retrieval.floor_figures import draw_ffn
 from empirical.experiments.retrieval.settings import Dimension, Length, Prompts, Size, Steps, WeightDecay
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import finding
 from empirical.experiments.runner.settings import SeededSettings, Several, within
 from empirical.sweeps.job import Job, Metrics, Run
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
 
 _MOST_INPUTS = 2000
 
@@ -62,7 +59,7 @@ def _train(runs: list[Run], job: Job) -> list[Metrics]:
     inputs, directions = prompts.tokens[..., :d].cpu(), task.directions[:, 0].cpu()
     return [
         {
-            **shared.risk_metrics(risk),
+            **risk.metrics(),
             "own_floor": separation.exact_ffn_floor(inputs=own.numpy(), direction=direction.numpy()),
             "gradient_norm": norm,
         }
@@ -80,12 +77,6 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
         f"{runs['gradient_norm'].max():.1e}",
     )
     return {"findings": [shared.floor_finding(runs, "own_floor"), stationary]}
-
-
-def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.experiments.retrieval.floor_figures import ffn_figure
-
-    return ffn_figure(table[table["status"] == "ok"])
 
 
 EXPERIMENT = Experiment(
@@ -107,7 +98,8 @@ EXPERIMENT = Experiment(
             "Test risk of a linear layer with a readout chosen by the target, trained by full-batch descent "
             "with weight decay, as the mean and range over seeds. The floor is an average over training "
             "sets; the crosses are its exact value for each run's own prompts and link.",
-            _draw,
+            draw_ffn,
+            where={"status": "ok"},
         )
     ],
     stack_by=shared.all_but_seed,

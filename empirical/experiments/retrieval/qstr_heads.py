@@ -1,14 +1,15 @@
 """Risk against the number of heads, on the floors that hold for all weights."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+from pandas import DataFrame
 
 from bounds import separation
 from bounds.core import InputError
 from empirical.experiments.retrieval import measurements as shared
+from empirical.experiments.retrieval.floor_figures import draw_heads
 from empirical.experiments.retrieval.settings import (
     Dimension,
     Few,
@@ -22,10 +23,6 @@ from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import finding
 from empirical.experiments.runner.settings import SeededSettings, Several
 from empirical.sweeps.job import Job, Metrics, Run
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
 
 
 class Settings(SeededSettings):
@@ -75,7 +72,7 @@ def _train(runs: list[Run], job: Job) -> list[Metrics]:
     )
     floor = separation.head_floor(H=H, q=q, d=d) if full else separation.head_floor_uncoupled(H=H, q=q)
     risks = measure_risk(lambda prompts: model(prompts.tokens), task, run["test_prompts"])
-    return [{**shared.risk_metrics(risk), "floor": floor.value} for risk in risks]
+    return [{**risk.metrics(), "floor": floor.value} for risk in risks]
 
 
 def _summarise(table: DataFrame, settings: Settings) -> Summary:
@@ -90,12 +87,6 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
             )
         )
     return {"findings": findings}
-
-
-def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.experiments.retrieval.floor_figures import heads_figure
-
-    return heads_figure(table[table["status"] == "ok"])
 
 
 EXPERIMENT = Experiment(
@@ -118,7 +109,8 @@ EXPERIMENT = Experiment(
             "with the floors as lines, pale where they reach zero. Each title says whether attention "
             "was restricted, and whether the heads started from random weights or leaning towards "
             "distinct tokens.",
-            _draw,
+            draw_heads,
+            where={"status": "ok"},
         )
     ],
     stack_by=shared.all_but_seed,

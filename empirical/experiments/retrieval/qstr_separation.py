@@ -1,34 +1,28 @@
 """Samples to threshold against N, for Transformers, RNNs and FFNs on 1STR and simple 1STR."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from itertools import groupby
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import groupby, product
+from typing import Any, Literal
+
+from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from bounds import InputError
 from empirical.experiments.retrieval import measurements as shared
 from empirical.experiments.retrieval.measurements import STOCK_RNNS
+from empirical.experiments.retrieval.sample_figures import separation_figure
 from empirical.experiments.retrieval.settings import (
     Budget,
-    Dimension,
-    LearningRate,
     Length,
-    LinkName,
     ModelName,
+    SamplesSettings,
     Size,
     Threshold,
-    WeightDecay,
-    check_samples_runs,
 )
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import Finding, finding
-from empirical.experiments.runner.settings import Count, SeededSettings, Several
+from empirical.experiments.runner.settings import Count, Several
 from empirical.sweeps.job import Run
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
 
 # Thousands of prompts by N, the mean of 5 runs, read from the first figure of Mousavi-Hosseini et al.
 PUBLISHED: dict[tuple[str, str], dict[int, float]] = {
@@ -41,7 +35,7 @@ PUBLISHED: dict[tuple[str, str], dict[int, float]] = {
 }
 
 
-class Settings(SeededSettings):
+class Settings(SamplesSettings):
     """Names that start with ``simple_`` are for the simple task. Budgets count prompts."""
 
     tasks: Several[Literal["1str", "simple-1str"]] = ("1str", "simple-1str")
@@ -55,17 +49,8 @@ class Settings(SeededSettings):
     simple_threshold: Threshold = 0.3
     budget: Budget = 64_000
     simple_budget: Budget = 112_000
-    d: Dimension = 10
-    link: LinkName = "linear"
-    transformer_width: Size = 100
-    rnn_width: Size = 64
-    """Of the ReLU cell, and of the gated cell's gate."""
     gru_width: Size = 32
-    """Of the GRU and the LSTM."""
-    ffn_width: Size = 256
-    learning_rate: LearningRate = 3e-3
-    weight_decay: WeightDecay = 0.01
-    batch: Size = 64
+    """Of the GRU and the LSTM, in place of ``rnn_width``."""
     costly_seeds: Count | None = None
     """Fewer seeds for torch's usual cells, and for the simple task."""
     show_published: bool = False
@@ -75,18 +60,15 @@ class Settings(SeededSettings):
             for name in (_named_for(task, "models"), _named_for(task, "N")):
                 if not getattr(self, name):
                     raise InputError(f"{name} needs at least one value")
-            N, budget = max(self.of(task, "N")), self.of(task, "budget")
-            check_samples_runs(self.of(task, "models"), N=N, d=self.d, budget=budget, batch=self.batch)
+            self.check_runs(
+                self.of(task, "models"), N=max(self.of(task, "N")), budget=self.of(task, "budget")
+            )
 
     def of(self, task: str, name: str) -> Any:
         return getattr(self, _named_for(task, name))
 
     def width_of(self, model: str) -> int:
-        if model in ("gru", "lstm"):
-            return self.gru_width
-        if model in ("rnn", "gated-rnn"):
-            return self.rnn_width
-        return self.ffn_width if model == "ffn" else self.transformer_width
+        return self.gru_width if model in ("gru", "lstm") else super().width_of(model)
 
 
 def _named_for(task: str, name: str) -> str:
@@ -94,17 +76,15 @@ def _named_for(task: str, name: str) -> str:
 
 
 def _runs(settings: Settings) -> Iterator[Run]:
-    common = settings.pick("d", "link", "learning_rate", "weight_decay", "batch")
-    for task in dict.fromkeys(settings.tasks):
+    for task in settings.tasks:
         own = {name: settings.of(task, name) for name in ("threshold", "budget")}
-        for model in dict.fromkeys(settings.of(task, "models")):
-            for N in sorted(set(settings.of(task, "N"))):
-                if task != "1str" and model in STOCK_RNNS and settings.simple_stock_rnn_up_to < N:
-                    continue
-                costly = task != "1str" or model in STOCK_RNNS
-                for seed in settings.seed_range(settings.costly_seeds if costly else None):
-                    named = {"task": task, "model": model, "N": N, "seed": seed}
-                    yield {**named, "q": 1, "width": settings.width_of(model), **own, **common}
+        for model, N in product(settings.of(task, "models"), sorted(settings.of(task, "N"))):
+            if task != "1str" and model in STOCK_RNNS and settings.simple_stock_rnn_up_to < N:
+                continue
+            costly = task != "1str" or model in STOCK_RNNS
+            common = {"q": 1, **own, **settings.training_of(model)}
+            for seed in settings.seed_range(settings.costly_seeds if costly else None):
+                yield {"task": task, "model": model, "N": N, "seed": seed, **common}
 
 
 def _summarise(table: DataFrame, settings: Settings) -> Summary:
@@ -156,8 +136,6 @@ def _theory_says(task: str, model: str) -> str:
 
 
 def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.experiments.retrieval.sample_figures import separation_figure
-
     return separation_figure(table, published=PUBLISHED if settings.show_published else {})
 
 

@@ -1,67 +1,46 @@
 """Samples to threshold against q, the number of tokens that a label depends on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from itertools import product
+from typing import Any
+
+from pandas import DataFrame
 
 from empirical.experiments.retrieval import measurements as shared
+from empirical.experiments.retrieval.sample_figures import draw_sparsity
 from empirical.experiments.retrieval.settings import (
     Budget,
-    Dimension,
     Few,
-    LearningRate,
     Length,
-    LinkName,
     ModelName,
-    Size,
+    SamplesSettings,
     Threshold,
-    WeightDecay,
-    check_samples_runs,
 )
 from empirical.experiments.runner.definition import Experiment, Plot, Summary
 from empirical.experiments.runner.findings import finding
-from empirical.experiments.runner.settings import SeededSettings, Several
+from empirical.experiments.runner.settings import Several
 from empirical.sweeps.job import Run
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-    from pandas import DataFrame
 
-
-class Settings(SeededSettings):
+class Settings(SamplesSettings):
     """A Transformer gets q heads. ``budget`` counts prompts."""
 
     q: Several[Few] = (1, 2, 3, 4)
     models: Several[ModelName] = ("transformer", "rnn", "ffn")
     N: Length = 4
     """Short, and with the linear link, so that every architecture finishes and its growth can be measured."""
-    d: Dimension = 10
-    link: LinkName = "linear"
     threshold: Threshold = 0.6
     """Keep it below 1 − 1/N, which a model reaches by averaging over all tokens and retrieving none."""
     budget: Budget = 256_000
-    transformer_width: Size = 100
-    rnn_width: Size = 64
-    ffn_width: Size = 256
-    learning_rate: LearningRate = 3e-3
-    weight_decay: WeightDecay = 0.01
-    batch: Size = 64
 
     def model_post_init(self, context: Any) -> None:
-        check_samples_runs(self.models, N=self.N, d=self.d, budget=self.budget, batch=self.batch)
+        self.check_runs(self.models, N=self.N, budget=self.budget)
 
 
 def _runs(settings: Settings) -> Iterator[Run]:
-    names = ("N", "d", "link", "threshold", "budget", "learning_rate", "weight_decay", "batch")
-    common = settings.pick(*names)
-    widths = {"ffn": settings.ffn_width}
-    widths |= dict.fromkeys(("transformer", "theory-transformer"), settings.transformer_width)
-    for model in dict.fromkeys(settings.models):
-        width = widths.get(model, settings.rnn_width)
-        for q in sorted(set(settings.q)):
-            for seed in settings.seed_range():
-                yield {"task": "qstr", "model": model, "q": q, "seed": seed, "width": width, **common}
+    common = settings.pick("N", "threshold", "budget")
+    for model, q, seed in product(settings.models, sorted(settings.q), settings.seed_range()):
+        yield {"task": "qstr", "model": model, "q": q, "seed": seed, **common, **settings.training_of(model)}
 
 
 def _summarise(table: DataFrame, settings: Settings) -> Summary:
@@ -77,12 +56,6 @@ def _summarise(table: DataFrame, settings: Settings) -> Summary:
             )
         )
     return {"findings": findings, "growth": fits}
-
-
-def _draw(table: DataFrame, settings: Settings, summary: Summary) -> Figure | None:
-    from empirical.experiments.retrieval.sample_figures import sparsity_figure
-
-    return sparsity_figure(table)
 
 
 EXPERIMENT = Experiment(
@@ -115,7 +88,7 @@ EXPERIMENT = Experiment(
             "Fresh prompts needed against q, as the mean and range over seeds. An arrow marks a lower limit. "
             "The dashed curve is the shape of the Transformer's upper bound with the link's network held "
             "fixed, moved to pass through the first point.",
-            _draw,
+            draw_sparsity,
         )
     ],
     stack_by=shared.stack_for_samples,

@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 from bounds import separation
 from empirical.experiments.retrieval.floor_figures import TASK_NAMES
+from empirical.experiments.runner.definition import Summary
+from empirical.experiments.runner.settings import BaseSettings
 from empirical.figures import marks
 from empirical.figures.style import COLOURS, GREY, new_figure
 
@@ -47,7 +49,7 @@ def separation_figure(table: pd.DataFrame, *, published: Published) -> Figure | 
     return figure
 
 
-def sparsity_figure(table: pd.DataFrame) -> Figure | None:
+def draw_sparsity(table: pd.DataFrame, settings: BaseSettings, summary: Summary) -> Figure | None:
     runs = _drawable(table)
     if runs.empty:
         return None

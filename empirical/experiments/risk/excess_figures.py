@@ -22,10 +22,8 @@ _CAUSES = {
 }
 
 
-def draw_risk(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure | None:
+def draw_risk(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure:
     rows, series = panel_rows(table, "n"), pd.DataFrame(summary["points"])
-    if rows.empty:
-        return None
     figure, axes = style.new_figure(columns=2 if "split" in series else 1, panel=(4.4, 4.6))
     ax, sizes = axes[0], shared.sizes_around(rows)
     # The legend lists the curves as they lie, from the top down.
@@ -48,10 +46,8 @@ def draw_risk(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figu
     return figure
 
 
-def draw_gap(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure | None:
+def draw_gap(table: pd.DataFrame, settings: Settings, summary: Summary) -> Figure:
     rows, series = panel_rows(table, "n"), pd.DataFrame(summary["points"])
-    if rows.empty:
-        return None
     figure, (ax,) = style.new_figure(panel=(4.4, 4.4))
     # This bound is vacuous at the sizes that are quick to train, so follow it further. Each value is slow.
     further = shared.sizes_around(rows, beyond=100)[::3]

@@ -33,6 +33,7 @@ EXPERIMENT = Experiment(
             "as wide as its line. The stacked bars split the upper bound's distance from the prediction "
             "into three factors.",
             draw_risk,
+            where={"panel": "n"},
         ),
         Plot(
             "excess-risk-gap",
@@ -40,6 +41,7 @@ EXPERIMENT = Experiment(
             "sampling noise of order 1/√n, and lies under the classical bound. Taking away the teacher's "
             "own gap, whose mean is zero, leaves the overfitting term, which is what the prediction is for.",
             draw_gap,
+            where={"panel": "n"},
         ),
         Plot(
             "excess-risk-sizes",

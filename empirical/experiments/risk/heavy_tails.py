@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import product
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -54,10 +55,8 @@ def student_moment(*, d: int, degrees: int, moment: float) -> float:
 
 def _runs(settings: Settings) -> Iterator[Run]:
     common = asdict(_SPEC) | settings.pick("N", "sigma", "degrees", "starts", "teacher_seed")
-    for tokens in dict.fromkeys(settings.tokens):
-        for n in dict.fromkeys(settings.n):
-            for seed in settings.seed_range():
-                yield {"tokens": tokens, "n": n, **common, "seed": seed}
+    for tokens, n, seed in product(settings.tokens, settings.n, settings.seed_range()):
+        yield {"tokens": tokens, "n": n, **common, "seed": seed}
 
 
 def _bound(rows: pd.DataFrame, settings: Settings, tokens: str, *, method: str, cover: str) -> bounds.Bound:

@@ -3,7 +3,7 @@
 from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from empirical.certificates import certify_held_out
 from empirical.estimation.curves.trial import Plan
@@ -12,12 +12,8 @@ from empirical.estimation.fisher.api import MOST_PARAMETERS, predict_risk
 from empirical.inputs.examples import Examples
 from empirical.inputs.losses import checked_loss
 from empirical.sweeps.job import Job, Metrics, Run
-from empirical.training.characters import CharacterModel
-from empirical.training.loop import Adam, cosine, train
+from empirical.training.characters import CharacterModel, train_on_text
 from empirical.training.texts import VOCABULARY, character_windows, standard_text
-
-_BATCH = 32
-_ADAM = Adam(1e-2, weight_decay=0.01, schedule=cosine(warm_up=20))
 
 
 def measure(runs: list[Run], job: Job) -> list[Metrics]:
@@ -48,16 +44,9 @@ def _plan(run: Run, device: str) -> Plan:
     make_model = partial(_model, run, device)
     pool, test = windows[:-held_out], windows[-held_out:]
     loss = checked_loss(make_model(), test, "cross-entropy", None)
-    return Plan(make_model, pool, test, ("class",), loss=loss, train=partial(_train, steps=run["steps"]))
+    train = partial(train_on_text, steps=run["steps"], batch=32, rate=1e-2, warm_up=20)
+    return Plan(make_model, pool, test, ("class",), loss=loss, train=train)
 
 
 def _model(run: Run, device: str) -> nn.Module:
     return CharacterModel(VOCABULARY, run["N"], run["width"], run["H"], run["L"]).to(device)
-
-
-def _train(model: nn.Module, inputs: Tensor, targets: Tensor, *, steps: int) -> None:
-    def loss(step: int) -> Tensor:
-        rows = torch.randint(len(inputs), (_BATCH,))
-        return nn.functional.cross_entropy(model(inputs[rows]).flatten(0, 1), targets[rows].flatten())
-
-    train(model, loss, steps=steps, adam=_ADAM)

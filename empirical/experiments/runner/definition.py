@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from bounds.core import InputError, unknown
@@ -28,6 +28,8 @@ class Plot(Generic[Settings]):
     name: str
     caption: str
     draw: Callable[[DataFrame, Settings, Summary], Figure | None]
+    where: Mapping[str, Any] = field(default_factory=dict)
+    """``draw`` is given only the runs with these values. Without any, the figure is left out."""
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from empirical.experiments.runner.definition import Experiment, Summary
+from empirical.experiments.runner.definition import Summary
+from empirical.experiments.runner.registry import get_experiment
 from empirical.experiments.runner.settings import as_text
 from empirical.figures.report import Block, Caution, Code, Picture, Section, Table
 from empirical.store.folder import Results
@@ -15,13 +15,16 @@ DEMO_INTRODUCTION = (
     "Three small experiments, each of which trains models and holds them against theory. Every measured "
     "point comes from a run stored in the experiment's subfolder."
 )
-_OVERVIEW_CAPTION = "Points are means over the seeds that gave a number. Bars show their range."
 _FAILURES_SHOWN = 10
 
 
-def experiment_page(
-    results: Results, experiment: Experiment[Any], summary: Summary, figures: Mapping[str, Path]
-) -> list[Block]:
+def results_page(results: Results, summary: Summary, pictures: list[Picture]) -> list[Block]:
+    content = _sweep if results.manifest.kind == "sweep" else _experiment
+    return [*content(results, summary, pictures), _provenance(results)]
+
+
+def _experiment(results: Results, summary: Summary, pictures: list[Picture]) -> list[Block]:
+    experiment = get_experiment(results.manifest.name)
     blocks: list[Block] = [experiment.question, *_cautions(results)]
     if results.manifest.version != str(experiment.version):
         blocks.append(
@@ -31,23 +34,22 @@ def experiment_page(
             )
         )
     blocks += [f"In short: {summary['headline']}."] if "headline" in summary else []
-    blocks += [Picture(figures[plot.name], plot.caption) for plot in experiment.plots if plot.name in figures]
+    blocks += pictures
     if summary.get("findings"):
         blocks.append(Section("Findings", [Table.of(summary["findings"])]))
     details = _details({name: summary[name] for name in summary if name not in ("findings", "headline")})
     if details:
         blocks.append(Section("The rest of summary.json", details, folded=True))
-    return [*blocks, _provenance(results)]
+    return blocks
 
 
-def sweep_page(results: Results, summary: Summary, figures: Mapping[str, Path]) -> list[Block]:
+def _sweep(results: Results, summary: Summary, pictures: list[Picture]) -> list[Block]:
     blocks: list[Block] = [f"A sweep of your own function, at version {results.manifest.version}."]
-    blocks += _cautions(results)
-    blocks += [Picture(path, _OVERVIEW_CAPTION) for path in figures.values()]
+    blocks += [*_cautions(results), *pictures]
     if summary["means"]:
         caption = "Mean and standard deviation over the seeds whose status is ok, if each gave a number."
         blocks.append(Section("Results", [Table.of(summary["means"], caption)]))
-    return [*blocks, _provenance(results)]
+    return blocks
 
 
 def _cautions(results: Results) -> list[Block]:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bounds.core import InputError, unknown
 from bounds.core.render.text import html_table
-from empirical.experiments.runner.definition import DEFAULT_PRESET, Experiment, Plot, Summary
+from empirical.experiments.runner.definition import DEFAULT_PRESET, Plot, Summary
 from empirical.experiments.runner.registry import get_experiment
 from empirical.store.atomic import write_json
 from empirical.store.folder import Manifest, Results, read_manifest, read_results
@@ -25,10 +24,9 @@ if TYPE_CHECKING:
     from empirical.figures.page import Page
     from empirical.figures.report import Block
 
-    Drawing = Callable[[Page, int | None], Figure | None]
-
 SUMMARY = "summary.json"
 PAGE = "report.html"
+_OVERVIEW_CAPTION = "Points are means over the seeds that gave a number. Bars show their range."
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +68,23 @@ class Report:
 
 @dataclass(frozen=True)
 class Analysis:
-    """An experiment's results, summarised and ready to draw."""
+    """The results of an experiment or a sweep, summarised and ready to draw."""
 
-    experiment: Experiment[Any]
-    settings: Any
     table: DataFrame
+    settings: Any
     summary: Summary
+    plots: Sequence[Plot[Any]]
 
     @classmethod
     def of(cls, results: Results) -> Analysis:
+        if results.manifest.kind == "sweep":
+            from empirical.figures import overview
+
+            grid = results.manifest.settings
+            plot: Plot[Any] = Plot(
+                "overview", _OVERVIEW_CAPTION, lambda table, *_: overview.draw(table, grid)
+            )
+            return cls(results.table, grid, overview.summarise(results.table, grid), [plot])
         experiment = get_experiment(results.manifest.name)
         if is_superseded(results.manifest):
             raise InputError(
@@ -90,11 +96,14 @@ class Analysis:
             raise InputError(
                 f"every run of {experiment.name} failed, the first with {results.columns['failure'][0]}"
             )
-        return cls(experiment, settings, table, experiment.summarise(table.copy(), settings))
+        return cls(table, settings, experiment.summarise(table.copy(), settings), experiment.plots)
 
     def draw(self, plot: Plot[Any], page: Page, panel: int | None = None) -> Figure | None:
+        rows = self.table.copy()
+        for column, value in plot.where.items():
+            rows = rows[rows[column] == value]
         with page.fonts():
-            figure = plot.draw(self.table.copy(), self.settings, self.summary)
+            figure = plot.draw(rows, self.settings, self.summary) if len(rows) else None
             return figure and page.arrange(figure, panel)
 
 
@@ -181,9 +190,10 @@ def draw(
     page, path = Page.of(width, font_size), Path(folder).expanduser()
     names: list[str] = []
     for part in _parts_of_demo(path) if read_manifest(path).kind == "demo" else [path]:
-        for name, drawing in _drawings(read_results(part))[1].items():
-            names.append(name)
-            drawn = drawing(page, panel) if figure in (None, name) else None
+        analysis = Analysis.of(read_results(part))
+        for plot in analysis.plots:
+            names.append(plot.name)
+            drawn = analysis.draw(plot, page, panel) if figure in (None, plot.name) else None
             if drawn:
                 return drawn
     if figure is None or figure in names:
@@ -259,53 +269,35 @@ def _parts_of_demo(folder: Path) -> list[Path]:
     return [folder / get_experiment(str(name)).name for name in names]
 
 
-def _drawings(results: Results) -> tuple[Summary, dict[str, Drawing]]:
-    if results.manifest.kind != "sweep":
-        analysis = Analysis.of(results)
-        return analysis.summary, {
-            plot.name: partial(analysis.draw, plot) for plot in analysis.experiment.plots
-        }
-    from empirical.figures import overview
-
-    def draw_overview(page: Page, panel: int | None) -> Figure | None:
-        with page.fonts():
-            figure = overview.draw(results.table, results.manifest.settings)
-            return figure and page.arrange(figure, panel)
-
-    return overview.summarise(results.table, results.manifest.settings), {"overview": draw_overview}
-
-
 def _publish(results: Results, folder: Path, printing: Printing | None) -> tuple[Report, list[Block]]:
     # Workers import this module with their experiment, and should not wait for the drawing code.
-    from empirical.experiments.runner import pages
+    from empirical.experiments.runner.pages import results_page
     from empirical.figures.page import Page
-    from empirical.figures.report import write_report
+    from empirical.figures.report import Picture, write_report
 
-    summary, drawings = _drawings(results)
-    printing = printing or Printing(Page.of())
-    figures = {
-        name: folder / f"{name}.png" for name in drawings if _save(drawings[name], folder / name, printing)
-    }
-    if results.manifest.kind == "sweep":
-        blocks = pages.sweep_page(results, summary, figures)
-    else:
-        blocks = pages.experiment_page(results, get_experiment(results.manifest.name), summary, figures)
-    write_json(folder / SUMMARY, summary)
+    analysis, printing = Analysis.of(results), printing or Printing(Page.of())
+    drawn = [plot for plot in analysis.plots if _save(analysis, plot, folder, printing)]
+    figures = {plot.name: folder / f"{plot.name}.png" for plot in drawn}
+    blocks = results_page(
+        results, analysis.summary, [Picture(figures[plot.name], plot.caption) for plot in drawn]
+    )
+    write_json(folder / SUMMARY, analysis.summary)
     page = write_report(folder / PAGE, title=results.manifest.name, blocks=blocks)
-    return Report(results.table, plain(summary), page, figures), blocks
+    return Report(results.table, plain(analysis.summary), page, figures), blocks
 
 
-def _save(drawing: Drawing, stem: Path, printing: Printing) -> bool:
+def _save(analysis: Analysis, plot: Plot[Any], folder: Path, printing: Printing) -> bool:
     """Whether there was anything to draw."""
     from empirical.figures import style
     from empirical.figures.page import panels_of
 
-    if (figure := drawing(printing.page, None)) is None:
+    figure, stem = analysis.draw(plot, printing.page), folder / plot.name
+    if figure is None:
         for suffix in style.FORMATS:  # left by other settings, and no longer true of this folder
             Path(f"{stem}.{suffix}").unlink(missing_ok=True)
         return False
     style.save(figure, stem, tuple({"png", printing.file_format}))
     for panel in range(1, len(panels_of(figure)) + 1) if printing.panels else ():
-        if alone := drawing(printing.page, panel):
+        if alone := analysis.draw(plot, printing.page, panel):
             style.save(alone, f"{stem}-{panel}", (printing.file_format,))
     return True

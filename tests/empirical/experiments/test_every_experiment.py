@@ -26,7 +26,7 @@ from empirical.store.plain import plain
 
 analyses = {folder.name: Analysis.of(read_results(folder)) for folder in Path(sys.argv[1]).iterdir()}
 for analysis in analyses.values():
-    for plot in analysis.experiment.plots:
+    for plot in analysis.plots:
         analysis.draw(plot, Page())
 assert "torch" not in sys.modules
 print(json.dumps({name: plain(analysis.summary) for name, analysis in analyses.items()}))

@@ -8,6 +8,7 @@ from bounds.approximation import dilated_cnn_for
 from bounds.separation import HardAttentionTransformer, nodup_fooling_set
 from empirical.experiments.recurrence import order_and_mixing, state_bottleneck, succinctness
 from empirical.experiments.recurrence.memory_kernels import memory_kernel
+from empirical.experiments.recurrence.order_settings import KERNELS
 from empirical.sweeps.job import Job
 
 
@@ -43,7 +44,7 @@ def test_costs_are_geometric_means_of_paired_and_floored_ratios():
     assert costs(summary)["transformer", "mixed"] == pytest.approx(6)
 
 
-@pytest.mark.parametrize("kernel", order_and_mixing.KERNELS)
+@pytest.mark.parametrize("kernel", KERNELS)
 def test_constructed_cnns_are_under_their_bound(kernel):
     settings = order_and_mixing.Settings()
     table = trained(
