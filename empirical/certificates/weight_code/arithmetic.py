@@ -8,10 +8,11 @@ Library coders round to 32-bit words and leave the end of a message to the calle
 """
 
 import math
-from abc import ABC, abstractmethod
 from bisect import bisect_right
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,8 @@ from numpy.typing import NDArray
 from bounds.core.errors import InputError
 
 Integers = NDArray[np.int64]
+Symbol = tuple[int, int, int]
+"""Where a value's share of the counts starts, that share, and the total."""
 
 MAX_INTEGER_BITS = 48
 _WINDOW_BITS = 96
@@ -31,60 +34,74 @@ def damaged(cause: str) -> InputError:
     return InputError(f"the code is damaged or belongs to another model: {cause}")
 
 
-@dataclass(frozen=True)
 class Table:
     """A distribution: increasing ``values``, with probabilities in proportion to integer ``weights``."""
 
-    values: Integers
-    weights: Integers
+    def __init__(self, values: Integers, weights: Integers) -> None:
+        self.values, self.weights = values, weights
+        self.lengths = np.log2(weights.sum() / weights)
 
     def edges(self) -> list[int]:
         """Where each value's share starts, followed by the total."""
         return [0, *np.cumsum(self.weights).tolist()]
 
-    @cached_property
-    def lengths(self) -> NDArray[np.float64]:
-        """The ideal number of bits for each value."""
-        return np.log2(self.weights.sum() / self.weights)
+
+class Message(NamedTuple):
+    """Something to be sent. Most are only measured, so their symbols are made lazily and can be read once."""
+
+    bits: float
+    """The ideal length, which only guides choices. A codeword is up to two bits longer."""
+    symbols: Iterable[Symbol]
 
 
-class Sink(ABC):
-    """Takes symbols. One description of a format drives both the real coder and the meter."""
-
-    @abstractmethod
-    def uniform(self, value: int, count: int) -> None:
-        """One of ``count`` equally likely values, from 0."""
-
-    @abstractmethod
-    def sequence(self, values: Integers, table: Table) -> None:
-        """Independent draws from ``table``."""
-
-    def positive(self, value: int) -> None:
-        """Elias's gamma code: the number of binary digits in unary, then the digits."""
-        digits = value.bit_length() - 1
-        for position in range(digits + 1):
-            self.uniform(int(position == digits), 2)
-        self.uniform(value - (1 << digits), 1 << digits)
-
-    def signed(self, value: int) -> None:
-        """Any integer, in the order 0, 1, −1, 2, −2, …"""
-        self.positive(2 * value if value > 0 else 1 - 2 * value)
+def joined(*parts: Message) -> Message:
+    bits, symbols = zip(*parts, strict=True)
+    return Message(sum(bits), chain.from_iterable(symbols))
 
 
-class Meter(Sink):
-    """Adds up ideal lengths, quickly. It guides choices; no certificate rests on it."""
+@lru_cache(maxsize=4096)
+def uniform(value: int, count: int) -> Message:
+    """One of ``count`` equally likely values, from 0."""
+    return Message(math.log2(count), [(value, 1, count)])
 
-    def __init__(self) -> None:
-        self.bits = 0.0
 
-    def uniform(self, value: int, count: int) -> None:
-        self.bits += math.log2(count)
+@lru_cache(maxsize=4096)
+def positive(value: int) -> Message:
+    """Elias's gamma code: the number of binary digits in unary, then the digits."""
+    digits = value.bit_length() - 1
+    return Message(2 * digits + 1, [(0, 1, 2)] * digits + [(1, 1, 2), (value - 2**digits, 1, 2**digits)])
 
-    def positive(self, value: int) -> None:
-        self.bits += 2 * value.bit_length() - 1
 
-    def sequence(self, values: Integers, table: Table) -> None:
-        self.bits += float(table.lengths[table.values.searchsorted(values)].sum())
+def signed(value: int) -> Message:
+    """Any integer, in the order 0, 1, −1, 2, −2, …"""
+    return positive(2 * value if value > 0 else 1 - 2 * value)
+
+
+def sequence(values: Integers, table: Table) -> Message:
+    """Independent draws from ``table``."""
+    indices = table.values.searchsorted(values)
+
+    def symbols() -> Iterator[Symbol]:
+        edges = table.edges()
+        for index in indices.tolist():
+            yield edges[index], edges[index + 1] - edges[index], edges[-1]
+
+    return Message(float(table.lengths[indices].sum()), symbols() if len(table.values) > 1 else ())
+
+
+def write(message: Message) -> tuple[bytes, int]:
+    """The codeword, padded with zeros to whole bytes, and its length in bits."""
+    settled, carries, low, width = bytearray(), bytearray(), 0, _WINDOW
+    for start, share, total in message.symbols:
+        unit = width // total
+        low, width = low + unit * start, unit * share
+        while width < _NARROWEST:
+            byte, low = divmod(low << 8, _WINDOW)
+            settled.append(byte % 256)
+            carries.append(byte // 256)  # into the bytes before, which is done once at the end
+            width <<= 8
+    low += (int.from_bytes(settled) + 256 * int.from_bytes(carries)) << _WINDOW_BITS
+    return _codeword(low, width, 8 * len(settled) + _WINDOW_BITS)
 
 
 def _codeword(low: int, width: int, scale_bits: int) -> tuple[bytes, int]:
@@ -96,49 +113,8 @@ def _codeword(low: int, width: int, scale_bits: int) -> tuple[bytes, int]:
     return (-(-low >> spare) << (-bits % 8)).to_bytes((bits + 7) // 8, "big"), bits
 
 
-class Writer(Sink):
-    """The encoder."""
-
-    def __init__(self) -> None:
-        self._settled = bytearray()
-        self._low, self._width = 0, _WINDOW
-
-    def _narrow(self, start: int, share: int, total: int) -> None:
-        unit = self._width // total
-        low, width = self._low + unit * start, unit * share
-        if low >= _WINDOW:
-            low -= _WINDOW
-            self._carry()
-        while width < _NARROWEST:
-            byte, low = divmod(low << 8, _WINDOW)
-            self._settled.append(byte)
-            width <<= 8
-        self._low, self._width = low, width
-
-    def _carry(self) -> None:
-        position = -1
-        while self._settled[position] == 255:
-            self._settled[position] = 0
-            position -= 1
-        self._settled[position] += 1
-
-    def uniform(self, value: int, count: int) -> None:
-        self._narrow(value, 1, count)
-
-    def sequence(self, values: Integers, table: Table) -> None:
-        edges = table.edges()
-        if len(table.values) > 1:
-            for index in np.searchsorted(table.values, values).tolist():
-                self._narrow(edges[index], edges[index + 1] - edges[index], edges[-1])
-
-    def finish(self) -> tuple[bytes, int]:
-        """The codeword, padded with zeros to whole bytes, and its length in bits."""
-        low = (int.from_bytes(self._settled, "big") << _WINDOW_BITS) + self._low
-        return _codeword(low, self._width, 8 * len(self._settled) + _WINDOW_BITS)
-
-
 class Reader:
-    """The decoder. Its methods undo those of the same name in :class:`Sink`."""
+    """The decoder. Its methods undo the functions of the same names."""
 
     def __init__(self, codeword: bytes) -> None:
         self._codeword = codeword

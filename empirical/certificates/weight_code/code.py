@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core.errors import InputError
-from empirical.certificates.weight_code.arithmetic import Reader, Writer, damaged
+from empirical.certificates.weight_code.arithmetic import Reader, damaged, joined, uniform, write
 from empirical.certificates.weight_code.computed_weights import recompute_weights
 from empirical.certificates.weight_code.recipes import Recipe, read_recipe
 from empirical.certificates.weight_code.tensors import coded_tensors
@@ -35,11 +35,8 @@ def _checksum(tensors: Iterable[Tensor]) -> int:
 
 def encode(recipes: Sequence[Recipe], *, has_start: bool) -> tuple[bytes, int]:
     """The bytes for one recipe per coded tensor, and the length of their codeword in bits."""
-    writer = Writer()
-    writer.uniform(has_start, 2)
-    for recipe in recipes:
-        recipe.write(writer, has_start=has_start)
-    codeword, bits = writer.finish()
+    tensors = (recipe.message(has_start=has_start) for recipe in recipes)
+    codeword, bits = write(joined(uniform(has_start, 2), *tensors))
     weights = _checksum(recipe.tensor() for recipe in recipes)
     return _HEADER.pack(_MAGIC, VERSION, zlib.crc32(codeword), weights) + codeword, bits
 

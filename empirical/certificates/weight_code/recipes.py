@@ -9,8 +9,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from empirical.certificates.weight_code.arithmetic import Integers, Reader, Sink, damaged
-from empirical.certificates.weight_code.integers import MAX_RADIUS, ideal_bits, read_integers, write_integers
+from empirical.certificates.weight_code.arithmetic import (
+    Integers,
+    Message,
+    Reader,
+    damaged,
+    joined,
+    positive,
+    signed,
+    uniform,
+)
+from empirical.certificates.weight_code.integers import MAX_RADIUS, integers, read_integers
 
 STEPS_PER_OCTAVE = 4
 MAX_STEP_INDEX = 800
@@ -67,24 +76,20 @@ class Recipe:
             return (base.double() + torch.from_numpy(self.offset()).reshape(like.shape)).to(like.dtype)
         return (base.long() + torch.from_numpy(self.factors[0]).reshape(like.shape)).to(like.dtype)
 
-    def write(self, sink: Sink, *, has_start: bool) -> None:
-        """Send the description."""
-        if has_start:
-            sink.uniform(self.from_start, 2)
-        sink.uniform(len(self.factors), _forms(self.like))
+    def message(self, *, has_start: bool) -> Message:
+        parts = [uniform(self.from_start, 2)] if has_start else []
+        parts.append(uniform(len(self.factors), _forms(self.like)))
         if self.factors and self.like.is_floating_point():
             group, within = divmod(self.step_index - _CHEAPEST_STEP_INDEX, _STEP_GROUP)
-            sink.signed(group)
-            sink.uniform(within, _STEP_GROUP)
+            parts += [signed(group), uniform(within, _STEP_GROUP)]
         if len(self.factors) == 2:
-            sink.positive(len(self.factors[1]))
-        for factor in self.factors:
-            write_integers(sink, factor)
+            parts.append(positive(len(self.factors[1])))
+        return joined(*parts, *map(integers, self.factors))
 
     @cached_property
     def bits(self) -> float:
         """The ideal length, leaving out the one bit that names the base."""
-        return ideal_bits(lambda sink: self.write(sink, has_start=False))
+        return self.message(has_start=False).bits
 
     def describe(self) -> str:
         """The recipe in words."""
@@ -101,7 +106,7 @@ class Recipe:
 
 
 def read_recipe(reader: Reader, like: Tensor, *, has_start: bool) -> Recipe:
-    """Read what :meth:`Recipe.write` sent."""
+    """Read what :meth:`Recipe.message` sent."""
     from_start = has_start and bool(reader.uniform(2))
     form = reader.uniform(_forms(like))
     if form == 0:

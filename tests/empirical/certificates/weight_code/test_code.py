@@ -15,22 +15,15 @@ from torch import nn
 
 from bounds import InputError
 from empirical.certificates import decode
-from empirical.certificates.weight_code.arithmetic import Reader, Table, Writer
+from empirical.certificates.weight_code.arithmetic import Reader, Table, sequence, write
 from empirical.certificates.weight_code.candidates import candidates
 from empirical.certificates.weight_code.code import HEADER_BYTES, encode
-from empirical.certificates.weight_code.integers import (
-    MAX_MAGNITUDE,
-    ideal_bits,
-    read_integers,
-    write_integers,
-)
+from empirical.certificates.weight_code.integers import MAX_MAGNITUDE, integers, read_integers
 from empirical.certificates.weight_code.recipes import Recipe, matrix_shape
 
 
 def codeword_of(array):
-    writer = Writer()
-    write_integers(writer, array)
-    return writer.finish()
+    return write(integers(array))
 
 
 def as_text(codeword, bits):
@@ -50,7 +43,7 @@ def test_integers_come_back(elements, fill, data):
     np.testing.assert_array_equal(read_integers(reader, array.shape), array)
     assert reader.finish() == bits
     assert len(codeword) == math.ceil(bits / 8)
-    assert -1e-9 <= bits - ideal_bits(lambda sink: write_integers(sink, array)) <= 2 + 1e-9
+    assert -1e-9 <= bits - integers(array).bits <= 2 + 1e-9
 
 
 def test_no_codeword_begins_another():
@@ -72,9 +65,7 @@ def test_a_carry_runs_through_many_bytes():
     # The middle third keeps straddling 1/2, so the settled bytes are 7f ff ff … until the last symbol.
     values, table = np.array([1] * 300 + [2]), Table(np.arange(3), np.ones(3, dtype=np.int64))
     for length in (50, 301):
-        writer = Writer()
-        writer.sequence(values[-length:], table)
-        codeword, _ = writer.finish()
+        codeword, _ = write(sequence(values[-length:], table))
         np.testing.assert_array_equal(Reader(codeword).sequence(length, table), values[-length:])
 
 
