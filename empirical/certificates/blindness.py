@@ -3,15 +3,13 @@
 from collections import Counter
 from types import FunctionType
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
 from empirical.certificates.weight_code.hidden_state import held_by
 from empirical.inputs.examples import Examples, row_digests
 from empirical.inputs.models import same_values
-from empirical.inputs.reachable import leaves
+from empirical.inputs.reachable import leaves, tensors_among
 from empirical.inputs.users_code import names_in
 
 _TOO_MANY_FOR_CHANCE = 8
@@ -19,32 +17,21 @@ _TOO_MANY_FOR_CHANCE = 8
 
 def check_is_blind(examples: Examples, model: nn.Module, **trainers: object) -> None:
     """Refuse a model or a trainer that holds the data set or a part, and a trainer that ignores its own."""
-    trainers = {name: trainer for name, trainer in trainers.items() if trainer is not None}
-    holdings = {"the model": held_by(model)}
-    for name, trainer in trainers.items():
-        if not callable(trainer):
-            raise InputError(
-                f"{name} must be a function of (model, inputs, targets), not {type(trainer).__name__}"
-            )
-        holdings[name] = (leaf.value for leaf in leaves(trainer))
-    inputs, cure = [*examples.inputs, *examples.named_inputs.values()], "only the examples handed to it"
-    singles = [_rows_that_occur_once(part) for part in inputs]
-    for name, values in holdings.items():
-        for held in (tensor for tensor in map(_as_tensor, values) if tensor is not None):
-            if any(_is_all_of(held, part) for part in (*inputs, examples.targets)):
+    holdings, cure = {"the model": held_by(model)}, "only the examples handed to it"
+    holdings |= {name: leaves(trainer) for name, trainer in trainers.items()}
+    singles = [(part, _rows_that_occur_once(part)) for part in examples.all_inputs]
+    for name, found in holdings.items():
+        for held in (tensor for tensor in tensors_among(found) if not tensor.is_complex()):
+            if any(_is_all_of(held, part) for part in (*examples.all_inputs, examples.targets)):
                 raise InputError(f"{name} holds the whole data set, and must see {cure}")
-            if count := max(map(_copied_rows, [held] * len(inputs), inputs, singles), default=0):
+            if count := max(_copied_rows(held, part, rows) for part, rows in singles):
                 raise InputError(f"{name} holds {count:,} inputs of the data set, and must see {cure}")
     for name, trainer in trainers.items():
+        if trainer is not None and not callable(trainer):
+            kind = type(trainer).__name__
+            raise InputError(f"{name} must be a function of (model, inputs, targets), not {kind}")
         if _ignores_its_examples(trainer):
             raise InputError(f"{name} never reads its inputs and targets, and must train on {cure}")
-
-
-def _as_tensor(value: object) -> Tensor | None:
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        return torch.tensor(value.copy())
-    is_dense = isinstance(value, Tensor) and value.layout == torch.strided and not value.is_quantized
-    return value.detach() if isinstance(value, Tensor) and is_dense and not value.is_complex() else None
 
 
 def _is_all_of(held: Tensor, part: Tensor) -> bool:

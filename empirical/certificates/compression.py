@@ -18,7 +18,7 @@ from empirical.certificates.trainers import AveragingTrainer
 from empirical.certificates.worst_examples import Criterion, Unpicked
 from empirical.inputs.examples import Examples
 from empirical.inputs.independence import Draws, check_is_fixed, draws
-from empirical.inputs.losses import BoundedLoss, checked_loss
+from empirical.inputs.losses import BoundedLoss, bounded_loss, checked_loss
 from empirical.inputs.models import evaluation_copy, new_model, seeded
 from empirical.inputs.numbers import COUNT, NOT_NEGATIVE, PROBABILITY, WHOLE
 from empirical.inputs.purity import affordable_batch, check_is_a_function
@@ -58,7 +58,6 @@ class CompressionCertificate(Guarantee):
     choices: int
     """The number of set-ups that share ``delta``."""
 
-    @property
     def _subject(self) -> str:
         return "error rate" if self.loss == "zero-one" else "risk"
 
@@ -142,17 +141,14 @@ def pick_to_learn(
     model = new_model(make_model, seed)
     examples = read_examples(data, model)
     check_is_blind(examples, model, train=train)
-    smoothed, criterion = _criterion(model, examples, loss, tolerance)
-    regression = smoothed is None and tolerance is not None
+    scored, criterion = _criterion(model, examples, loss, tolerance)
     if not independent:
         check_is_fixed(data)
     counted = draws(examples, independent=independent)
     if not pretrained:
-        check_untrained(make_model, examples, classes=not regression)
+        check_untrained(make_model, examples, classes=not criterion.regression)
     batch_size = affordable_batch(evaluation_copy(model), examples, batch_size)
-    trainer = (
-        partial(call_users, train) if train else AveragingTrainer(model, criterion, regression=regression)
-    )
+    trainer = partial(call_users, train) if train else AveragingTrainer(model, criterion)
     unpicked = Unpicked(examples, criterion, batch_size)
 
     picked: list[int] = []
@@ -160,9 +156,8 @@ def pick_to_learn(
         for done in itertools.count():
             usual = per_round or max(_FEWEST_PER_ROUND, len(picked) // _GROWTH)
             # Only copies see the other examples, so that nothing of them can stay in the model.
-            rows, wrong = unpicked.take_worst(
-                evaluation_copy(model), len(examples) if done == rounds else usual
-            )
+            subject = evaluation_copy(model)
+            rows, wrong = unpicked.take_worst(subject, len(examples) if done == rounds else usual)
             advance(len(picked) / (len(picked) + wrong + 1))
             picked += rows
             if not rows or done == rounds:
@@ -172,23 +167,20 @@ def pick_to_learn(
 
     model = evaluation_copy(model)
     check_is_a_function(model, examples)
-    picked += unpicked.wrong_copies(evaluation_copy(model))
-    bound, trivial = (
-        _error_rate(picked, counted, delta / choices),
-        always_the_usual(examples.targets, tolerance),
-    )
-    if smoothed is not None:
-        right = criterion.tolerance or 0.0
-        bound, trivial = right + (smoothed.b - right) * bound, smoothed.baseline(examples.targets, smoothed.b)
+    picked += unpicked.wrong_copies(subject)
+    if loss == "zero-one":
+        if_right, trivial = 0.0, always_the_usual(examples.targets, tolerance)
+    else:
+        if_right, trivial = criterion.tolerance or 0.0, scored.baseline(examples.targets, scored.b)
     return CompressionCertificate(
-        bound=bound,
+        bound=if_right + (scored.b - if_right) * _error_rate(picked, counted, delta / choices),
         trivial=trivial,
         n=counted.n,
-        loss="zero-one" if smoothed is None else smoothed.name,
-        b=1.0 if smoothed is None else smoothed.b,
+        loss=scored.name,
+        b=scored.b,
         delta=float(delta),
         notes=counted.notes,
-        model=model if smoothed is None else smoothed.scored_model(model),
+        model=scored.scored_model(model),
         picked=picked,
         rounds=done,
         tolerance=criterion.tolerance,
@@ -198,8 +190,8 @@ def pick_to_learn(
 
 def _criterion(
     model: nn.Module, examples: Examples, loss: str, tolerance: float | None
-) -> tuple[BoundedLoss | None, Criterion]:
-    """The smoothed loss if that is to be bounded, and what counts as wrong."""
+) -> tuple[BoundedLoss, Criterion]:
+    """The loss that is to be bounded, and what counts as wrong."""
     if loss == "cross-entropy":
         smoothed = checked_loss(model, examples, loss, None)
         uniform = smoothed.b + math.log(SMOOTHING)
@@ -209,13 +201,12 @@ def _criterion(
         raise InputError(unknown("loss", loss, ["zero-one", "cross-entropy"]))
     if tolerance is not None:
         check_is_a_function(model, examples)
-        return None, Criterion(float(tolerance))
+        return bounded_loss(loss, None), Criterion(float(tolerance))
     if examples.targets.is_floating_point() and (examples.targets != examples.targets.round()).any():
         raise InputError(
             "the targets are not classes: for regression give the tolerance that counts as right"
         )
-    checked_loss(model, examples, loss, None)
-    return None, Criterion(None)
+    return checked_loss(model, examples, loss, None), Criterion(None)
 
 
 def _error_rate(picked: list[int], counted: Draws, delta: float) -> float:

@@ -32,10 +32,6 @@ class Guarantee:
     """What else a reader must know, such as that repeated rows were counted once."""
 
     @property
-    def _subject(self) -> str:
-        return "risk"
-
-    @property
     def vacuous(self) -> bool:
         """Whether the bound is no better than ``trivial``. Within a millionth of it counts as no better."""
         return self.bound >= self.trivial * (1 - 1e-6)
@@ -49,6 +45,9 @@ class Guarantee:
     def __float__(self) -> float:
         return self.bound
 
+    def _subject(self) -> str:
+        return "risk"
+
     def _facts(self) -> list[tuple[str, str]]:
         raise NotImplementedError
 
@@ -58,7 +57,7 @@ class Guarantee:
     def _table(self) -> tuple[str, list[tuple[str, str]]]:
         verdict = f"{'yes' if self.vacuous else 'no'} (the trivial risk is {self.trivial:.4g})"
         rows = [*self._facts(), ("vacuous", verdict), *(("note", note) for note in self.notes)]
-        return f"{self._subject} ≤ {self._shown(self.bound)}, with probability {1 - self.delta:.12g}", rows
+        return f"{self._subject()} ≤ {self._shown(self.bound)}, with probability {1 - self.delta:.12g}", rows
 
     def __repr__(self) -> str:
         claim, rows = self._table()

@@ -3,13 +3,13 @@
 Each looks at nothing but the examples that it is handed, and draws from torch's global generator.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from bounds.core import InputError
-from empirical.certificates.weight_code.computed_weights import recompute_weights
+from empirical.certificates.weight_code.tensors import recompute_weights
 from empirical.certificates.worst_examples import Criterion
 from empirical.inputs.examples import Examples, example_means
 from empirical.inputs.losses import cross_entropy, squared_error
@@ -35,7 +35,7 @@ def fit_sample(model: nn.Module, examples: Examples, *, regression: bool) -> Non
     """AdamW with cosine decay. Least squares takes longer to settle than a class does."""
     steps = min(_MOST_STEPS, (300 + len(examples)) * (2 if regression else 1))
     adam = Adam(_RATE, weight_decay=0.01, schedule=cosine(warm_up=30))
-    _descend(model, examples, regression=regression, steps=steps, adam=adam)
+    train(model, _batch_loss(model, examples, regression=regression), steps=steps, adam=adam)
 
 
 class AveragingTrainer:
@@ -45,9 +45,9 @@ class AveragingTrainer:
     every example that is wrong only because training stopped early.
     """
 
-    def __init__(self, model: nn.Module, criterion: Criterion, *, regression: bool) -> None:
+    def __init__(self, model: nn.Module, criterion: Criterion) -> None:
         self._fast, self._criterion = evaluation_copy(model), criterion
-        self._regression, self._steps_taken = regression, 0
+        self._steps_taken = 0
 
     def __call__(self, model: nn.Module, picked: Examples) -> None:
         # A short list can always be fitted. A long one may hold wrong labels, and gets less patience.
@@ -68,21 +68,19 @@ class AveragingTrainer:
                 mean.lerp_(weights, 1 / window)
 
         adam = Adam(_RATE_ON_PICKS, weight_decay=0.01, schedule=lambda step, steps: min(1, (step + 1) / 4))
-        options: dict[str, Any] = {
-            "steps": min(_MOST_STEPS, 25 + len(picked) // 8),
-            "adam": adam,
-            "after_step": average,
-        }
+        steps = min(_MOST_STEPS, 25 + len(picked) // 8)
         blur = min(1, _redundancy(picked[:_SHORT_LIST].all_inputs[0]) / _IMAGE_REDUNDANCY) ** 2
-        _descend(self._fast, picked, regression=self._regression, blur=blur, **options)
+        loss = _batch_loss(self._fast, picked, regression=self._criterion.regression, blur=blur)
+        train(self._fast, loss, steps=steps, adam=adam, after_step=average)
         for buffer, fresh in zip(model.buffers(), self._fast.buffers(), strict=True):
             buffer.copy_(fresh)
         recompute_weights(model)
 
 
-def _descend(
-    model: nn.Module, examples: Examples, *, regression: bool, blur: float = 1, **options: Any
-) -> None:
+def _batch_loss(
+    model: nn.Module, examples: Examples, *, regression: bool, blur: float = 1
+) -> Callable[[int], Tensor]:
+    """The loss on a new random batch at each step. The model is put in training mode."""
     if not any(weights.requires_grad for weights in model.parameters()):
         raise InputError("the model has no trainable parameters")
     examples = examples.copied_to(model.train())
@@ -102,7 +100,7 @@ def _descend(
             raise InputError("the training loss is not finite: rescale the data, or pass your own training")
         return mean
 
-    train(model, loss, **options)
+    return loss
 
 
 def _blurred_loss(model: nn.Module, batch: Examples, noise: Tensor, mixing: float) -> Tensor:

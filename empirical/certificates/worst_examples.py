@@ -21,6 +21,10 @@ class Criterion:
     tolerance: float | None
     loss: LossFunction | None = None
 
+    @property
+    def regression(self) -> bool:
+        return self.tolerance is not None and self.loss is None
+
     def score(self, model: nn.Module, batch: Examples) -> tuple[Tensor, float]:
         """How wrong each example is (negative where it is right), and how far rounding may move that."""
         outputs, targets = batch.run(model)

@@ -18,7 +18,7 @@ from empirical.inputs.examples import Examples, row_digests
 from empirical.inputs.models import same_values
 from empirical.inputs.near_copies import have_near_copies
 from empirical.inputs.ordered import Steps, steps
-from empirical.inputs.reachable import leaves
+from empirical.inputs.reachable import leaves, tensors_among
 from empirical.inputs.windows import are_windows, sequences_in
 
 _VOUCH = "if every row is an independent draw, pass independent=True"
@@ -143,9 +143,8 @@ def check_is_fixed(data: Any) -> None:
         return
 
     def read(source: Any) -> list[Tensor]:
-        found = leaves([source[index] for index in range(min(_REREAD, len(source)))])
-        arrays = (leaf.value for leaf in found if isinstance(leaf.value, Tensor | np.ndarray))
-        return [part.clone() if isinstance(part, Tensor) else torch.tensor(part.copy()) for part in arrays]
+        first = [source[index] for index in range(min(_REREAD, len(source)))]
+        return [part.clone() for part in tensors_among(leaves(first))]
 
     if not all(map(same_values, read(dataset), read(dataset))):
         raise InputError(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -28,11 +28,8 @@ def scores_and_labels(outputs: Any, targets: Tensor) -> tuple[Tensor, Tensor]:
     A lone logit speaks for class 1 against class 0. A target that is not scored is read as zero.
     """
     scores, known = predictions_in(outputs).double(), targets.masked_fill(~is_scored(targets), 0)
-    if (
-        scores.shape == targets.shape
-        and targets.is_floating_point()
-        and math.prod(targets.shape[1:][-1:]) > 1
-    ):
+    has_columns = math.prod(targets.shape[1:][-1:]) > 1
+    if scores.shape == targets.shape and targets.is_floating_point() and has_columns:
         if not are_probabilities(targets):
             raise InputError(
                 "class probabilities must not be negative and must add up to 1; "
@@ -78,13 +75,9 @@ def cross_entropy(outputs: Any, targets: Tensor) -> Tensor:
 
 def squared_error(outputs: Any, targets: Tensor) -> Tensor:
     predictions = predictions_in(outputs).double()
-    if predictions.shape not in (targets.shape, (*targets.shape, 1)) and targets.shape != (
-        *predictions.shape,
-        1,
-    ):
-        raise InputError(
-            f"outputs of shape {tuple(predictions.shape)} do not fit targets of shape {tuple(targets.shape)}"
-        )
+    shape, wanted = tuple(predictions.shape), tuple(targets.shape)
+    if shape not in (wanted, (*wanted, 1)) and wanted != (*shape, 1):
+        raise InputError(f"outputs of shape {shape} do not fit targets of shape {wanted}")
     return (predictions.reshape(targets.shape) - targets.double()).square()
 
 
@@ -104,7 +97,6 @@ class BoundedLoss:
     b: float
     baseline: Callable[[Tensor, float], float]
     users_function: LossFunction | None = None
-    reads_classes: bool = False
     scored_model: Callable[[nn.Module], nn.Module] = lambda model: model
     """The model whose loss this is: under ``"cross-entropy"``, the smoothed one."""
 
@@ -170,27 +162,23 @@ def checked_loss(
     model: nn.Module, examples: Examples, loss: str | LossFunction, b: float | None
 ) -> BoundedLoss:
     """The loss that a name or a function stands for, once the model and targets are seen to suit it."""
-    if name_of(loss) != "cross-entropy":
-        scored = bounded_loss(loss, b)
-        check_is_a_function(model, examples, scored.users_function)
-        if scored.reads_classes:
-            check_logits(model, examples, only_the_largest=scored.name == "zero-one")
-            check_tokens_are_hidden(model, examples)
-        return scored
-    check_is_a_function(model, examples)
-    check_logits(model, examples)
-    outputs, targets = examples[:2].run(evaluation_copy(model))
-    classes = scores_and_labels(outputs, targets)[0].shape[-1]
-    is_lone = predictions_in(outputs).numel() == targets.numel() and not are_probabilities(targets)
-    if examples.targets.ndim == 2 and not examples.targets.is_floating_point():
-        check_shifted(examples)
-    check_tokens_are_hidden(model, examples)
-    return _smoothed_cross_entropy(classes, b, is_lone=is_lone)
+    name = name_of(loss)
+    scored = _smoothed_cross_entropy(model, examples, b) if name == "cross-entropy" else bounded_loss(loss, b)
+    check_is_a_function(model, examples, scored.users_function)
+    if name not in (None, "clipped-squared"):
+        check_logits(model, examples, only_the_largest=name == "zero-one")
+        check_tokens_are_hidden(model, examples)
+    return scored
 
 
-def _smoothed_cross_entropy(classes: int, b: float | None, *, is_lone: bool) -> BoundedLoss:
+def _smoothed_cross_entropy(model: nn.Module, examples: Examples, b: float | None) -> BoundedLoss:
     """With a uniform share a in the prediction, no label costs more than b = ln(classes/a)."""
     POSITIVE.check_if_given(b=b)
+    if examples.targets.ndim == 2 and not examples.targets.is_floating_point():
+        check_shifted(examples)
+    outputs, targets = examples[:2].run(evaluation_copy(model))
+    logits = scores_and_labels(outputs, targets)[0]
+    classes, is_lone = logits.shape[-1], predictions_in(outputs).numel() < logits.numel()
     cap = math.log(classes / SMOOTHING) if b is None else float(b)
     share = classes * math.exp(-cap)
     if not 0 < share < 1:
@@ -202,12 +190,10 @@ def _smoothed_cross_entropy(classes: int, b: float | None, *, is_lone: bool) -> 
             return -at_label(smoothed_log(scores.log_softmax(-1), share, classes), labels).clamp(-cap, 0)
         return -smoothed_log(at_label(scores, labels) - scores.logsumexp(-1), share, classes).clamp(-cap, 0)
 
-    return replace(
-        bounded_loss("clipped-cross-entropy", cap),
-        name="cross-entropy",
-        function=smoothed,
-        scored_model=lambda model: Smoothed(model, share, lone=is_lone).eval(),
-    )
+    def smoothed_model(model: nn.Module) -> nn.Module:
+        return Smoothed(model, share, lone=is_lone).eval()
+
+    return BoundedLoss("cross-entropy", smoothed, cap, trivial.always_the_frequencies, None, smoothed_model)
 
 
 def name_of(loss: object) -> str | None:
@@ -228,15 +214,13 @@ def bounded_loss(loss: str | LossFunction, b: float | None) -> BoundedLoss:
         raise InputError(f"the zero-one loss has b = 1, not {b}")
     if b is None and name != "zero-one":
         raise InputError("this loss needs b, the upper end of its range, chosen before looking at the data")
-    cap = 1.0 if b is None else b
-    POSITIVE.check(b=cap)
+    POSITIVE.check_if_given(b=b)
+    cap = 1.0 if b is None else float(b)
     if callable(loss):
-        return BoundedLoss(
-            getattr(loss, "__name__", type(loss).__name__), loss, float(cap), lambda targets, b: b, loss
-        )
+        return BoundedLoss(getattr(loss, "__name__", type(loss).__name__), loss, cap, lambda _, b: b, loss)
     unclipped, baseline = _NAMED[str(name)]
 
     def clipped(outputs: Any, targets: Tensor) -> Tensor:
         return unclipped(outputs, targets).clamp(0, cap)
 
-    return BoundedLoss(str(name), clipped, float(cap), baseline, reads_classes=unclipped is not squared_error)
+    return BoundedLoss(str(name), clipped, cap, baseline)

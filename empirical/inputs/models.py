@@ -80,10 +80,11 @@ def dense_tensors(model: nn.Module) -> dict[str, Tensor]:
     return tensors
 
 
-def same_values(first: Tensor, second: Tensor) -> bool:
-    """Exact equality, on any devices, with NaN equal to itself."""
-    first, second = first.detach().cpu(), second.detach().cpu()
-    return first.shape == second.shape and bool(((first == second) | (first.isnan() & second.isnan())).all())
+def same_values(first: Tensor, second: Tensor, slack: float = 0) -> bool:
+    """Equality to within ``slack``, on any devices, with NaN equal to itself."""
+    common = torch.promote_types(first.dtype, second.dtype)
+    first, second = first.detach().to("cpu", common), second.detach().to("cpu", common)
+    return first.shape == second.shape and torch.allclose(first, second, rtol=0, atol=slack, equal_nan=True)
 
 
 def new_model(make_model: Callable[[], nn.Module], seed: int) -> nn.Module:

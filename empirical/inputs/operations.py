@@ -1,5 +1,6 @@
-"""A list of the torch operations that a model performs."""
+"""Watching the torch operations that a model performs."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, nn
@@ -10,23 +11,27 @@ from empirical.inputs.examples import Examples
 from empirical.inputs.models import running
 
 
-class _Listing(TorchFunctionMode):
-    def __init__(self) -> None:
+class Watching(TorchFunctionMode):
+    """Calls ``watch(function, arguments)`` before each operation, with the arguments in one flat list."""
+
+    def __init__(self, watch: Callable[[Any, list[Any]], None]) -> None:
         super().__init__()
-        self.operations: list[str] = []
+        self._watch = watch
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        parts = [
-            tuple(part.shape) if isinstance(part, Tensor) else part for part in tree_leaves((args, kwargs))
-        ]
-        plain = [part for part in parts if isinstance(part, int | float | str | slice | tuple)]
-        self.operations.append(f"{getattr(func, '__name__', '')}{plain}")
+        self._watch(func, tree_leaves((args, kwargs)))
         return func(*args, **(kwargs or {}))
 
 
 def operations_of(model: nn.Module, examples: Examples) -> list[str]:
     """Each one's name, shapes and plain arguments, as the model runs on these examples."""
-    here = examples.copied_to(model)
-    with running(), _Listing() as listing:
+    here, operations = examples.copied_to(model), []
+
+    def record(function: Any, arguments: list[Any]) -> None:
+        parts = [tuple(part.shape) if isinstance(part, Tensor) else part for part in arguments]
+        plain = [part for part in parts if isinstance(part, int | float | str | slice | tuple)]
+        operations.append(f"{getattr(function, '__name__', '')}{plain}")
+
+    with running(), Watching(record):
         here.call(model)
-    return listing.operations
+    return operations

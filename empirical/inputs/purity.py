@@ -4,16 +4,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 from bounds.core.errors import InputError
 from empirical.inputs.examples import Examples, is_scored
 from empirical.inputs.models import dense_tensors, evaluation_copy, same_values
-from empirical.inputs.reachable import leaves
+from empirical.inputs.operations import Watching
+from empirical.inputs.reachable import leaves, tensors_among
 
 _PROBE_SIZE, _SMALLEST_PROBE = 16, 4
 _MOST_OUTPUTS = 2**24
@@ -49,41 +47,28 @@ def thinned(outputs: Tensor) -> Tensor:
 
 def _tensors(outputs: Any) -> list[Tensor]:
     """Every array of numbers in the outputs, however they are wrapped."""
-    found = (leaf.value for leaf in leaves([getattr(outputs, "logits", None), outputs]))
-    return [
-        torch.tensor(part.copy()) if isinstance(part, np.ndarray) else part
-        for part in found
-        if isinstance(part, Tensor) or (isinstance(part, np.ndarray) and part.dtype.kind in "biuf")
-    ]
+    return list(tensors_among(leaves([getattr(outputs, "logits", None), outputs])))
 
 
-def _agree(first: Tensor, second: Tensor, slack: float) -> bool:
-    return first.shape == second.shape and torch.allclose(
-        first.double(), second.double(), rtol=0, atol=slack, equal_nan=True
-    )
-
-
-class _RefusingWeightsOf(TorchFunctionMode):
+def _refusing_weights_of(original: nn.Module) -> Watching:
     """Stops a copy that reads the original's weights, by a way that copying could not follow."""
+    names = {_storage(tensor): name for name, tensor in dense_tensors(original).items()}
 
-    def __init__(self, original: nn.Module) -> None:
-        super().__init__()
-        self._names = {_storage(tensor): name for name, tensor in dense_tensors(original).items()}
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        for part in tree_leaves((args, kwargs)):
-            if isinstance(part, Tensor) and part.layout == torch.strided and _storage(part) in self._names:
+    def refuse(function: Any, arguments: list[Any]) -> None:
+        for part in arguments:
+            if isinstance(part, Tensor) and _storage(part) in names:
                 raise InputError(
-                    f"a copy of the model still uses the original's {self._names[_storage(part)]!r}: "
+                    f"a copy of the model still uses the original's {names[_storage(part)]!r}: "
                     "reach every layer through self, and not through a global variable or a class's closure"
                 )
-        return func(*args, **(kwargs or {}))
+
+    return Watching(refuse)
 
 
 def _storage(tensor: Tensor) -> int:
     try:
         return tensor.untyped_storage().data_ptr()
-    except (RuntimeError, NotImplementedError):  # inside vmap, where a tensor has none
+    except (RuntimeError, NotImplementedError):  # a sparse tensor has none, nor has one inside vmap
         return id(tensor)
 
 
@@ -104,7 +89,7 @@ def check_is_a_function(
 
     with torch.random.fork_rng(devices=[]):
         random_state = torch.get_rng_state()
-        with _RefusingWeightsOf(model):
+        with _refusing_weights_of(model):
             size = max(_SMALLEST_PROBE, affordable_batch(subject, examples, _PROBE_SIZE))
             probe = examples.some(size)
             outputs = observe(probe)
@@ -128,7 +113,7 @@ def check_is_a_function(
         for whole, part in pairs:
             # An axis may be as long as the probe by chance, and then does not shrink with it.
             is_per_example = whole.shape[:1] == (len(probe),) and part.shape[:1] != (len(probe),)
-            if is_per_example and not _agree(whole[rows], part, rounding_slack(whole)):
+            if is_per_example and not same_values(whole[rows], part, rounding_slack(whole)):
                 is_loss = loss is not None and whole is outputs[-1]
                 raise InputError(
                     "one example's loss depends on the rest of its batch" if is_loss else MIXES_ITS_BATCH
@@ -157,7 +142,7 @@ def check_is_as_trained(model: nn.Module, examples: Examples) -> None:
             if batch.labelled and batch.targets.ndim > 1 and trained.shape[:2] == batch.targets.shape[:2]:
                 scored = is_scored(batch.targets).reshape(*trained.shape[:2], -1).any(2).to(trained.device)
                 trained, packed = trained[scored], packed[scored]
-            if not _agree(trained, packed, rounding_slack(trained)):
+            if not same_values(trained, packed, rounding_slack(trained)):
                 raise InputError(
                     "the model reads padded positions, which nn.TransformerEncoder zeroes only under "
                     "no_grad: build it with enable_nested_tensor=False, or do not pool the padding"

@@ -6,9 +6,9 @@ import gc
 import logging
 import re
 import weakref
-from collections import defaultdict, deque
+from abc import ABC
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import PurePath
 from types import (
     BuiltinFunctionType,
@@ -30,21 +30,9 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from empirical.inputs.users_code import is_users_own, read_by
-
-PLAIN = (int, float, complex, str, bytes, bytearray, np.generic)
-_COLLECTIONS = (list, tuple, set, frozenset, deque)
-_HOLD_NO_DATA = (
-    *(NoneType, EllipsisType, range, enum.Enum, PurePath, re.Pattern, logging.Logger, ModuleType),
-    *(GenericAlias, UnionType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType),
-    *(np.dtype, np.ufunc, np.random.Generator, np.random.RandomState, np.finfo, np.iinfo),
-    *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Generator, torch.finfo),
-)
-_OPEN_BASES = (object, Generic, SimpleNamespace, functools.partial, torch.Size, *_COLLECTIONS, *PLAIN)
-_DICTIONARIES = {"builtins.dict", "collections.OrderedDict", "collections.defaultdict"}
-_WRAPPERS: tuple[Any, ...] = (staticmethod, classmethod, type(functools.cache(len)), type(np.sum))
-_TRUSTED_LIBRARIES = ("torch", "transformers", "peft", "builtins", "collections", "typing", "abc", "enum")
 
 
 class Leaf(NamedTuple):
@@ -53,6 +41,21 @@ class Leaf(NamedTuple):
     value: object
     shared: bool
     """Whether it hangs on a class or a function, so that a deep copy of its owner does not freeze it."""
+
+
+PLAIN = (int, float, complex, str, bytes, bytearray, np.generic)
+METHODS = (FunctionType, property, staticmethod, classmethod, functools.cached_property)
+_COLLECTIONS = (list, tuple, set, frozenset, deque)
+_HOLD_NO_DATA: tuple[Any, ...] = (
+    *(NoneType, EllipsisType, range, enum.Enum, PurePath, re.Pattern, logging.Logger, ModuleType),
+    *(GenericAlias, UnionType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType),
+    *(type(vars(ABC)["_abc_impl"]), type(vars(Leaf)["value"])),  # on abstract classes and named tuples
+    *(np.dtype, np.ufunc, np.random.Generator, np.random.RandomState, np.finfo, np.iinfo),
+    *(torch.dtype, torch.device, torch.layout, torch.memory_format, torch.Generator, torch.finfo),
+)
+_OPEN_BASES = (object, Generic, SimpleNamespace, torch.Size, dict, OrderedDict, defaultdict)
+_WRAPPERS: tuple[Any, ...] = (staticmethod, classmethod, type(functools.cache(len)), type(np.sum))
+_TRUSTED_LIBRARIES = ("torch", "transformers", "peft", "builtins", "collections", "typing", "abc", "enum")
 
 
 def leaves(root: object, known: Iterable[int] = (), *, shared: bool = False) -> Iterator[Leaf]:
@@ -75,20 +78,24 @@ def leaves(root: object, known: Iterable[int] = (), *, shared: bool = False) -> 
             waiting.extend((part, shared) for part in parts)
 
 
+def tensors_among(found: Iterable[Leaf]) -> Iterator[Tensor]:
+    """The dense tensors as they are, and a copy of each array of numbers."""
+    for value, _ in found:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            yield torch.tensor(value.copy())
+        elif isinstance(value, Tensor) and value.layout == torch.strided and not value.is_quantized:
+            yield value.detach()
+
+
 def _parts(item: Any) -> list[object] | None:
     """What an object holds. None where that cannot be known."""
     if isinstance(item, type):
         return [member for _, member in class_members(item)] if is_users_own(item.__module__) else []
     if isinstance(item, FunctionType):
         variables = read_by(item) if is_users_own(item.__globals__.get("__name__")) else {}
-        return [
-            item.__closure__,
-            item.__defaults__,
-            item.__kwdefaults__,
-            *vars(item).values(),
-            *variables.values(),
-        ]
-    if isinstance(item, CellType | MethodType | slice):
+        given = [item.__closure__, item.__defaults__, item.__kwdefaults__, *vars(item).values()]
+        return [*given, *variables.values()]
+    if isinstance(item, CellType | MethodType | slice | functools.partial):
         return gc.get_referents(item)
     if isinstance(item, property):
         return [item.fget]
@@ -101,13 +108,11 @@ def _parts(item: Any) -> list[object] | None:
         return [item()]
     if not all(map(_is_open, type(item).__mro__)):
         return None
-    parts = [type(item), *(value for _, value in attributes(item))]
+    parts = [type(item), *attributes(item).values()]
     if isinstance(item, dict):
         parts += [*dict.keys(item), *dict.values(item)]
     if isinstance(item, defaultdict):
         parts.append(item.default_factory)
-    if isinstance(item, functools.partial):
-        parts += [item.func, item.args, item.keywords]
     return [*parts, *item] if isinstance(item, _COLLECTIONS) else parts
 
 
@@ -117,43 +122,28 @@ def _is_trusted(code: object) -> bool:
 
 def _is_open(kind: type) -> bool:
     """Whether instances keep all their state where Python can see it. Those of compiled classes need not."""
-    if kind in _OPEN_BASES or f"{kind.__module__}.{kind.__name__}" in _DICTIONARIES:
+    if kind in (*_OPEN_BASES, *_COLLECTIONS, *PLAIN):
         return True
     compiled = (BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType)
-    members = [member for member in vars(kind).values() if isinstance(member, compiled)]
-    owners = [
-        getattr(member, "__objclass__", None) or getattr(member, "__self__", None) for member in members
-    ]
+    members = (member for member in vars(kind).values() if isinstance(member, compiled))
+    owners = (getattr(each, "__objclass__", None) or getattr(each, "__self__", None) for each in members)
     is_static = not kind.__flags__ & (1 << 9)  # Py_TPFLAGS_HEAPTYPE, which every `class` statement sets
     return not is_static and not any(owner is kind for owner in owners)
 
 
-def attributes(item: object) -> Iterator[tuple[str, object]]:
+def attributes(item: object) -> dict[str, Any]:
     """An instance's own attributes, in its dictionary or in slots."""
-    yield from getattr(item, "__dict__", {}).items()
-    for kind in type(item).__mro__:
-        for name, member in vars(kind).items() if "__slots__" in vars(kind) else ():
-            if isinstance(member, MemberDescriptorType):
-                with suppress(AttributeError):  # a slot that was never filled
-                    yield name, member.__get__(item)
+    state: Any = object.__getstate__(item)
+    in_dictionary, in_slots = state if isinstance(state, tuple) else (state, {})
+    return {**(in_dictionary or {}), **in_slots}
 
 
 def class_members(kind: type) -> Iterator[tuple[str, object]]:
     """Class attributes and the user's own methods. Constructors and Python's own records are left out."""
     for base in kind.__mro__:
         for name, member in () if _is_trusted(base) else vars(base).items():
-            if is_code(member):
+            if isinstance(member, METHODS):
                 if is_users_own(base.__module__) and name not in ("__init__", "__new__", "__post_init__"):
                     yield name, member
-            elif not (name.startswith("__") and name.endswith("__")) and not _is_pythons_own(name, member):
+            elif not (name.startswith("__") and name.endswith("__")):
                 yield name, member
-
-
-def _is_pythons_own(name: str, member: object) -> bool:
-    return name == "_abc_impl" or type(member).__name__ == "_tuplegetter"
-
-
-def is_code(member: object) -> bool:
-    return isinstance(
-        member, FunctionType | property | staticmethod | classmethod | functools.cached_property
-    )

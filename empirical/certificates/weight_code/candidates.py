@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ from empirical.inputs.models import same_values
 Floats = NDArray[np.float64]
 Rounding = tuple[int, tuple[Integers, ...]]
 """A step index and the factors."""
+Priced = list[tuple[Recipe, float]]
+"""Recipes, each with the error or the loss that it adds."""
 
 _OCTAVES = 9
 _DEAD_ZONES = (0.5, 0.8, 2.0)
@@ -33,9 +36,8 @@ _SMALL = 10_000
 
 
 def _round(values: Floats, dead_zone: float = 0.5) -> Integers:
-    return np.where(np.abs(values) < dead_zone, 0, np.rint(values).clip(-MAX_RADIUS, MAX_RADIUS)).astype(
-        np.int64
-    )
+    nearest = np.rint(values).clip(-MAX_RADIUS, MAX_RADIUS).astype(np.int64)
+    return np.where(np.abs(values) < dead_zone, 0, nearest)
 
 
 def _step_indices(values: Floats, *, octaves: float, stride: int) -> list[int]:
@@ -88,9 +90,7 @@ def _exact_integers(name: str, trained: Tensor, like: Tensor) -> Recipe:
     return Recipe(like, factors=(values.copy(),) if values.any() else ())
 
 
-def candidates(
-    name: str, trained: Tensor, like: Tensor, *, has_start: bool, hasty: bool = False
-) -> list[tuple[Recipe, float]]:
+def candidates(name: str, trained: Tensor, like: Tensor, *, has_start: bool, hasty: bool = False) -> Priced:
     """Recipes with their squared errors, by rising length and falling error. ``hasty`` tries fewer."""
     if has_start and same_values(trained, like):
         return [(Recipe(like, from_start=True), 0.0)]
@@ -100,26 +100,20 @@ def candidates(
         raise InputError(
             f"{name!r} holds NaN or infinity; if it is a fixed mask, pass `start`, which has it too"
         )
-    front: list[tuple[Recipe, float]] = []
+    front: Priced = []
     for from_start in (False, True) if has_start and like.isfinite().all() else (False,):
         base = Recipe(like, from_start)
         offset = (trained.detach().cpu().double() - base.tensor().double()).numpy()
         offset = offset.reshape(matrix_shape(like.shape))
-        for index, factors in _roundings(offset, hasty):
+        for index, factors in chain([(0, ())], _grids(offset, hasty), _low_ranks(offset, hasty)):
             recipe = Recipe(like, from_start, index, factors)
             front = _with(front, recipe, float(np.square(offset - recipe.offset()).sum()))
     return front
 
 
-def _roundings(offset: Floats, hasty: bool) -> Iterator[Rounding]:
-    yield 0, ()
-    yield from _grids(offset, hasty)
-    yield from _low_ranks(offset, hasty)
-
-
-def _with(front: list[tuple[Recipe, float]], recipe: Recipe, error: float) -> list[tuple[Recipe, float]]:
+def _with(front: Priced, recipe: Recipe, error: float) -> Priced:
     """Add a recipe, keeping only those that no other beats in both length and error."""
-    kept: list[tuple[Recipe, float]] = []
+    kept: Priced = []
     for entry in sorted([*front, (recipe, error)], key=lambda entry: (entry[0].bits, entry[1])):
         if not kept or entry[1] < kept[-1][1]:
             kept.append(entry)

@@ -9,12 +9,11 @@ from torch import nn
 from bounds.risk import occam, sequential
 from empirical.certificates.guarantee import Guarantee
 from empirical.certificates.weight_code.code import decode, encode
-from empirical.certificates.weight_code.computed_weights import fold_masks
 from empirical.certificates.weight_code.hidden_state import check_nothing_is_hidden
 from empirical.certificates.weight_code.search import search
-from empirical.certificates.weight_code.tensors import check_size, check_start
+from empirical.certificates.weight_code.tensors import check_size, check_start, fold_masks
 from empirical.inputs.examples import Examples
-from empirical.inputs.independence import Draws, draws, samples
+from empirical.inputs.independence import Draws, samples
 from empirical.inputs.losses import BoundedLoss, LossFunction, checked_loss
 from empirical.inputs.models import evaluation_copy
 from empirical.inputs.numbers import COUNT, NOT_NEGATIVE, PROBABILITY
@@ -56,10 +55,6 @@ class Certificate(Guarantee):
     """Where the bits go: each tensor's ``name``, its ``bits`` to within one, and its ``form`` in words."""
 
     @property
-    def _subject(self) -> str:
-        return "risk of the decoded model"
-
-    @property
     def complexity(self) -> float:
         """What the length of the code adds to the training loss."""
         return self.bound - self.train_loss
@@ -68,14 +63,15 @@ class Certificate(Guarantee):
         """Everything but the model and the bytes, as JSON values."""
         return super().to_dict() | {"complexity": self.complexity}
 
+    def _subject(self) -> str:
+        return "risk of the decoded model"
+
     def _facts(self) -> list[tuple[str, str]]:
         extra = f" + {self.extra_bits:g}" if self.extra_bits else ""
+        before = f" ({self.original_train_loss:.4g} before coding)"
         return [
             ("loss", f"{self.loss}, in [0, {self.b:g}]"),
-            (
-                "training loss",
-                f"{self._shown(self.train_loss)} ({self.original_train_loss:.4g} before coding)",
-            ),
+            ("training loss", self._shown(self.train_loss) + before),
             ("complexity", f"{self.complexity:.4g} ({self.bits:,}{extra} bits, n = {self.n:,})"),
         ]
 
@@ -94,6 +90,7 @@ def certify(
     extra_bits: float = 0,
     evaluations: int = 400,
     search_examples: int = 16384,
+    objective: Callable[[float, float], float] | None = None,
     batch_size: int = 512,
     progress: bool = True,
 ) -> Certificate:
@@ -126,6 +123,8 @@ def certify(
             you picked after seeing the data.
         evaluations: About how many roundings the search tries. It tries a few per tensor in any case.
         search_examples: How many examples it scores each on. The bound always uses all.
+        objective: A function of ``(train_loss, bits)`` for the search to lower in place of the bound, which
+            holds whatever code is found.
         batch_size: The most examples per call of the model. Large outputs get fewer.
         progress: Whether to show progress on stderr.
 
@@ -150,72 +149,33 @@ def certify(
     check_size(model, start)  # before anything copies it
     examples = read_examples(data, model)
     scored = checked_loss(model, examples, loss, b)
-    with progress_bar("certify", shown=progress) as advance:
-        return coded_certificate(
-            model,
-            start,
-            examples,
-            scored,
-            counted=samples(model, data, examples, ordered=ordered, independent=independent),
-            pretrained=pretrained,
-            delta=delta,
-            extra_bits=extra_bits,
-            evaluations=evaluations,
-            search_examples=search_examples,
-            batch_size=batch_size,
-            progress=advance,
-        )
-
-
-def coded_certificate(
-    model: nn.Module,
-    start: nn.Module | None,
-    examples: Examples,
-    loss: BoundedLoss,
-    *,
-    delta: float,
-    evaluations: int,
-    search_examples: int,
-    counted: Draws | Steps | None = None,
-    pretrained: bool = False,
-    extra_bits: float = 0,
-    batch_size: int = 512,
-    objective: Callable[[float, float], float] | None = None,
-    progress: Callable[[float], None] = lambda fraction: None,
-) -> Certificate:
-    """:func:`certify` on checked options. The search lowers ``objective(loss, bits)``, or else the bound."""
-    check_size(model, start)
+    counted = samples(model, data, examples, ordered=ordered, independent=independent)
     target = evaluation_copy(model)
     fold_masks(target, start)
     if start is not None:
         check_start(target, start)
     check_nothing_is_hidden(model, start)
-    check_is_a_function(model, examples, loss.users_function)
-    counted = counted or draws(examples)
     batch_size = affordable_batch(evaluation_copy(model), examples, batch_size)
 
     def mean_loss(subject: nn.Module, *, allow_nan: bool) -> float:
-        losses = loss.values(evaluation_copy(subject), examples, batch_size, allow_nan=allow_nan)
-        return min(loss.b, counted.mean(losses))
+        losses = scored.values(evaluation_copy(subject), examples, batch_size, allow_nan=allow_nan)
+        return min(scored.b, counted.mean(losses))
 
-    original_loss = mean_loss(model, allow_nan=loss.name == "zero-one")
+    original_loss = mean_loss(model, allow_nan=scored.name == "zero-one")
     if start is not None and not pretrained:
-        check_untrained_start(start, original_loss, examples, loss)
+        check_untrained_start(start, original_loss, examples, scored)
     some = examples.some(search_examples)
     inequality = sequential if isinstance(counted, Steps) else occam
-    guarantee = inequality.given(n=counted.n, delta=delta, b=loss.b)
+    guarantee = inequality.given(n=counted.n, delta=delta, b=scored.b)
 
     def bound(train_loss: float, bits: float) -> float:
         return float(guarantee(train_loss=train_loss, bits=bits + extra_bits))
 
-    recipes = search(
-        target,
-        start,
-        mean_loss=lambda candidate: loss.mean(candidate, some, batch_size, allow_nan=True),
-        score=objective or bound,
-        evaluations=evaluations,
-        progress=progress,
-    )
+    def searched_loss(candidate: nn.Module) -> float:
+        return scored.mean(candidate, some, batch_size, allow_nan=True)
+
+    with progress_bar("certify", shown=progress) as advance:
+        recipes = search(target, start, searched_loss, objective or bound, evaluations, advance)
     code, bits = encode(list(recipes.values()), has_start=start is not None)
 
     # From here on only the bytes are trusted.
@@ -226,15 +186,15 @@ def coded_certificate(
     train_loss = mean_loss(decoded, allow_nan=True)
     return Certificate(
         bound=bound(train_loss, bits),
-        model=loss.scored_model(decoded),
+        model=scored.scored_model(decoded),
         code=code,
         bits=bits,
         extra_bits=float(extra_bits),
         train_loss=train_loss,
         original_train_loss=original_loss,
-        trivial=loss.trivial(evaluation_copy(model), examples, batch_size),
-        loss=loss.name,
-        b=loss.b,
+        trivial=scored.trivial(evaluation_copy(model), examples, batch_size),
+        loss=scored.name,
+        b=scored.b,
         n=counted.n,
         delta=float(delta),
         notes=counted.notes,
@@ -243,3 +203,11 @@ def coded_certificate(
             for name, recipe in recipes.items()
         ),
     )
+
+
+def coded_certificate(
+    model: nn.Module, start: nn.Module, data: Examples, loss: BoundedLoss, *, counted: Draws, **options: Any
+) -> Certificate:
+    """:func:`certify` in silence, for a caller that has read the loss and counted the draws already."""
+    options |= {"b": loss.b, "start": start, "independent": counted.n == len(data), "progress": False}
+    return certify(model, data, loss.users_function or loss.name, **options)

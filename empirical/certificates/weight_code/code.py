@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from bounds.core.errors import InputError
 from empirical.certificates.weight_code.arithmetic import Reader, damaged, joined, uniform, write
-from empirical.certificates.weight_code.computed_weights import recompute_weights
 from empirical.certificates.weight_code.recipes import Recipe, read_recipe
-from empirical.certificates.weight_code.tensors import coded_tensors
+from empirical.certificates.weight_code.tensors import coded_tensors, recompute_weights
 from empirical.inputs.models import evaluation_copy
 
 VERSION = 1

@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from bounds.core.errors import InputError
-from empirical.certificates.weight_code.computed_weights import weight_hooks
-from empirical.inputs.reachable import PLAIN, Leaf, attributes, class_members, is_code, leaves
+from empirical.certificates.weight_code.tensors import weight_hooks
+from empirical.inputs.reachable import METHODS, PLAIN, Leaf, attributes, class_members, leaves
 from empirical.inputs.users_code import names_in
 from empirical.sweeps.fingerprint import examine
 
@@ -33,18 +33,19 @@ def check_nothing_is_hidden(model: nn.Module, start: nn.Module | None) -> None:
     plain_values: dict[str, int] = {}
     for (owner, name), found in _places(model):
         place = f"{owner}.{name}".lstrip(".")
-        if _holds_data([leaf for leaf in found if leaf.shared]):
+        if held := _data_in([leaf for leaf in found if leaf.shared]):
             raise InputError(
-                f"{place!r} reaches {_describe([leaf for leaf in found if leaf.shared])} through a class, "
+                f"{place!r} reaches {held} through a class, "
                 "a closure or a global variable, which the code would not pay for: register it as a buffer"
             )
-        if _same(found, before.get((owner, name), [])):
+        earlier = before.get((owner, name), [])
+        if len(found) == len(earlier) and all(map(_same, found, earlier)):
             continue
         cure = "delete it" if start is not None else "pass `start` to show that it precedes the data"
-        if _holds_data(found):
+        if held := _data_in(found):
             raise InputError(
                 f"the attribute {place!r} holds values that the code would not pay for "
-                f"({_describe(found)}): register it as a buffer, or {cure}"
+                f"({held}): register it as a buffer, or {cure}"
             )
         plain_values[owner] = plain_values.get(owner, 0) + _count(found)
         if plain_values[owner] > MAX_PLAIN_VALUES_IN_A_MODULE:
@@ -53,17 +54,17 @@ def check_nothing_is_hidden(model: nn.Module, start: nn.Module | None) -> None:
                 f"values that the code would not pay for, such as {name!r}: register them as a buffer"
             )
     for (_, name), found in before.items():
-        if _holds_data([leaf for leaf in found if leaf.shared]):
+        if _data_in([leaf for leaf in found if leaf.shared]):
             raise InputError(
                 f"{name!r} of start reaches weights that are not its own, as a lambda does after "
                 "copy.deepcopy: build start anew, and load the initial state_dict into it"
             )
 
 
-def held_by(model: nn.Module) -> Iterator[object]:
+def held_by(model: nn.Module) -> Iterator[Leaf]:
     """Every tensor and other value that the model's forward pass can reach."""
-    yield from chain(model.parameters(), model.buffers())
-    yield from (leaf.value for _, found in _places(model) for leaf in found)
+    yield from leaves([*model.parameters(), *model.buffers()])
+    yield from (leaf for _, found in _places(model) for leaf in found)
 
 
 def _places(model: nn.Module) -> Iterator[tuple[tuple[str, str], list[Leaf]]]:
@@ -73,16 +74,15 @@ def _places(model: nn.Module) -> Iterator[tuple[tuple[str, str], list[Leaf]]]:
     hooks = [hook for module in model.modules() for hook in weight_hooks(module).values()]
     torchs_own = [hook for hook in hooks if type(hook).__module__.startswith("torch.")]
     known = {id(part) for part in chain(model.modules(), dict(tensors).values(), classes, torchs_own)}
-    called, examined = _names_called(classes), set()
+    called = _names_called(classes)
     for owner, module in model.named_modules():
-        for name, value in attributes(module):
+        for name, value in attributes(module).items():
             if name not in _BOOKKEEPING and name not in weight_hooks(module):
                 yield (owner, name), list(leaves(value, known))
-        if type(module) not in examined:
-            examined.add(type(module))
-            for name, member in class_members(type(module)):
-                if name in called or not is_code(member):
-                    yield (type(module).__name__, name), list(leaves(member, known, shared=True))
+    for kind in dict.fromkeys(map(type, model.modules())):
+        for name, member in class_members(kind):
+            if name in called or not isinstance(member, METHODS):
+                yield (kind.__name__, name), list(leaves(member, known, shared=True))
     for owner, tensor in tensors:
         for name, value in vars(tensor).items():
             yield (owner, name), list(leaves(value, known))
@@ -95,13 +95,17 @@ def _names_called(classes: set[type]) -> set[str]:
     new = {"forward", "__call__", "__getattr__", "__getitem__", "__iter__", "train", "eval"}
     while new:
         called |= new
-        named = (names_in(member) for name, member in members if name in new and is_code(member))
+        named = (names_in(member) for name, member in members if name in new and isinstance(member, METHODS))
         new = set(chain.from_iterable(named)) - called
     return called
 
 
-def _holds_data(found: list[Leaf]) -> bool:
-    return not all(isinstance(leaf.value, PLAIN) for leaf in found) or _count(found) > MAX_PLAIN_VALUES
+def _data_in(found: list[Leaf]) -> str:
+    """What they hold beyond a few plain settings, in words. Empty if nothing."""
+    for value, _ in found:
+        if not isinstance(value, PLAIN):
+            return f"an object of type {type(value).__name__}"
+    return f"{_count(found):,} plain values" if _count(found) > MAX_PLAIN_VALUES else ""
 
 
 def _count(found: list[Leaf]) -> int:
@@ -114,17 +118,8 @@ def _bytes(value: object) -> int:
     return len(value) if isinstance(value, str | bytes | bytearray) else getattr(value, "itemsize", 0)
 
 
-def _describe(found: list[Leaf]) -> str:
-    closed = [type(leaf.value).__name__ for leaf in found if not isinstance(leaf.value, PLAIN)]
-    return f"an object of type {closed[0]}" if closed else f"{_count(found):,} plain values"
-
-
-def _same(found: list[Leaf], earlier: list[Leaf]) -> bool:
+def _same(ours: Leaf, theirs: Leaf) -> bool:
     """Equal, as far as all of their state can be read."""
-    return len(found) == len(earlier) and all(map(_same_leaf, found, earlier))
-
-
-def _same_leaf(ours: Leaf, theirs: Leaf) -> bool:
     if isinstance(ours.value, PLAIN):
         return type(ours.value) is type(theirs.value) and ours.value == theirs.value
     fingerprint = examine(ours.value)

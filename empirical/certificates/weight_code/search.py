@@ -11,11 +11,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from empirical.certificates.weight_code.candidates import candidates
-from empirical.certificates.weight_code.computed_weights import recompute_weights
+from empirical.certificates.weight_code.candidates import Priced, candidates
 from empirical.certificates.weight_code.integers import MAX_RADIUS
 from empirical.certificates.weight_code.recipes import MAX_STEP_INDEX, Recipe
-from empirical.certificates.weight_code.tensors import coded_tensors
+from empirical.certificates.weight_code.tensors import coded_tensors, recompute_weights
 from empirical.inputs.models import evaluation_copy
 
 _THOROUGH = 10  # evaluations per tensor, below which fine choices could not be tried anyway
@@ -34,40 +33,34 @@ class _Trial:
     score: float
 
 
+@dataclass
 class _Bench:
     """A working copy of the model, on which recipes are tried."""
 
-    def __init__(
-        self,
-        template: nn.Module,
-        trained: Sequence[torch.Tensor],
-        mean_loss: Callable[[nn.Module], float],
-        score: Callable[[float, float], float],
-        on_evaluation: Callable[[int], None],
-    ) -> None:
-        self._model = evaluation_copy(template)
-        self._slots = list(zip(coded_tensors(self._model).values(), trained, strict=True))
-        self._loaded: list[Recipe | str | None] = ["nothing yet"] * len(trained)
-        self._mean_loss, self._on_evaluation = mean_loss, on_evaluation
-        self.score = score
-        self.evaluations = 0
-        self.uncoded_loss = self.loss([None] * len(trained))
+    model: nn.Module
+    trained: Sequence[torch.Tensor]
+    mean_loss: Callable[[nn.Module], float]
+    score: Callable[[float, float], float]
+    on_evaluation: Callable[[int], None]
+    evaluations: int = 0
+
+    def __post_init__(self) -> None:
+        self._slots = list(coded_tensors(self.model).values())
+        self.uncoded_loss = self.loss({})
 
     @torch.no_grad()
-    def loss(self, recipes: Sequence[Recipe | None]) -> float:
-        """The loss with these recipes in place. None stands for the trained tensor."""
-        for (slot, trained), recipe, loaded in zip(self._slots, recipes, self._loaded, strict=True):
-            if recipe is not loaded:
-                slot.copy_(trained if recipe is None else recipe.tensor())
-        self._loaded = list(recipes)
-        recompute_weights(self._model)
+    def loss(self, recipes: dict[int, Recipe]) -> float:
+        """The loss with these recipes in their places, and the other tensors as trained."""
+        for place, slot in enumerate(self._slots):
+            slot.copy_(recipes[place].tensor() if place in recipes else self.trained[place])
+        recompute_weights(self.model)
         self.evaluations += 1
-        self._on_evaluation(self.evaluations)
-        loss = self._mean_loss(self._model)
+        self.on_evaluation(self.evaluations)
+        loss = self.mean_loss(self.model)
         return loss if math.isfinite(loss) else math.inf
 
     def trial(self, recipes: Sequence[Recipe]) -> _Trial:
-        loss = self.loss(recipes)
+        loss = self.loss(dict(enumerate(recipes)))
         return _Trial(tuple(recipes), loss, self.score(loss, _bits(recipes)) if loss < math.inf else math.inf)
 
 
@@ -78,7 +71,6 @@ def _bits(recipes: Sequence[Recipe]) -> float:
 def search(
     model: nn.Module,
     start: nn.Module | None,
-    *,
     mean_loss: Callable[[nn.Module], float],
     score: Callable[[float, float], float],
     evaluations: int,
@@ -101,11 +93,12 @@ def search(
     def on_evaluation(done: int) -> None:
         progress(_ROUNDING_SHARE + (1 - _ROUNDING_SHARE) * min(1, done / expected))
 
-    bench = _Bench(template, [trained[name] for name in likes], mean_loss, score, on_evaluation)
+    originals = [trained[name] for name in likes]
+    bench = _Bench(evaluation_copy(template), originals, mean_loss, score, on_evaluation)
 
     open_choices = max(1, sum(len(front) > 1 for front in fronts))
     probes = min(_MOST_PROBES, max(_FEWEST_PROBES, evaluations // (2 * open_choices)))
-    prices = [_price(bench, fronts, place, probes) for place in range(len(fronts))]
+    prices = [_price(bench, place, front, probes) for place, front in enumerate(fronts)]
     trials = [bench.trial(mixture) for mixture in _mixtures(prices)]
 
     # Erasing the model can score best at first, and no small move leads back from there.
@@ -117,25 +110,19 @@ def search(
     return dict(zip(likes, best.recipes, strict=True))
 
 
-def _price(
-    bench: _Bench, fronts: Sequence[Sequence[tuple[Recipe, float]]], place: int, probes: int
-) -> list[tuple[Recipe, float]]:
+def _price(bench: _Bench, place: int, front: Priced, probes: int) -> Priced:
     """The loss that each of a few recipes adds when all other tensors are left as trained."""
-    front = fronts[place]
     if len(front) == 1:
         return [(front[0][0], 0.0)]
     errors = np.array([error for _, error in front])
     # The shortest recipe within each of a ladder of errors; the errors are in falling order.
     levels = errors[0] * np.geomspace(1, max(errors[-1] / errors[0], 1e-4), probes)
     picks = {min(int(np.searchsorted(-errors, -level)), len(front) - 1) for level in levels}
-    prices = []
-    for pick in sorted(picks | {len(front) - 1}):
-        alone = [front[pick][0] if other == place else None for other in range(len(fronts))]
-        prices.append((front[pick][0], abs(bench.loss(alone) - bench.uncoded_loss)))
-    return prices
+    recipes = [front[pick][0] for pick in sorted(picks | {len(front) - 1})]
+    return [(recipe, abs(bench.loss({place: recipe}) - bench.uncoded_loss)) for recipe in recipes]
 
 
-def _mixtures(prices: Sequence[Sequence[tuple[Recipe, float]]]) -> list[tuple[Recipe, ...]]:
+def _mixtures(prices: Sequence[Priced]) -> list[tuple[Recipe, ...]]:
     """For a range of costs per bit, the best recipes if losses added up. The shortest mixture comes first."""
     costs = [loss for price in prices for _, loss in price if 0 < loss < math.inf]
     mixtures = {tuple(price[0][0] for price in prices): None}
@@ -177,9 +164,8 @@ def _refine(bench: _Bench, best: _Trial, ladders: Sequence[Sequence[Recipe]], ev
 def _larger_moves(recipe: Recipe, ladder: Sequence[Recipe]) -> Iterator[Recipe]:
     """Other roundings of about the same length, and the same integers on the next grid steps."""
     here = int(np.searchsorted([other.bits for other in ladder], recipe.bits))
-    yield from (
-        other for other in ladder[max(0, here - _NEIGHBOURS) : here + _NEIGHBOURS + 1] if other is not recipe
-    )
+    nearby = ladder[max(0, here - _NEIGHBOURS) : here + _NEIGHBOURS + 1]
+    yield from (other for other in nearby if other is not recipe)
     if recipe.factors and abs(recipe.step_index) < MAX_STEP_INDEX:
         yield from (replace(recipe, step_index=recipe.step_index + change) for change in (-1, 1))
 

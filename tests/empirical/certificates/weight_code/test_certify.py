@@ -63,6 +63,12 @@ def test_the_bound_can_be_checked_from_the_bytes_alone(data):
     assert shown.count("<tr") == 4 and f"{certificate.bits} + 3 bits" in shown
 
 
+def test_the_search_lowers_the_objective_that_it_is_given(data):
+    model = fit(nn.Linear(3, 2), *data)
+    shortest = quickly(model, data, objective=lambda train_loss, bits: bits)
+    assert shortest.bits < quickly(model, data).bits and shortest.vacuous
+
+
 def test_progress_rises_on_stderr(data, monkeypatch, capsys):
     monkeypatch.setattr("empirical.sweeps.progress._LINE_EVERY_SECONDS", 0)
     quickly(nn.Linear(3, 2), data, progress=False)
