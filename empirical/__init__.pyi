@@ -34,8 +34,8 @@ from .fitting import fit as fit
 from .fitting import forecast as forecast
 from .fitting.spectra.kernel import kernel_spectrum as kernel_spectrum
 from .fitting.spectra.rearranged import rearranged_spectra as rearranged_spectra
-from .heads.ranks import HeadRanks as HeadRanks
 from .heads.ranks import head_ranks as head_ranks
+from .heads.result import HeadRanks as HeadRanks
 from .store import load as load
 from .store.readers import read_table as read_table
 from .sweeps.user_function import sweep as sweep

@@ -84,7 +84,8 @@ def measure(name, part, sample=None):
     start = time.process_time()
     ranks = empirical.head_ranks(model, inputs, part, sample=sample)
     examples, seconds = sum(ranks.to_dict()["examples"].values()), round(time.process_time() - start)
-    new = ranks.curve.assign(model=name, part=part, examples=examples, seconds=seconds)
+    curve = ranks.curve.drop(columns="too_few_examples", errors="ignore")
+    new = curve.assign(model=name, part=part, examples=examples, seconds=seconds)
     curves = pd.concat([pd.read_csv(CURVES), new]) if CURVES.exists() else new
     curves = curves.drop_duplicates(["model", "part", "m_h"], keep="last")
     write_atomically(CURVES, curves.to_csv(index=False, float_format="%.4g"))

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from bounds.approximation.heads import Modes, cut_costs, share_budget
 from bounds.core.errors import InputError
-from empirical.heads.gradients import Seen, Subject
+from empirical.heads.gradients import Recorder, Seen, Subject
 from empirical.heads.narrowing import Projections
 from empirical.heads.pod import WeightedPod, pod_of
 from empirical.heads.sites import Part
 from empirical.heads.watching import Observer
 from empirical.inputs.examples import Examples
+from empirical.inputs.models import running
 
 FEWEST_EXAMPLES = 16
 _TOKENS_A_DIMENSION = 4
@@ -122,9 +123,8 @@ class Study:
         """
         heads, costs = np.arange(len(self.dimensions)), []
         for rows, head_costs in self._folds:
-            costs.append(
-                self._costs(self.changes[:, :, heads, share_budget(head_costs, budget)][rows].sum(2))
-            )
+            ranks = share_budget(head_costs, budget)
+            costs.append(self._costs(self.changes[:, :, heads, ranks][rows].sum(2)))
         each = np.concatenate(costs)
         return float(each.mean()), float(each.std(ddof=1) / math.sqrt(len(each)))
 
@@ -132,9 +132,9 @@ class Study:
         return np.split(values, np.cumsum([len(spectra) for spectra in self.pod.spectra])[:-1])
 
     def projections(self, ranks: np.ndarray, *, plain: bool = False) -> Projections:
-        modes = self.pod.plain_modes if plain else self.pod.modes
-        return Projections.onto(self.pod.sites, self.pod.part, modes, self.by_site(ranks))
+        return Projections.onto(self.pod, self.by_site(ranks), plain=plain)
 
+    @running()
     def measure(
         self, cuts: Sequence[Projections], advance: Advance = lambda work: None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -161,28 +161,27 @@ def _changes(
     subject: Subject, pod: WeightedPod, batch: Examples, generator: torch.Generator
 ) -> tuple[np.ndarray, int]:
     """Each cut's first-order change in the loss on this batch, as in `Study.changes`, and the label count."""
-    draws = []
-    passes = subject.gradients(batch, ("outputs",), generator, draws=_DRAWS, replays=pod.part == "keys")
-    for calls, scores in passes:
-        draws.append([seen.gradients["outputs"] for seen in calls])
-        labels = len(scores)
+    recorder = (
+        Recorder(("queries", "outputs"), replays=True) if pod.part == "keys" else Recorder(("outputs",))
+    )
+    calls, labels = subject.gradients(batch, recorder, generator, _DRAWS)
     widest = max(site.dimension(pod.part) for site in pod.sites)
     changes = [
         np.zeros((len(batch), _DRAWS, len(spectra), widest + 1), np.float32) for spectra in pod.spectra
     ]
-    for seen, *gradients in zip(calls, *draws, strict=True):
+    for seen in calls:
         index = pod.sites.index(seen.site)
         groups = list(seen.site.groups(pod.part))
-        by_query_head = _first_order(seen, torch.stack(gradients, 1), pod.modes[index], groups).cpu().numpy()
+        by_query_head = _first_order(seen, pod.modes[index], groups).cpu().numpy()
         for head, group in enumerate(groups):
             changes[index][:, :, group, : by_query_head.shape[3]] += by_query_head[:, :, head]
     return np.concatenate(changes, 2), labels
 
 
 @torch.no_grad()
-def _first_order(seen: Seen, gradients: Tensor, modes: Modes, groups: list[int]) -> Tensor:
+def _first_order(seen: Seen, modes: Modes, groups: list[int]) -> Tensor:
     """Σ over positions of (o′ − o)·∂ℓ/∂o, for each example, draw, query head and rank below the full one."""
-    outputs = seen.tensors["outputs"]
+    outputs, gradients = seen.tensors["outputs"], torch.stack(seen.gradients["outputs"], 1)
     encoder, decoder = (
         torch.from_numpy(basis[groups]).to(outputs) for basis in (modes.encoder, modes.decoder)
     )

@@ -1,5 +1,6 @@
 """Finding every softmax attention of a model, and its heads, by running it on a few examples."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -10,7 +11,6 @@ from bounds.core.errors import InputError
 from empirical.heads.sites import Layout, Site
 from empirical.heads.tracing import Candidate, Operand, candidates
 from empirical.inputs.examples import Examples
-from empirical.inputs.models import evaluation_copy
 
 _OTHER_EXAMPLES = 4
 """Tried beside the first, to see whether the data decide how often attention runs."""
@@ -21,27 +21,23 @@ class AttendsAcrossExamples(InputError):
 
 
 def find_attention(model: nn.Module, examples: Examples) -> list[Site]:
-    """List a model's softmax attentions, in the order in which they first run. The model is not changed.
+    """List a model's softmax attentions, in the order in which they first run.
 
     Args:
-        model: Any module. Attention may be ``scaled_dot_product_attention``, one of torch's layers, or a
-            softmax between two products by ``@``, ``bmm`` or ``einsum``.
+        model: A module in evaluation mode, which is run itself. Attention may be
+            ``scaled_dot_product_attention``, one of torch's layers, or a softmax between two products by
+            ``@``, ``bmm`` or ``einsum``.
         examples: Inputs to run it on. A few are used.
 
     Returns:
         A `Site` for each, with ``name``, ``heads``, ``key_heads``, ``key_dim`` and ``value_dim``.
 
     >>> from empirical.inputs.reading import read_inputs
-    >>> layer = nn.TransformerEncoderLayer(12, 3, batch_first=True)
+    >>> layer = nn.TransformerEncoderLayer(12, 3, batch_first=True).eval()
     >>> [site] = find_attention(layer, read_inputs(torch.randn(8, 5, 12), layer))
     >>> site.name, site.heads, site.key_dim
     ('self_attn', 3, 4)
     """
-    return sites_in(evaluation_copy(model), examples)
-
-
-def sites_in(model: nn.Module, examples: Examples) -> list[Site]:
-    """`find_attention` for a copy in evaluation mode, which is run itself."""
     # Between two and three copies of one example, only an axis that holds the examples changes its size.
     two, three = (candidates(model, examples[torch.zeros(count, dtype=torch.long)]) for count in (2, 3))
     rows = torch.linspace(0, len(examples) - 1, _OTHER_EXAMPLES + 1).long().unique()[1:]
@@ -58,9 +54,7 @@ def sites_in(model: nn.Module, examples: Examples) -> list[Site]:
     sites = []
     for site, count in calls.items():
         neighbours = [other for other in calls if other.module == site.module]
-        if any(other.products != site.products for other in neighbours) or _shares_a_product(
-            site, neighbours
-        ):
+        if any(_clash(site, other) for other in neighbours if other != site):
             raise InputError(
                 f"{site.name} is not plain attention: its weights come from several products of queries and "
                 "keys, or its heads differ from one call to the next"
@@ -84,17 +78,14 @@ def check_same_calls(expected: Counter[str], seen: Counter[str]) -> None:
             )
 
 
-def _shares_a_product(site: Site, neighbours: list[Site]) -> bool:
-    return any(
-        other.first == site.first or other.second == site.second for other in neighbours if other != site
-    )
+def _clash(site: Site, other: Site) -> bool:
+    """Whether two sites of one module share a product, or come from calls that made different numbers."""
+    return site.first == other.first or site.second == other.second or site.products != other.products
 
 
 def _site(model: nn.Module, two: Candidate, three: Candidate) -> Site | None:
     """None where the keys or values are parameters, as in a router or a classifier."""
-    if any(
-        getattr(two, role).tensor.shape == getattr(three, role).tensor.shape for role in ("keys", "values")
-    ):
+    if not (_example_axes(two.keys, three.keys) and _example_axes(two.values, three.values)):
         return None
     name = two.frame.path or type(model).__name__
     queries, keys, values, outputs = two.queries, two.keys, two.values, two.outputs
@@ -164,17 +155,12 @@ def _layout(two: Operand, three: Operand, heads: list[str], feature: str, folded
         letters[axis : axis + 1] = ["example", rest] if examples_first else [rest, "example"]
         split = (axis, (-1, size) if examples_first else (size, -1))
         tensor = outer if examples_first else inner
-    head_axes = tuple(letters.index(letter) for letter in heads if letter in letters)
+    leading = [letter for letter in ("example", *heads) if letter in letters]
+    positions = [axis for axis, letter in enumerate(letters) if letter not in (*leading, feature)]
+    order = (*map(letters.index, leading), *positions, letters.index(feature))
+    sizes, head_axes = tensor.permute(order).shape, range(leading.count("example"), len(leading))
     return Layout(
-        split,
-        examples=tuple(axis for axis, letter in enumerate(letters) if letter == "example"),
-        heads=head_axes,
-        positions=tuple(
-            axis for axis, letter in enumerate(letters) if letter not in ("example", feature, *heads)
-        ),
-        feature=letters.index(feature),
-        count=torch.Size(tensor.shape[axis] for axis in head_axes).numel(),
-        width=tensor.shape[letters.index(feature)],
+        split, order, head_axes, count=math.prod(sizes[axis] for axis in head_axes), width=sizes[-1]
     )
 
 

@@ -27,20 +27,7 @@ def opened(model: nn.Module | str | os.PathLike[str], inputs: Any, length: int) 
     """The module and its examples. Inputs are data, a text file, a text, or a list of texts."""
     text = _text_in(inputs)
     module = load_model(os.fspath(model)) if isinstance(model, str | os.PathLike) else model
-    if text is None:
-        return module, _with_decoder_inputs(module, read_inputs(inputs, module))
-    return module, read_inputs(token_windows(module, text, length), module)
-
-
-def _with_decoder_inputs(model: Any, examples: Examples) -> Examples:
-    """An encoder-decoder that never sees the labels needs its decoder's inputs made from them."""
-    if not getattr(getattr(model, "config", None), "is_encoder_decoder", False):
-        return examples
-    shifted = getattr(model, "prepare_decoder_input_ids_from_labels", None)
-    if not (shifted and examples.labelled) or "decoder_input_ids" in examples.named_inputs:
-        return examples
-    named = {**examples.named_inputs, "decoder_input_ids": shifted(examples.targets)}
-    return Examples(examples.inputs, named, examples.targets)
+    return module, read_inputs(inputs if text is None else token_windows(module, text, length), module)
 
 
 def _text_in(inputs: Any) -> str | None:

@@ -9,10 +9,9 @@ from torch import Tensor, nn
 
 from bounds.approximation.heads import Modes, extra_loss, weighted_modes
 from bounds.core.errors import InputError
-from empirical.heads.gradients import Subject
+from empirical.heads.gradients import Recorder, Seen, Subject
 from empirical.heads.sites import Part, Role, Site, role_of
 from empirical.inputs.examples import Examples
-from empirical.inputs.numbers import COUNT, WHOLE
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,6 @@ class WeightedPod:
 
         The unit is nats a scored label or, for regression, mean square an output.
         """
-        COUNT.check(m_h=m_h)
         return sum(extra_loss(spectra, m_h, regression=self.regression) for spectra in self.spectra)
 
 
@@ -68,8 +66,6 @@ def weighted_pod(
     >>> pod.spectra[0].shape, pod.extra_loss(1) > pod.extra_loss(3) > pod.extra_loss(4) == 0
     ((3, 4), True)
     """
-    role_of(part)
-    WHOLE.check(seed=seed)
     return pod_of(Subject(model, examples, regression), examples, part, torch.Generator().manual_seed(seed))
 
 
@@ -96,9 +92,9 @@ class _Moments:
         return self.mean_square() - mean.mT @ mean
 
 
-def _matters(gradient: Tensor) -> Tensor:
+def _matters(seen: Seen, role: Role) -> Tensor:
     """The positions that a scored output depends on. That leaves out padding, however it was masked."""
-    return (gradient != 0).any(3).any(1)
+    return (seen.gradients[role][0] != 0).any(3).any(1)
 
 
 def pod_of(
@@ -114,17 +110,15 @@ def pod_of(
     sums = {site.name: (_Moments(), _Moments(), _Moments()) for site in subject.sites}
     labels = 0
     for batch in examples.batches(subject.batch_size):
-        for calls, scores in subject.gradients(batch, roles, generator):
-            labels += len(scores)
-            for seen in calls:
-                vectors, gradients, keys = sums[seen.site.name]
-                read = _matters(seen.gradients["outputs"])
-                vectors.add(seen.tensors[role], read)
-                gradients.add(seen.gradients[role], _matters(seen.gradients[role]))
-                if part == "keys":
-                    repeats = seen.site.heads // seen.tensors["keys"].shape[1]
-                    for_each_head = seen.tensors["keys"].repeat_interleave(repeats, 1)
-                    keys.add(for_each_head, _matters(seen.gradients["keys"]))
+        calls, count = subject.gradients(batch, Recorder(roles), generator)
+        labels += count
+        for seen in calls:
+            vectors, gradients, keys = sums[seen.site.name]
+            vectors.add(seen.tensors[role], _matters(seen, "outputs"))
+            gradients.add(seen.gradients[role][0], _matters(seen, role))
+            if part == "keys":
+                repeats = seen.site.heads // seen.tensors["keys"].shape[1]
+                keys.add(seen.tensors["keys"].repeat_interleave(repeats, 1), _matters(seen, "keys"))
         advance(len(batch))
     modes, plain_modes = [], []
     for site in subject.sites:
@@ -137,9 +131,7 @@ def pod_of(
             raise InputError(
                 f"the gradients in {site.name} are not finite: is a whole row of its mask hidden?"
             )
-        plain = np.eye(site.value_dim)
-        if part == "keys":
-            plain = keys.covariance()[members.argmax(0)]
+        plain = keys.covariance()[members.argmax(0)] if part == "keys" else np.eye(site.value_dim)
         modes.append(weighted_modes(moment, weight))
         plain_modes.append(weighted_modes(moment, plain))
     tokens = [sums[site.name][0].count for site in subject.sites]

@@ -12,10 +12,12 @@ from torch import nn
 
 from bounds.core.errors import InputError
 from empirical.heads.finding import find_attention
-from empirical.heads.narrowing import Projections, cut_copy
+from empirical.heads.narrowing import Projections
 from empirical.heads.pod import WeightedPod
 from empirical.heads.sites import Part
+from empirical.heads.watching import watch
 from empirical.inputs.examples import Examples
+from empirical.inputs.models import evaluation_copy
 from empirical.store.atomic import write_atomically
 
 _FORMAT = "transformer-bounds head cut 1"
@@ -40,7 +42,8 @@ def load_cut(file: str | os.PathLike[str], model: nn.Module, examples: Examples)
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot read {os.fspath(file)}: {error}") from error
     part: Part = "keys" if metadata.get("part") == "keys" else "values"
-    sites = find_attention(model, examples)
+    cut = evaluation_copy(model)
+    sites = find_attention(cut, examples)
     shapes: dict[str, tuple[int, ...]] = {}
     for site in sites:
         heads, dimension = max(site.groups(part)) + 1, site.dimension(part)
@@ -48,8 +51,6 @@ def load_cut(file: str | os.PathLike[str], model: nn.Module, examples: Examples)
     for name in [*shapes, *tensors]:
         if name not in tensors or tensors[name].shape != shapes.get(name):
             raise InputError(f"{os.fspath(file)} is a cut of another architecture: they differ at {name}")
-    matrices = {}
-    for site in sites:
-        if tensors[f"{site.name}/ranks"].min() < site.dimension(part):
-            matrices[site.name] = tensors[f"{site.name}/projections"]
-    return cut_copy(model, sites, Projections(part, matrices)).eval()
+    narrow = [site.name for site in sites if tensors[f"{site.name}/ranks"].min() < site.dimension(part)]
+    watch(cut, sites, Projections(part, {name: tensors[f"{name}/projections"] for name in narrow}))
+    return cut

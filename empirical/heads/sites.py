@@ -69,22 +69,18 @@ class Layout:
     """The axes of one tensor. They are numbered after the examples' axis has been split in two."""
 
     split: tuple[int, tuple[int, int]] | None
-    """The axis that holds the examples, and the two sizes it splits into. The examples' size is −1."""
-    examples: tuple[int, ...]
-    """Empty for learnt queries that all examples share."""
-    heads: tuple[int, ...]
-    positions: tuple[int, ...]
-    feature: int
+    """The axis that holds the examples, and the two sizes it splits into. The examples' size is −1.
+    None for learnt queries that all examples share."""
+    order: tuple[int, ...]
+    """The axes of the examples, of the heads and of the positions, and last that of the features."""
+    heads: range
+    """Where in that order the heads are."""
     count: int
     """Of heads."""
     width: int
 
-    @property
-    def _order(self) -> tuple[int, ...]:
-        return (*self.examples, *self.heads, *self.positions, self.feature)
-
     def _ordered(self, tensor: Tensor) -> Tensor:
-        return (tensor.unflatten(*self.split) if self.split else tensor).permute(self._order)
+        return (tensor.unflatten(*self.split) if self.split else tensor).permute(self.order)
 
     def by_head(self, tensor: Tensor, *, any_count: bool = False) -> Tensor:
         """The tensor as (examples, heads, positions, features).
@@ -95,10 +91,10 @@ class Layout:
         """
         try:
             ordered = self._ordered(tensor)
-            heads = math.prod(ordered.shape[len(self.examples) :][: len(self.heads)])
+            heads = math.prod(ordered.shape[axis] for axis in self.heads)
             count = heads if any_count else self.count
             if count % heads == 0 and ordered.shape[-1] == self.width:
-                return ordered.reshape(len(ordered) if self.examples else 1, count, -1, self.width)
+                return ordered.reshape(len(ordered) if self.split else 1, count, -1, self.width)
         except (RuntimeError, IndexError):
             pass
         raise InputError(
@@ -108,9 +104,8 @@ class Layout:
 
     def like(self, original: Tensor, by_head: Tensor) -> Tensor:
         """The inverse of `by_head`. It keeps the original's strides, on which a later ``view`` may rely."""
-        order = self._order
         restored = by_head.reshape(self._ordered(original).shape)
-        restored = restored.permute([order.index(axis) for axis in range(len(order))]).reshape(original.shape)
+        restored = restored.movedim(tuple(range(restored.ndim)), self.order).reshape(original.shape)
         return (
             restored if restored.stride() == original.stride() else torch.empty_like(original).copy_(restored)
         )

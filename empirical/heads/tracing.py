@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from empirical.heads.sites import PRODUCTS, axis_names, by_position
-from empirical.heads.watching import Function, Proceed, listening
+from empirical.heads.sites import PRODUCTS, axis_names
+from empirical.heads.watching import Function, Interceptor
 from empirical.inputs.examples import Examples
 from empirical.inputs.models import running
 
@@ -82,12 +82,12 @@ class Candidate:
     outputs: Operand
 
 
-@dataclass
-class _Tracer:
-    frames: list[_Frame] = field(default_factory=list)
-    products: int = 0
-    lineages: WeakTensorKeyDictionary = field(default_factory=WeakTensorKeyDictionary)
-    found: list[Candidate] = field(default_factory=list)
+class _Tracer(Interceptor):
+    def __init__(self) -> None:
+        super().__init__()
+        self.frames: list[_Frame] = []
+        self.lineages = WeakTensorKeyDictionary()
+        self.found: list[Candidate] = []
 
     def enter(self, path: str, *_: Any) -> None:
         self.frames.append(_Frame(path, self.products))
@@ -96,17 +96,16 @@ class _Tracer:
         frame = self.frames.pop()
         frame.products = self.products - frame.start
 
-    def __call__(self, proceed: Proceed, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
-        result = proceed(func, args, kwargs)
+    def hear(self, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+        result = func(*args, **kwargs)
         if func is nn.functional.scaled_dot_product_attention:
-            self._fused(by_position(func, args, kwargs)[0], result)
+            self._fused(args, result)
         elif func in PRODUCTS:
-            self._product(func, by_position(func, args, kwargs)[0], result)
+            self._product(func, args, result)
         elif isinstance(result, Tensor) and result.is_floating_point():
             # Of two routes from one product, as in weights.type_as(logits), the one through a softmax wins.
             routes = self._inherited(func, args, kwargs, result)
             self.lineages[result] = dict(sorted(routes, key=lambda route: route[1].softmax_over is not None))
-        self.products += func in PRODUCTS
         return result
 
     def _fused(self, args: list[Any], result: Tensor) -> None:
@@ -199,12 +198,10 @@ def _softmax_axes(logits: _Product, lineage: _Lineage, weights: Operand, result:
 
 def candidates(model: nn.Module, examples: Examples) -> list[Candidate]:
     """What may be attention in one pass over these examples, in the order in which it ran."""
-    tracer = _Tracer()
-    with ExitStack() as hooks, running():
+    with ExitStack() as hooks, running(), _Tracer() as tracer:
         for path, module in model.named_modules():
             if not isinstance(module, torch.jit.ScriptModule):
                 hooks.enter_context(module.register_forward_pre_hook(partial(tracer.enter, path)))
                 hooks.enter_context(module.register_forward_hook(tracer.leave, prepend=True))
-        with listening(tracer):
-            examples.run(model)
+        examples.run(model)
     return tracer.found

@@ -4,11 +4,7 @@ A module that holds attention has its ``forward`` wrapped. Only while that runs 
 here, so the rest of the model pays nothing, and a method that calls submodules, like ``generate``, works.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import partial
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -19,12 +15,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from bounds.core.errors import InputError
 from empirical.heads.sites import PRODUCTS, Role, Site, by_position
-from empirical.inputs.models import unfused_attention
 
 Function = Callable[..., Any]
-Proceed = Callable[[Function, Any, dict[str, Any]], Any]
-Listener = Callable[[Proceed, Function, Any, dict[str, Any]], Any]
-"""Called as ``listener(proceed, func, args, kwargs)`` for a call of torch, which it makes by ``proceed``."""
 
 _MULTI_HEAD = nn.functional.multi_head_attention_forward
 # A mode sees that function as one call. This copy of it does not announce itself, so its steps are seen.
@@ -35,50 +27,32 @@ _multi_head_steps = FunctionType(
 )
 
 
-def _plain_call(func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
-    return func(*args, **kwargs)
+class Interceptor(TorchFunctionMode):
+    """Hands each call of torch to `hear`, with the steps of torch's attention layer one by one."""
 
+    products = 0
+    """How many matrix products came before this call."""
 
-class _Mode(TorchFunctionMode):
-    """One mode serves all listeners, so that none hears the calls that another makes."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.proceed: Proceed = _plain_call
+    def hear(self, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Make the call, and return its result. A product's operands are in the list ``args``."""
+        raise NotImplementedError
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is _MULTI_HEAD:
             with self:
                 return _multi_head_steps(*args, **(kwargs or {}))
-        return self.proceed(func, args, kwargs or {})
-
-
-_active: ContextVar[_Mode | None] = ContextVar("active_mode", default=None)
-
-
-@contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    """Send every call of torch through the listener, and then through those that were listening before."""
-    mode = _active.get()
-    if mode is None:
-        with unfused_attention(), _Mode() as mode:
-            mode.proceed = partial(listener, _plain_call)
-            token = _active.set(mode)
-            try:
-                yield
-            finally:
-                _active.reset(token)
-        return
-    earlier = mode.proceed
-    mode.proceed = partial(listener, earlier)
-    try:
-        yield
-    finally:
-        mode.proceed = earlier
+        if func not in PRODUCTS:
+            return self.hear(func, args, kwargs or {})
+        result = self.hear(func, *by_position(func, args, kwargs or {}))
+        self.products += 1
+        return result
 
 
 class Observer:
-    """What `watch` calls. Tensors have the shape (examples, heads, positions, features)."""
+    """What `watch` calls. Tensors have the shape (examples, heads, positions, features).
+
+    It must call none of `PRODUCTS`, which a watcher further out would count among the model's own.
+    """
 
     roles: tuple[Role, ...] = ()
     """Which tensors `see` is shown."""
@@ -121,22 +95,17 @@ class _Replay:
         return self.site.outputs.by_head(result)
 
 
-class _Call:
+class _Call(Interceptor):
     """One call of a module that holds attention. Its products are told apart by their order."""
 
     def __init__(self, sites: Sequence[Site], observer: Observer) -> None:
+        super().__init__()
         self.sites, self.observer = sites, observer
-        self.products = 0
         self.replays: dict[str, _Replay] = {}
 
-    def __call__(self, proceed: Proceed, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
-        starting: list[Site] = []
-        ending: list[Site] = []
-        if func in PRODUCTS:
-            args, kwargs = by_position(func, args, kwargs)
-            starting = [site for site in self.sites if site.first == self.products]
-            ending = [site for site in self.sites if site.second == self.products]
-            self.products += 1
+    def hear(self, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+        starting = [site for site in self.sites if func in PRODUCTS and site.first == self.products]
+        ending = [site for site in self.sites if func in PRODUCTS and site.second == self.products]
         for site in starting:
             queries, keys = site.places
             args[queries] = self._shown(site, "queries", args[queries])
@@ -144,7 +113,7 @@ class _Call:
             if self.observer.replays:
                 args[queries] = args[queries][...]  # a new object, in case the keys are the same tensor
                 self.replays[site.name] = _Replay(site, args[queries])
-        result = proceed(func, args, kwargs)
+        result = func(*args, **kwargs)
         for replay in self.replays.values():
             replay.record(func, (args, kwargs), result)
         for site in ending:
@@ -162,24 +131,15 @@ class _Call:
         return tensor if replaced is by_head else layout.like(tensor, replaced)
 
 
-class _WatchedForward:
+class WatchedForward:
     """Stands in for a module's ``forward``. It is no closure, so the module can be copied and pickled."""
 
-    def __init__(self, module: nn.Module, sites: Sequence[Site], observer: Observer) -> None:
-        self.module, self.sites, self.observer = module, sites, observer
-        self.replaced = vars(module).get("forward")
-
-    @property
-    def __wrapped__(self) -> Function:
-        """By this name `inspect.signature` finds the real arguments."""
-        return self.replaced or type(self.module).forward.__get__(self.module)
+    def __init__(self, forward: Function, sites: Sequence[Site], observer: Observer) -> None:
+        self.__wrapped__ = forward  # by this name `inspect.signature` finds the real arguments
+        self.sites, self.observer = sites, observer
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not self.sites:
-            with unfused_attention():
-                return self.__wrapped__(*args, **kwargs)
-        call = _Call(self.sites, self.observer)
-        with listening(call):
+        with _Call(self.sites, self.observer) as call:
             result = self.__wrapped__(*args, **kwargs)
         if call.products != self.sites[0].products:
             raise InputError(
@@ -189,29 +149,14 @@ class _WatchedForward:
         return result
 
 
-def watch(model: nn.Module, sites: Sequence[Site], observer: Observer) -> list[_WatchedForward]:
-    """Change the model in place, so that the observer is called at these sites from now on."""
-    held: dict[nn.Module, list[Site]] = defaultdict(list)
-    for module in model.modules():
-        # Their fused path would skip the attention module inside.
-        if isinstance(module, nn.TransformerEncoder | nn.TransformerEncoderLayer):
-            held[module] = []
-    for site in sites:
-        held[model.get_submodule(site.module)].append(site)
-    wrappers = [_WatchedForward(module, own, observer) for module, own in held.items()]
-    for wrapper in wrappers:
-        vars(wrapper.module)["forward"] = wrapper
+def watch(model: nn.Module, sites: Sequence[Site], observer: Observer) -> list[WatchedForward]:
+    """Change the model in place, so that the observer is called at these sites from now on.
+
+    It must be an `evaluation_copy`, in which no fused encoder layer skips the attention module inside.
+    """
+    wrappers = []
+    for path in dict.fromkeys(site.module for site in sites):
+        module = model.get_submodule(path)
+        wrappers.append(WatchedForward(module.forward, [s for s in sites if s.module == path], observer))
+        module.forward = wrappers[-1]
     return wrappers
-
-
-@contextmanager
-def watching(model: nn.Module, sites: Sequence[Site], observer: Observer) -> Iterator[None]:
-    """`watch`, until the block ends."""
-    wrappers = watch(model, sites, observer)
-    try:
-        yield
-    finally:
-        for wrapper in wrappers:
-            del vars(wrapper.module)["forward"]
-            if wrapper.replaced:
-                vars(wrapper.module)["forward"] = wrapper.replaced

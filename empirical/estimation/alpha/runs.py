@@ -88,7 +88,8 @@ class Trainer:
         if model is None or training != _training_of(widest):
             [model] = self.models.train([widest], job)
             self._widest[run["seed"]] = _training_of(widest), model
-        model = projected(model, self._pod(model, run), run["m_h"])
+        pod = self._pod(model, run)
+        model = projected(model, pod, [run["m_h"]] * len(pod.sites))
         self.models.refit(model, run | {"steps": math.ceil(_REFIT_SHARE * run["steps"])}, job)
         return model
 

@@ -89,6 +89,6 @@ def test_what_is_not_plain_attention_gets_one_line(function, message):
 
 
 def test_attention_across_examples_is_refused():
-    layer = nn.TransformerEncoderLayer(WIDTH, H)
+    layer = nn.TransformerEncoderLayer(WIDTH, H).eval()
     with pytest.raises(InputError, match="batch_first"):
         find_attention(layer, read_inputs(torch.randn(6, 5, WIDTH), layer))

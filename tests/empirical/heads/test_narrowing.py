@@ -55,10 +55,10 @@ def test_full_rank_changes_nothing_and_a_narrow_head_has_logits_of_rank_m(way):
     (x, padding), labels = padded(12)
     examples = read_inputs(((x.double(), padding), labels), model)
     pod = weighted_pod(model, examples)
-    for whole in (narrowed(model, examples, D), projected(model, pod, D)):
+    for whole in (narrowed(model, examples, D), projected(model, pod, [D])):
         assert torch.equal(examples.call(whole), examples.call(model))
     if way is not capped_with_a_sink:  # whose logits are not linear in the product
-        for m_h, narrow in ((2, narrowed(model, examples, 2)), (3, projected(model, pod, 3))):
+        for m_h, narrow in ((2, narrowed(model, examples, 2)), (3, projected(model, pod, [3]))):
             assert logit_ranks(evaluation_copy(narrow).layers[0], x[:2].double()) == [m_h] * H
         assert logit_ranks(model.layers[0], x[:2].double()) == [D] * H
 
@@ -73,7 +73,7 @@ def test_a_narrowed_model_trains_as_one_written_narrow():
     narrow = narrowed(model, examples, 2)
     checkpoint(narrow, *examples.inputs, use_reentrant=False).square().mean().backward()
     examples.call(written).square().mean().backward()
-    for ours, theirs in zip(model.parameters(), written.parameters(), strict=True):
+    for ours, theirs in zip(narrow.parameters(), written.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad)
     assert torch.equal(examples.call(model), before)
     assert narrow.state_dict().keys() == model.state_dict().keys()
@@ -100,10 +100,22 @@ def test_torchs_fused_encoder_stays_narrow_without_gradients():
     assert not torch.allclose(quick, examples.call(model), atol=1e-3)
 
 
-def test_a_head_cannot_be_widened():
-    model = Tagger()
-    with pytest.raises(InputError, match=r"m_h = 7 is above 6, the head dimension of layers\.0"):
-        narrowed(model, read_inputs(padded(4), model), 7)
+@pytest.mark.parametrize("part", ["keys", "values"])
+def test_a_cut_inside_a_module_with_attention_of_its_own_can_be_cut_again(part):
+    class Nested(Attention):
+        def __init__(self):
+            super().__init__(nano)
+            self.inner = Attention(nano)
+
+        def forward(self, x, padding):
+            return super().forward(x + self.inner(x, padding), padding)
+
+    model = Nested()
+    examples = read_inputs(padded(12), model)
+    once = projected(model, weighted_pod(model, examples, part=part), [2, 2])
+    pod = weighted_pod(once, examples)
+    assert [site.products for site in pod.sites] == [2, 4]
+    torch.testing.assert_close(examples.call(projected(once, pod, [D, D])), examples.call(once))
 
 
 def test_a_module_that_changes_its_products_is_stopped():

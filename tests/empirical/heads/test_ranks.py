@@ -131,6 +131,12 @@ def test_a_confident_classifier_on_a_small_sample_confirms_no_loss(found):
         ranks.cut(loss=0.1)
     with pytest.raises(InputError, match="no cost can be predicted: 200 examples"):
         ranks.predict(m_h=2)
+    with pytest.raises(InputError, match="no cost can be measured: 200 examples"):
+        ranks.measure(m_h=2)
+    for table in ("curve", "heads"):
+        assert getattr(ranks, table)["too_few_examples"].all()
+        assert "too_few_examples" not in getattr(plain, table)
+    assert "too few" in ranks.plot().get_title("left")
 
 
 @pytest.mark.parametrize(
