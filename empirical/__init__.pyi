@@ -10,10 +10,10 @@ from .certificates import certify_held_out as certify_held_out
 from .certificates import pick_to_learn as pick_to_learn
 from .estimation import AlphaEstimate as AlphaEstimate
 from .estimation import estimate_alpha as estimate_alpha
-from .estimation.curves import LearningCurve as LearningCurve
-from .estimation.curves import PredictedCurve as PredictedCurve
-from .estimation.curves import learning_curve as learning_curve
-from .estimation.curves import predict_curve as predict_curve
+from .estimation.curves.api import learning_curve as learning_curve
+from .estimation.curves.api import predict_curve as predict_curve
+from .estimation.curves.result import LearningCurve as LearningCurve
+from .estimation.curves.result import PredictedCurve as PredictedCurve
 from .estimation.fisher import predict_risk as predict_risk
 from .experiments import Report as Report
 from .experiments import draw as draw

@@ -88,27 +88,16 @@ def _site(model: nn.Module, two: Candidate, three: Candidate) -> Site | None:
     if not (_example_axes(two.keys, three.keys) and _example_axes(two.values, three.values)):
         return None
     name = two.frame.path or type(model).__name__
-    queries, keys, values, outputs = two.queries, two.keys, two.values, two.outputs
-    key_positions = [letter for letter in keys.letters if letter not in queries.letters]
-    value_positions = [letter for letter in values.letters if letter not in outputs.letters]
-    key_feature = [letter for letter in queries.letters if letter not in two.logits]
-    value_feature = [letter for letter in outputs.letters if letter not in two.weights][-1:]
+    queries, keys = two.queries, two.keys
+    key_feature, key_heads, query_heads = _roles(queries, keys, two.logits)
+    value_feature, value_heads, output_heads = _roles(two.outputs, two.values, two.weights)
     if len(key_feature) != 1 or not value_feature:
         return None
-    key_heads = [letter for letter in two.logits if letter in keys.letters and letter not in key_positions]
-    value_heads = [
-        letter for letter in two.weights if letter in values.letters and letter not in value_positions
-    ]
-    # Of the axes that only the queries have, the last is their position, and the others are grouped heads.
-    query_only = [letter for letter in two.logits if letter not in keys.letters]
-    output_only = [letter for letter in two.weights if letter not in values.letters]
-    key_positions = [letter for letter in key_positions if letter not in _example_axes(keys, three.keys)]
-    if not key_positions:
+    # Learnt queries lack the examples' axis, which is then no position of the keys.
+    if set(keys.letters) <= {*queries.letters, *_example_axes(keys, three.keys)}:
         raise AttendsAcrossExamples(
             f"{name} attends across examples, not within each: is batch_first=True missing?"
         )
-    shared_by_all = [letter for letter in _example_axes(keys, three.keys) if letter not in queries.letters]
-    query_heads = [letter for letter in key_heads + query_only[:-1] if letter not in shared_by_all]
     # An axis that the examples share with something else holds heads, unless heads have an axis of their own.
     folded = not any(
         size > 1 and letter in query_heads and letter not in _example_axes(queries, three.queries)
@@ -116,8 +105,8 @@ def _site(model: nn.Module, two: Candidate, three: Candidate) -> Site | None:
     )
     query_layout = _layout(queries, three.queries, query_heads, key_feature[0], folded)
     key_layout = _layout(keys, three.keys, key_heads, key_feature[0], folded)
-    value_layout = _layout(values, three.values, value_heads, value_feature[0], folded)
-    output_layout = _layout(outputs, three.outputs, value_heads + output_only[:-1], value_feature[0], folded)
+    value_layout = _layout(two.values, three.values, value_heads, value_feature[-1], folded)
+    output_layout = _layout(two.outputs, three.outputs, output_heads, value_feature[-1], folded)
     if query_layout.count != output_layout.count:
         raise InputError(
             f"{name} has {query_layout.count} heads at its logits and {output_layout.count} at its outputs"
@@ -133,8 +122,20 @@ def _site(model: nn.Module, two: Candidate, three: Candidate) -> Site | None:
         key_layout,
         output_layout,
         _groups(key_layout.by_head(keys.tensor), query_layout.count),
-        _groups(value_layout.by_head(values.tensor), query_layout.count),
+        _groups(value_layout.by_head(two.values.tensor), query_layout.count),
     )
+
+
+def _roles(own: Operand, shared: Operand, matrix: str) -> tuple[list[str], list[str], list[str]]:
+    """Of queries, keys and logits, the axes of the features, of the key heads and of the query heads.
+
+    Outputs, values and weights are read in the same way.
+    """
+    features = [letter for letter in own.letters if letter not in matrix]
+    heads = [letter for letter in matrix if letter in own.letters and letter in shared.letters]
+    # Of the axes that only the queries have, the last is their position, and the others are grouped heads.
+    grouped = [letter for letter in matrix if letter not in shared.letters][:-1]
+    return features, heads, heads + grouped
 
 
 def _example_axes(two: Operand, three: Operand) -> list[str]:

@@ -1,7 +1,7 @@
 """``estimate_alpha``, and the checks of its arguments."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,19 +19,6 @@ if TYPE_CHECKING:
 
 _WIDTHS = (1, 2, 4, 8, 16, 24)
 _MAX_WIDTHS = 64
-_RANGES = {
-    "m_h": whole_numbers(1, 1024),
-    "m_FF": whole_numbers(3, 4096),
-    "H": whole_numbers(1, 64),
-    "L": whole_numbers(1, 24),
-    "channels": whole_numbers(1, 1024),
-    "seeds": whole_numbers(1, 100),
-    "first_seed": whole_numbers(0, 2**62),
-    "steps": whole_numbers(1, 10**6),
-    "max_steps": whole_numbers(1, 10**6),
-    "batch": whole_numbers(1, 2**16),
-    "target_rank": whole_numbers(2, 10**9),
-}
 
 
 def estimate_alpha(
@@ -119,12 +106,16 @@ def estimate_alpha(
         False
     """
     widths = None if m_h is None else _checked_widths(m_h)
-    shape = {"H": H, "L": L, "channels": channels}
-    for name, count in {**shape, "m_FF": m_FF, "seeds": seeds, "first_seed": first_seed}.items():
-        _RANGES[name].check(**{name: count})
-    for name, limit in {"steps": steps, "batch": batch, "target_rank": target_rank}.items():
-        _RANGES[name].check_if_given(**{name: limit})
-    _RANGES["max_steps"].check(max_steps=max_steps)
+    whole_numbers(3, 4096).check(m_FF=m_FF)
+    whole_numbers(1, 64).check(H=H)
+    whole_numbers(1, 24).check(L=L)
+    whole_numbers(1, 1024).check(channels=channels)
+    whole_numbers(1, 100).check(seeds=seeds)
+    whole_numbers(0, 2**62).check(first_seed=first_seed)
+    whole_numbers(1, 10**6).check(max_steps=max_steps)
+    whole_numbers(1, 10**6).check_if_given(steps=steps)
+    whole_numbers(1, 2**16).check_if_given(batch=batch)
+    whole_numbers(2, 10**9).check_if_given(target_rank=target_rank)
     POSITIVE.check_if_given(rate=rate)
     NOT_NEGATIVE.check_if_given(floor=floor)
     if make_model is not None and (H, L, channels, positions, sinusoids) != (1, 1, 4, True, True):
@@ -142,29 +133,32 @@ def estimate_alpha(
     from empirical.estimation.alpha.default_model import DefaultModels
     from empirical.estimation.alpha.own_model import OwnModels
     from empirical.estimation.alpha.protocol import FIRST_RATE, FIRST_STEPS, Plan
-    from empirical.estimation.alpha.runs import Models, Runner
+    from empirical.estimation.alpha.runs import Runner
 
     first_seed, m_FF = int(first_seed), int(m_FF)
     reading: dict[str, Any] = {"classes": classes, "seed": first_seed, "independent": independent}
     settings: dict[str, Any] = {"m_FF": m_FF, "first_seed": first_seed}
-    models: Models
+    data, notes = (X, y, mask), []
+    models: DefaultModels | OwnModels
     if make_model is None:
-        models = DefaultModels((X, y, mask), tokens=tokens, **reading)
-        settings |= {**shape, "positions": bool(positions), "sinusoids": bool(sinusoids)}
-        widths = widths or list(_WIDTHS)
-        notes = list(_default_model_notes(models.outputs - bool(classes), **shape))
+        models = DefaultModels(data, tokens=tokens, **reading)
+        settings |= {"H": H, "L": L, "channels": channels}
+        settings |= {"positions": bool(positions), "sinusoids": bool(sinusoids)}
+        free_outputs = models.outputs - bool(classes)
+        if free_outputs > H * channels:
+            notes.append(
+                f"{free_outputs} independent outputs pass through {H * channels} value channels, which may "
+                "limit the error; raise channels to see"
+            )
+        if H > 1 or L > 1:
+            notes.append(SEVERAL_HEADS)
     else:
-        models = OwnModels(
-            make_model, train, (X, y, mask), widest=max(widths or _WIDTHS), m_FF=m_FF, **reading
-        )
-        widths = models.widths_up_to_own(widths) or list(_WIDTHS)
-        notes = list(models.notes)
+        models = OwnModels(make_model, train, data, widest=max(widths or _WIDTHS), m_FF=m_FF, **reading)
+        widths, notes = models.widths_up_to_own(widths), models.notes
     if train is None:
-        settings |= {
-            "steps": steps or min(FIRST_STEPS, max_steps),
-            "batch": batch or models.task.usual_batch(tokens=bool(tokens)),
-            "rate": float(rate or FIRST_RATE),
-        }
+        settings["steps"] = steps or min(FIRST_STEPS, max_steps)
+        settings["batch"] = batch or models.task.usual_batch(tokens=bool(tokens))
+        settings["rate"] = float(rate or FIRST_RATE)
     else:
         settings |= {"steps": 1, "rate": None}
         if (steps, batch, rate) != (None, None, None):
@@ -173,7 +167,7 @@ def estimate_alpha(
     needs_a_folder = out is None and jobs not in (None, 1)
     with TemporaryDirectory() if needs_a_folder else nullcontext(out) as folder:
         runner = Runner(models, workers, None if folder is None else Path(folder).expanduser(), progress)
-        plan = Plan(models, runner, widths, range(first_seed, first_seed + seeds), measure, settings)
+        plan = Plan(runner, widths or _WIDTHS, range(first_seed, first_seed + seeds), measure, settings)
         plan = plan.with_best_readout()
         if train is None and rate is None:
             plan = plan.with_best_rate()
@@ -186,20 +180,10 @@ def estimate_alpha(
     return judge(table, target_rank=target_rank, floor=floor, notes=notes, measure=measure, training=training)
 
 
-def _default_model_notes(free_outputs: int, *, H: int, L: int, channels: int) -> Iterator[str]:
-    if free_outputs > H * channels:
-        yield (
-            f"{free_outputs} independent outputs pass through {H * channels} value channels, which may limit "
-            "the error; raise channels to see"
-        )
-    if H > 1 or L > 1:
-        yield SEVERAL_HEADS
-
-
 def _checked_widths(m_h: Any) -> list[int]:
     widths = list(m_h) if isinstance(m_h, Iterable) else [m_h]
     for width in widths:
-        _RANGES["m_h"].check(m_h=width)
+        whole_numbers(1, 1024).check(m_h=width)
     if not 2 <= len(set(widths)) <= _MAX_WIDTHS:
         raise InputError(
             f"m_h must list from 2 to {_MAX_WIDTHS} different head dimensions, not {len(set(widths))}"

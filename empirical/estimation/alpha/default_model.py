@@ -1,10 +1,8 @@
 """The default model: data put in the form that it reads, and stacks of it trained."""
 
 import math
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import fields, replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,14 +10,15 @@ from torch import Tensor, nn
 from bounds.core import InputError
 from empirical.estimation.alpha.arrays import Given, check_no_sequence_is_empty, read_data
 from empirical.estimation.alpha.features import Ids, Vectors
+from empirical.estimation.alpha.runs import Models
 from empirical.estimation.alpha.task import (
     MOST_MEASURED,
     Task,
     are_distributions,
-    check_labels_are_numbers,
+    check_are_numbers,
     is_whole,
 )
-from empirical.estimation.alpha.transformer_stack import GeneralStack, Shape, member_bytes
+from empirical.estimation.alpha.transformer_stack import FEW_QUERIES, GeneralStack, Shape
 from empirical.inputs.examples import IGNORED, Examples, is_scored
 from empirical.inputs.ordered import predicts_next
 from empirical.sweeps.devices import one_thread
@@ -31,22 +30,14 @@ MAX_FEATURES = 1024
 MAX_STACK_BYTES = 2**30
 _SMALL_MODEL_BYTES = 2**24
 _MOST_STACKED = 16
-_FEW_MEMBERS = 3
-_NARROW = 8
-"""A stack pads its heads to the widest. Those up to this wide share one, as do each next four times."""
 _SAMPLE_TOKENS = 2**15
-_MOST_STORED = 2**25
-"""The most values of fixed features that are kept, and not computed again for each batch."""
 
 
-class DefaultModels:
+class DefaultModels(Models):
     """Its ``task`` holds ids without gaps or vectors of unit variance, and labels (n, N or 1, k).
 
     Class indices lack the last axis.
     """
-
-    varies_m_FF = True
-    predicts = True
 
     def __init__(
         self, data: Given, *, tokens: bool | None, classes: bool | None, seed: int, independent: bool
@@ -76,12 +67,7 @@ class DefaultModels:
         soft = bool(classes) and y.ndim == 3
         task = Task.of(examples, classes=bool(classes), soft=soft, seed=seed, independent=independent)
         task = task if tokens else _with_standard_tokens(task)
-        self.task = task if classes else _with_standard_labels(task)
-        self._features: dict[int, tuple[Vectors, Tensor]] = {}
-
-    def identity(self, run: Run) -> dict[str, str]:
-        """The run's settings say all about this model."""
-        return {}
+        super().__init__(task if classes else _with_standard_labels(task))
 
     def stack_size(self, largest: Run) -> int:
         need = self._bytes(largest)
@@ -92,59 +78,30 @@ class DefaultModels:
             )
         return min(MAX_STACK_BYTES // need, _MOST_STACKED)
 
-    def stack_of(self, run: Run) -> Hashable:
-        group = (((run["m_h"] - 1) // _NARROW).bit_length() + 1) // 2
-        return run["run"], run["rate"], run["read_at"], group
-
     def train(self, runs: list[Run], job: Job) -> list[nn.Module]:
         """One stack, for runs that differ only in ``m_h`` and ``seed``."""
-        first, shape = runs[0], _shape(runs[0])
-        task = self.task.to(job.device)
-        features, tokens = self._inputs(task, 2 * shape.m_FF // 3 if shape.sinusoids else 0)
+        first = runs[0]
+        shape = Shape(**{item.name: first[item.name] for item in fields(Shape)})
+        features = self._features(2 * shape.m_FF // 3 if shape.sinusoids else 0)
         generators = [stream(run["seed"], "general weights", run["m_h"]) for run in runs]
         widths = [run["m_h"] for run in runs]
         stack = GeneralStack(generators, widths, features, N=self.N, outputs=self.outputs, shape=shape)
-        task = replace(task, seen=replace(task.seen, inputs=(tokens, *task.seen.inputs[1:])))
-        is_small = self._bytes(runs[-1]) < _SMALL_MODEL_BYTES
-        with _small_products(len(runs)) if is_small else nullcontext():
-            task.train(stack.to(job.device), first, job, seed=first["first_seed"], members=len(runs))
+        with one_thread() if self._bytes(runs[-1]) < _SMALL_MODEL_BYTES else nullcontext():
+            self.task.train(stack.to(job.device), first, job, seed=first["first_seed"], members=len(runs))
         return [stack.member(index) for index in range(len(runs))]
 
-    def refit(self, model: nn.Module, run: Run, job: Job) -> None:
-        self.task.to(job.device).train(model, run, job, seed=run["seed"] + 1)
-
-    def _inputs(self, task: Task, most_sinusoids: int) -> tuple[Vectors | Ids, Tensor]:
-        """What turns tokens into features, and the training tokens as it takes them fastest."""
-        tokens = task.seen.inputs[0]
+    def _features(self, most_sinusoids: int) -> Vectors | Ids:
         if self.vocabulary:
-            return Ids(self.vocabulary, most_sinusoids), tokens
-        if most_sinusoids not in self._features:
-            sample = _real_tokens(self.task.seen[: max(1, _SAMPLE_TOKENS // self.N)])
-            vectors = Vectors(sample.cpu(), most_sinusoids).to(tokens.device)
-            fits = len(tokens) * self.N * (vectors.plain + vectors.size) <= _MOST_STORED
-            self._features[most_sinusoids] = vectors, vectors.store(tokens) if fits else tokens
-        return self._features[most_sinusoids]
+            return Ids(self.vocabulary, most_sinusoids)
+        return Vectors(_real_tokens(self.task.seen[: max(1, _SAMPLE_TOKENS // self.N)]), most_sinusoids)
 
     def _bytes(self, run: Run) -> int:
-        sizes = {"N": self.N, "d": self.d, "vocabulary": self.vocabulary, "outputs": self.outputs}
-        return member_bytes(_shape(run), m_h=run["m_h"], batch=run["batch"], **sizes)
-
-
-def _shape(run: Run) -> Shape:
-    return Shape(**{item.name: run[item.name] for item in fields(Shape)})
-
-
-@contextmanager
-def _small_products(members: int) -> Iterator[None]:
-    """Small models gain nothing from threads, and for a few of them oneDNN's GELU is the slower one."""
-    onednn: Any = torch.backends.mkldnn
-    was_on = onednn.enabled
-    onednn.enabled = was_on and members > _FEW_MEMBERS
-    try:
-        with one_thread():
-            yield
-    finally:
-        onednn.enabled = was_on
+        """An upper estimate of the memory that training one model takes."""
+        m_FF, projected = run["m_FF"], run["H"] * (2 * run["m_h"] + run["channels"])
+        attention = projected * (4 + 2 * min(self.N, FEW_QUERIES)) + 4 * run["H"] * self.N
+        per_token = 8 * (m_FF + self.d + self.outputs) + attention
+        weights = 4 * (m_FF + self.d + self.vocabulary) * (projected + m_FF)
+        return 4 * run["L"] * (run["batch"] * self.N * per_token + weights)
 
 
 def _sequences(examples: Examples) -> tuple[Tensor, Tensor]:
@@ -227,7 +184,7 @@ def _labels(y: Tensor, present: Tensor, classes: bool | None) -> Tensor:
     if per_position:
         y = y.masked_fill(~present[..., None], IGNORED)
     if classes is None:
-        check_labels_are_numbers(y)
+        check_are_numbers(y)
     if classes and y.shape[2] == 1:
         scored = is_scored(y[..., 0])
         return _whole_numbers("class label", y[..., 0].where(scored, 0)).where(scored, IGNORED)

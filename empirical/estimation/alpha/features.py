@@ -13,7 +13,6 @@ from torch import Generator, Tensor, nn
 from empirical.training.sinusoids import frequency_ladder, whitening
 from empirical.training.stacked import uniform
 
-_TOKENS_AT_ONCE = 1024
 _TABLE_GAIN = 10.0
 """A table's row is trained only in the steps that meet its id, so its steps are this much longer."""
 
@@ -24,12 +23,10 @@ class Vectors(nn.Module):
     waves: Tensor
     phases: Tensor
     mixing: Tensor
-    stored: Tensor
 
     def __init__(self, sample: Tensor, most_sinusoids: int) -> None:
         super().__init__()
         self.plain = self.linear = d = sample.shape[1]
-        self.register_buffer("stored", None)
         low, high = sample.aminmax(dim=0)
         # Every function of a coordinate with two values is linear already.
         graded = ((sample > low) & (sample < high)).any(0)
@@ -51,19 +48,8 @@ class Vectors(nn.Module):
     def _unmixed(self, coordinates: Tensor) -> Tensor:
         return torch.cat([coordinates, torch.addmm(self.phases, self.waves, coordinates).sin_()])
 
-    def store(self, tokens: Tensor) -> Tensor:
-        """Compute the features of (n, N, d) once. Returns numbers (n, N) that `forward` takes for them."""
-        flat = tokens.flatten(0, 1)
-        self.register_buffer("stored", flat.new_empty(len(flat), self.plain + self.size))
-        for piece, rows in zip(flat.split(_TOKENS_AT_ONCE), self.stored.split(_TOKENS_AT_ONCE), strict=True):
-            rows[:, : self.plain], rows[:, self.plain :] = piece, self._unmixed(piece.T).T @ self.mixing.T
-        return torch.arange(len(self.stored), device=tokens.device).view(tokens.shape[:2])
-
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """From (batch, N, d) to the plain coordinates and all the features, each (features, N·batch)."""
-        if not tokens.is_floating_point():
-            both = self.stored.index_select(0, tokens.T.flatten()).T
-            return both[: self.plain], both[self.plain :]
         coordinates = tokens.permute(2, 1, 0).flatten(1)
         return coordinates, self.mixing @ self._unmixed(coordinates)
 
@@ -83,7 +69,6 @@ class Ids(nn.Module):
 
     linear = 0
     """How many of the features are linear in the token."""
-    stored = None
 
     def __init__(self, vocabulary: int, replaced_units: int) -> None:
         super().__init__()

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from pandas import DataFrame
 
+from empirical.estimation.alpha.controls import SWEEP
 from empirical.figures import marks, style
 from empirical.fitting import Fit
 
@@ -23,16 +24,10 @@ _LEAST_SPAN = 1.05
 
 
 def draw_estimate(
-    ax: Axes | None,
-    sweep: DataFrame,
-    curve: DataFrame,
-    controls: DataFrame,
-    fit: Fit | None,
-    *,
-    y: str,
-    title: str,
+    ax: Axes | None, runs: DataFrame, curve: DataFrame, fit: Fit | None, *, y: str, title: str
 ) -> Axes:
     """The controls are drawn just right of the widest model, which they would otherwise hide."""
+    sweep, controls = runs[runs["run"] == SWEEP], runs[runs["run"] != SWEEP]
     if ax is None:
         from matplotlib import pyplot
 
@@ -44,9 +39,9 @@ def draw_estimate(
     if fit:
         widths = np.geomspace(sweep["m_h"].min(), sweep["m_h"].max())
         ax.plot(widths, fit.predict(widths), color=style.COLOURS[0], linewidth=1.2, label="fit")
-    for index, (name, runs) in enumerate(controls.groupby("run", sort=False), 1):
-        beside = runs.assign(m_h=runs["m_h"] * 1.1**index)
-        label = f"$m_h$ = {runs['m_h'].max()} with {name}"
+    for index, (name, own) in enumerate(controls.groupby("run", sort=False), 1):
+        beside = own.assign(m_h=own["m_h"] * 1.1**index)
+        label = f"$m_h$ = {own['m_h'].max()} with {name}"
         marks.measured(ax, beside, x="m_h", y=y, label=label, colour=style.COLOURS[index])
     title = "\n".join(textwrap.fill(line, _TITLE_COLUMNS) for line in title.splitlines())
     # Above a high floor, as on real data, the whole fall is a small part of the error.

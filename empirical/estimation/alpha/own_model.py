@@ -1,7 +1,7 @@
 """A user's own model and training loop. A model without ``m_h`` has its heads narrowed for it."""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,12 +11,8 @@ from torch import nn
 from bounds.core import InputError
 from empirical.estimation.alpha.arrays import Given, read_data
 from empirical.estimation.alpha.result import SEVERAL_HEADS
-from empirical.estimation.alpha.task import (
-    Task,
-    are_distributions,
-    check_labels_are_numbers,
-    squeezed,
-)
+from empirical.estimation.alpha.runs import Models
+from empirical.estimation.alpha.task import Task, are_distributions, check_are_numbers, squeezed
 from empirical.heads.finding import AttendsAcrossExamples
 from empirical.heads.narrowing import narrowed
 from empirical.heads.pod import weighted_pod
@@ -36,42 +32,29 @@ _FEW_POWERS = 16
 """Up to this dimension, the powers of 2 are too few widths for a useful interval."""
 
 
-class _Builder:
-    """Calls ``make_model`` with those of ``m_h`` and ``m_FF`` that it takes."""
-
-    def __init__(self, make_model: Callable[..., nn.Module]) -> None:
-        if isinstance(make_model, nn.Module) or not callable(make_model):
-            raise InputError("make_model must be a function or a class that builds a new model, not a model")
-        self.make_model = make_model
-        parameters = inspect.signature(make_model).parameters
-        required = [
-            name
-            for name, parameter in parameters.items()
-            if parameter.default is parameter.empty
-            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            and name != "m_FF"
-        ]
-        self.takes_m_FF = "m_FF" in parameters
-        self.width_name = "m_h" if "m_h" in parameters else next(iter(required), None)
-        """The parameter that takes the head dimension, if there is one."""
-        missing = [name for name in required if name != self.width_name]
-        if missing:
-            raise InputError(
-                f"make_model needs {', '.join(required)}, and can be given only m_h and m_FF: "
-                "fix the others with functools.partial"
-            )
-
-    def __call__(self, m_h: int, m_FF: int) -> Callable[[], nn.Module]:
-        keywords = {"m_FF": m_FF} if self.takes_m_FF else {}
-        if self.width_name:
-            keywords[self.width_name] = m_h
-        return partial(self.make_model, **keywords)
+def _width_parameter(make_model: Callable[..., nn.Module]) -> str | None:
+    """The parameter that takes the head dimension, if there is one: ``m_h``, or the first required one."""
+    if isinstance(make_model, nn.Module) or not callable(make_model):
+        raise InputError("make_model must be a function or a class that builds a new model, not a model")
+    parameters = inspect.signature(make_model).parameters
+    required = [
+        name
+        for name, parameter in parameters.items()
+        if parameter.default is parameter.empty
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        and name != "m_FF"
+    ]
+    width = "m_h" if "m_h" in parameters else next(iter(required), None)
+    if set(required) - {width}:
+        raise InputError(
+            f"make_model needs {', '.join(required)}, and can be given only m_h and m_FF: "
+            "fix the others with functools.partial"
+        )
+    return width
 
 
-class OwnModels:
+class OwnModels(Models):
     """Trains one model at a time, on the data as they were given."""
-
-    readouts = ("own",)
 
     def __init__(
         self,
@@ -85,9 +68,9 @@ class OwnModels:
         seed: int,
         independent: bool,
     ) -> None:
-        builder = _Builder(make_model)
-        self._builder, self._trainer, self.varies_m_FF = builder, trainer, builder.takes_m_FF
-        model = new_model(builder(widest, m_FF), seed)
+        self._make_model, self._trainer, self._width = make_model, trainer, _width_parameter(make_model)
+        self.varies_m_FF = "m_FF" in inspect.signature(make_model).parameters
+        model = new_model(self._builder(widest, m_FF), seed)
         if not any(weights.requires_grad for weights in model.parameters()):
             raise InputError("make_model must return a model with weights to train")
         examples = _in_usual_types(read_data(data, model, classes=bool(classes)), model)
@@ -102,22 +85,24 @@ class OwnModels:
         elif classes is None:
             classes = are_classes(model, as_scored)
             if not classes:
-                check_labels_are_numbers(targets)
+                check_are_numbers(targets)
         if classes:
             check_tokens_are_hidden(model, examples)
-        self.task = Task.of(examples, classes=classes, soft=soft, seed=seed, independent=independent)
+        super().__init__(Task.of(examples, classes=classes, soft=soft, seed=seed, independent=independent))
         self.task.losses(outputs, self._probe.targets)  # refuses a wrong shape before any training
 
-        self.notes: list[str] = []
-        if not builder.takes_m_FF:
-            self.notes.append(
-                "the feed-forward width was not checked, because make_model has no keyword m_FF"
-            )
-        sites = self._sites_of_width(model, widest) if builder.width_name else self._sites(model)
+        unchecked = "the feed-forward width was not checked, because make_model has no keyword m_FF"
+        self.notes = [] if self.varies_m_FF else [unchecked]
+        sites = self._sites_of_width(model, widest) if self._width else self._sites(model)
         self.predicts = bool(sites)
-        self._own_dimension = None if builder.width_name else min(site.key_dim for site in sites)
+        self._own_dimension = None if self._width else min(site.key_dim for site in sites)
         if sum(site.heads * site.calls for site in sites) > 1:
             self.notes.append(SEVERAL_HEADS)
+
+    def _builder(self, m_h: int, m_FF: int) -> Callable[[], nn.Module]:
+        """``make_model`` with those of ``m_h`` and ``m_FF`` that it takes."""
+        keywords = {self._width: m_h} if self._width else {}
+        return partial(self._make_model, **keywords, **({"m_FF": m_FF} if self.varies_m_FF else {}))
 
     def _sites(self, model: nn.Module) -> Sequence[Site]:
         """From a whole POD, so that whatever would stop the prediction shows before any training."""
@@ -135,11 +120,10 @@ class OwnModels:
         others = [site.key_dim for site in sites if site.key_dim != m_h]
         if not others:
             return sites
-        name = self._builder.width_name
-        found = f"{name} = {m_h} gives heads of dimension {others[0]}"
-        if name != "m_h":
+        found = f"{self._width} = {m_h} gives heads of dimension {others[0]}"
+        if self._width != "m_h":
             raise InputError(
-                f"make_model's {name} is not the head dimension, since {found}: "
+                f"make_model's {self._width} is not the head dimension, since {found}: "
                 "fix it with functools.partial, and the heads will be narrowed for you"
             )
         self.notes.append(f"there is no predicted curve, because {found}")
@@ -161,16 +145,9 @@ class OwnModels:
             )
         return widths
 
-    def identity(self, run: Run) -> dict[str, str]:
-        """What tells this run's model and trainer from any other."""
-        built = model_identity(self._builder(run["m_h"], run["m_FF"]), self._probe)
-        return {"model": built, "code": fingerprint([self._builder.make_model, self._trainer])}
-
-    def stack_size(self, largest: Run) -> int:
-        return 1
-
-    def stack_of(self, run: Run) -> Hashable:
-        return None
+    def identity(self, m_h: int, m_FF: int) -> dict[str, str]:
+        built = model_identity(self._builder(m_h, m_FF), self._probe)
+        return {"model": built, "code": fingerprint([self._make_model, self._trainer])}
 
     def train(self, runs: list[Run], job: Job) -> list[nn.Module]:
         [run] = runs
@@ -187,7 +164,7 @@ class OwnModels:
         """Every width of a seed meets the same batches. For a user's loop, ``steps`` counts its calls."""
         with seeded(run["seed"], stage):
             if self._trainer is None:
-                self.task.to(job.device).train(model, run, job, seed=run["seed"] + stage)
+                self.task.train(model, run, job, seed=run["seed"] + stage)
                 return
             try:
                 for _ in range(run["steps"]):

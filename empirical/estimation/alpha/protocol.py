@@ -17,7 +17,7 @@ from empirical.estimation.alpha.controls import (
     half_of_widest,
     problems,
 )
-from empirical.estimation.alpha.runs import Models, Runner
+from empirical.estimation.alpha.runs import Runner
 from empirical.sweeps.job import Run
 
 FIRST_RATE = 5e-3
@@ -32,7 +32,6 @@ _TOLERATED_SHARE = 0.1
 class Plan:
     """The runs of an estimate, at one way of training."""
 
-    models: Models
     runner: Runner
     widths: Sequence[int]
     seeds: Sequence[int]
@@ -44,7 +43,7 @@ class Plan:
 
     def with_best_readout(self) -> "Plan":
         """The data do not say at which position a label for the whole sequence arises."""
-        plans = [self.at(read_at=place) for place in self.models.readouts]
+        plans = [self.at(read_at=place) for place in self.runner.models.readouts]
         return min(plans, key=Plan._widest_error) if len(plans) > 1 else plans[0]
 
     def with_best_rate(self) -> "Plan":
@@ -75,15 +74,15 @@ class Plan:
     def table(self) -> DataFrame:
         """The errors of the sweep, of the controls, and of any retries."""
         runs = [*self._sweep(), *self._control(MORE_STEPS, "steps")]
-        if self.models.varies_m_FF:
+        if self.runner.models.varies_m_FF:
             runs += self._control(WIDER_FF, "m_FF")
         table = self.runner("alpha: widths", runs)
-        retries = list(self._retries(table)) if self.models.predicts else []
+        retries = list(self._retries(table)) if self.runner.models.predicts else []
         return self.runner("alpha: retries", runs + retries) if retries else table
 
     def _run(self, kind: str, m_h: int, seed: int) -> Run:
-        predict = self.models.predicts and kind == SWEEP and m_h == self.widths[-1]
-        return {"run": kind, "m_h": m_h, **self.settings, "predict": predict, "seed": seed}
+        predict = self.runner.models.predicts and kind == SWEEP and m_h == self.widths[-1]
+        return {"m_h": m_h, "run": kind, **self.settings, "predict": predict, "seed": seed}
 
     def _sweep(self) -> list[Run]:
         return [self._run(SWEEP, m_h, seed) for m_h in self.widths for seed in self.seeds]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from pandas import DataFrame, Series
 
-from bounds.core.render.text import html_table
+from bounds.core.render.text import html_table, text_table
 from empirical.estimation.alpha.controls import HELD_OUT, OVERFIT, SWEEP, TRAIN, error_column, problems
 from empirical.estimation.alpha.curve import (
     curve_of,
@@ -93,11 +93,9 @@ class AlphaEstimate:
         from empirical.estimation.alpha.figure import draw_estimate
 
         title = self._headline() + ("" if self.reliable else "\nunreliable: " + ", ".join(self.flags))
-        is_sweep = self._drawn["run"] == SWEEP
-        sweep, controls = self._drawn[is_sweep], self._drawn[~is_sweep]
         fitted = None if math.isnan(self.alpha) else self.fit
         y = error_column(self.table, self.measure)
-        return draw_estimate(ax, sweep, self.curve, controls, fitted, y=y, title=title)
+        return draw_estimate(ax, self._drawn, self.curve, fitted, y=y, title=title)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything as strict JSON values. The table is under ``runs``."""
@@ -112,31 +110,20 @@ class AlphaEstimate:
             return "α is not determined"
         return f"α = {self.alpha:.3g}" + (f" ({low:.3g} to {high:.3g})" if math.isfinite(high) else "")
 
-    def _verdict(self) -> str:
-        return "reliable" if self.reliable else f"UNRELIABLE: {', '.join(self.flags)}"
-
-    def _curve_lines(self) -> list[str]:
-        columns = self.curve.dropna(axis=1, how="all")
-        return columns.to_string(index=False, float_format="{:.4g}".format, na_rep="-").splitlines()
-
-    def _training(self) -> str:
-        return ", ".join(f"{name} = {value}" for name, value in self.training.items())
+    def _summary(self) -> tuple[str, DataFrame, list[str]]:
+        """A heading, the curve as text, and the lines below it."""
+        verdict = "reliable" if self.reliable else f"UNRELIABLE: {', '.join(self.flags)}"
+        curve = self.curve.dropna(axis=1, how="all").map("{:.4g}".format, na_action="ignore").fillna("-")
+        training = ", ".join(f"{name} = {value}" for name, value in self.training.items())
+        return f"{self._headline()}, {verdict}", curve, [line for line in (training, *self.warnings) if line]
 
     def __repr__(self) -> str:
-        lines = [*(self._curve_lines() if len(self.curve) else []), self._training(), *self.warnings]
-        return "\n  ".join([f"{self._headline()}, {self._verdict()}", *filter(None, lines)])
+        heading, curve, notes = self._summary()
+        return "\n  ".join([heading, *text_table(curve.to_numpy(), curve.columns).splitlines(), *notes])
 
     def _repr_html_(self) -> str:
-        rows = [
-            ("verdict", self._verdict()),
-            *(
-                (f"m_h = {m_h}", f"{self.measure} error {measured:.4g}, predicted {predicted:.4g}")
-                for m_h, measured, predicted, _ in self.curve.itertuples(index=False)
-            ),
-            *([("training", self._training())] if self.training else []),
-            *(("warning", warning) for warning in self.warnings),
-        ]
-        return html_table(rows, caption=self._headline())
+        heading, curve, notes = self._summary()
+        return html_table(curve.to_numpy(), curve.columns, heading) + html_table([note] for note in notes)
 
 
 def with_method_error(alpha: float, interval: Sequence[float]) -> tuple[float, float]:
@@ -169,12 +156,10 @@ def judge(
     modes = modes_learnt(extra_losses, curve["predicted"].min())
     if modes:
         learnt = (
-            f"the widest model learnt {modes} mode{'s' * (modes > 1)}, so the prediction is flat from there"
+            f"the widest model learnt {modes} mode{'s' * (modes > 1)}, so the prediction is flat from there: "
+            "either the task has no more, or this model and training cannot find them"
         )
-        notes = [
-            f"{learnt}: either the task has no more, or this model and training cannot find them",
-            *notes,
-        ]
+        notes = [learnt, *notes]
 
     fitted_rows = sweep[sweep["m_h"] < (target_rank or math.inf)]
     fitted, alpha, interval = None, math.nan, (math.nan, math.nan)

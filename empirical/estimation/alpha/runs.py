@@ -2,23 +2,21 @@
 
 import math
 from collections.abc import Hashable
-from functools import partial
+from functools import cache
 from pathlib import Path
-from typing import Protocol
 
-import pandas as pd
+from pandas import DataFrame
 from torch import nn
 
-from bounds.core import InputError
 from empirical.estimation.alpha.controls import RETRY
 from empirical.estimation.alpha.task import Task
+from empirical.estimation.stored import check_all_ran, tables_of
 from empirical.heads.narrowing import projected
 from empirical.heads.pod import WeightedPod, weighted_pod
-from empirical.store.folder import Manifest, Results, begin
-from empirical.sweeps.engine import complete
+from empirical.sweeps.fingerprint import fingerprint
 from empirical.sweeps.job import Job, Metrics, Run
 from empirical.sweeps.pools import Workers
-from empirical.sweeps.progress import Meter
+from empirical.sweeps.progress import progress_bar
 from empirical.sweeps.study import Study, batches, keyed
 
 _NAME = "estimate_alpha"
@@ -28,69 +26,70 @@ _VERSION = "2"
 _POD_LABELS = 2**14
 _MOST_POD_SEQUENCES = 4096
 _REFIT_SHARE = 1 / 4
+_NARROW = 8
+"""A stack pads its heads to the widest. Those up to this wide share one, as do each next four times."""
 
 
-class Models(Protocol):
-    """The default model or a user's, with the data in the form that it reads."""
+class Models:
+    """The default model or a user's, with the data in the form that it reads. A worker is sent it once."""
 
-    task: Task
-    varies_m_FF: bool
-    predicts: bool
+    varies_m_FF = True
+    predicts = True
     """Whether its heads can be found, which a prediction and a retry need."""
+    readouts: tuple[str, ...] = ("own",)
+    """The places at which a label could be read."""
 
-    @property
-    def readouts(self) -> tuple[str, ...]:
-        """The places at which a label could be read."""
-
-    def identity(self, run: Run) -> dict[str, str]: ...
-    def stack_size(self, largest: Run) -> int: ...
-    def stack_of(self, run: Run) -> Hashable: ...
-    def train(self, runs: list[Run], job: Job) -> list[nn.Module]: ...
-    def refit(self, model: nn.Module, run: Run, job: Job) -> None: ...
-
-
-class Trainer:
-    """Trains and measures batches of runs. A worker is sent it once."""
-
-    def __init__(self, models: Models) -> None:
-        self.models = models
-        loss = "cross_entropy" if models.task.classes else "mse"
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        loss = "cross_entropy" if task.classes else "mse"
         self.columns = f"train_{loss}", loss
         self._widest: dict[int, tuple[Hashable, nn.Module]] = {}
         """Each seed's latest widest model, which a retry would otherwise train again."""
 
+    def identity(self, m_h: int, m_FF: int) -> dict[str, str]:
+        """What tells a run's model and trainer from any other, besides its settings."""
+        return {}
+
+    def stack_size(self, largest: Run) -> int:
+        return 1
+
+    def train(self, runs: list[Run], job: Job) -> list[nn.Module]:
+        raise NotImplementedError
+
+    def refit(self, model: nn.Module, run: Run, job: Job) -> None:
+        self.task.train(model, run, job, seed=run["seed"] + 1)
+
     def __call__(self, runs: list[Run], job: Job) -> list[Metrics]:
-        if runs[0]["run"] == RETRY:
-            return [self._measure(self._cut_and_refitted(run, job), run) for run in runs]
-        trained = self.models.train(runs, job)
+        is_retry = runs[0]["run"] == RETRY
+        trained = [self._retried(run, job) for run in runs] if is_retry else self.train(runs, job)
         return [self._measure(model, run) for model, run in zip(trained, runs, strict=True)]
 
     def _measure(self, model: nn.Module, run: Run) -> Metrics:
-        errors = self.models.task.errors(model)
+        errors = self.task.errors(model)
         if not math.isfinite(sum(errors)):
             return {"diverged": True}
         metrics: Metrics = dict(zip(self.columns, errors, strict=True))
         if run["predict"]:
             self._widest[run["seed"]] = _training_of(run), model
-            pod, unit = self._pod(model, run), self.models.task.unit
+            pod, unit = self._pod(model, run), self.task.unit
             metrics["extra_losses"] = [unit * pod.extra_loss(m_h) for m_h in range(1, run["m_h"] + 1)]
         return metrics
 
     def _pod(self, model: nn.Module, run: Run) -> WeightedPod:
-        task = self.models.task
-        labels_each = math.prod(task.seen.targets.shape[1:2])
-        sample = task.seen[: min(max(_POD_LABELS // labels_each, 64), _MOST_POD_SEQUENCES)]
-        return weighted_pod(model, sample, regression=not task.classes, seed=run["seed"])
+        labels_each = math.prod(self.task.seen.targets.shape[1:2])
+        sample = self.task.seen[: min(max(_POD_LABELS // labels_each, 64), _MOST_POD_SEQUENCES)]
+        return weighted_pod(model, sample, regression=not self.task.classes, seed=run["seed"])
 
-    def _cut_and_refitted(self, run: Run, job: Job) -> nn.Module:
+    def _retried(self, run: Run, job: Job) -> nn.Module:
+        """The widest model, cut down and refitted."""
         widest = run | {"m_h": run["cut_from"]}
         training, model = self._widest.get(run["seed"], (None, None))
         if model is None or training != _training_of(widest):
-            [model] = self.models.train([widest], job)
+            [model] = self.train([widest], job)
             self._widest[run["seed"]] = _training_of(widest), model
         pod = self._pod(model, run)
         model = projected(model, pod, [run["m_h"]] * len(pod.sites))
-        self.models.refit(model, run | {"steps": math.ceil(_REFIT_SHARE * run["steps"])}, job)
+        self.refit(model, run | {"steps": math.ceil(_REFIT_SHARE * run["steps"])}, job)
         return model
 
 
@@ -102,66 +101,42 @@ class Runner:
     """Gives the errors of any runs, and trains none twice. Without a ``folder``, nothing is written."""
 
     def __init__(self, models: Models, workers: Workers, folder: Path | None, progress: bool) -> None:
-        self._trainer = Trainer(models)
-        self._workers, self._folder, self._progress = workers, folder, progress
+        self.models, self._workers, self._folder, self._progress = models, workers, folder, progress
         self._found: dict[str, Metrics] = {}
-        self._identities: dict[tuple[int, int], dict[str, str]] = {}
+        self._identity = cache(models.identity)
+        self._data = {"data": fingerprint(models.task)} if folder else {}
 
-    def __call__(self, title: str, runs: list[Run]) -> pd.DataFrame:
+    def __call__(self, title: str, runs: list[Run]) -> DataFrame:
         """One row for each run. A stored folder's table lists the runs of the last call."""
-        models = self._trainer.models
-        listed = keyed(_NAME, _VERSION, [run | self._identity(run) for run in runs])
-        stack_size = models.stack_size(max(runs, key=_size))
-        folder = self._folder or Path()
-        study = Study(
-            _NAME, _VERSION, folder, listed, self._trainer, None, models.stack_of, stack_size, _cost
-        )
         if self._folder:
-            self._train_and_store(study)
+            runs = [run | self._data | self._identity(run["m_h"], run["m_FF"]) for run in runs]
+        listed, most = keyed(_NAME, _VERSION, runs), self.models.stack_size(max(runs, key=_size))
+        study = Study(_NAME, _VERSION, self._folder or Path(), listed, self.models, None, _stack, most, _cost)
+        if self._folder:
+            [table] = tables_of([study], self._workers, progress=self._progress)
+            check_all_ran(table, "m_h")
+            self._found.update(zip(listed, table.to_dict("records"), strict=True))
         else:
             self._train_here(study, title)
-        rows = [run | self._found[key] for key, run in listed.items()]
-        return pd.DataFrame(rows, columns=["run", "m_h", "seed", *self._trainer.columns, "extra_losses"])
-
-    def _identity(self, run: Run) -> dict[str, str]:
-        if not self._folder:
-            return {}
-        models, sizes = self._trainer.models, (run["m_h"], run["m_FF"])
-        if sizes not in self._identities:
-            self._identities[sizes] = {"data": models.task.digest, **models.identity(run)}
-        return self._identities[sizes]
+        rows = [self._found[key] | run for key, run in listed.items()]
+        return DataFrame(rows, columns=["run", "m_h", "seed", *self.models.columns, "extra_losses"])
 
     def _train_here(self, study: Study, title: str) -> None:
         """An error in the user's model reaches them as it was raised."""
         keys = [key for key in study.runs if key not in self._found]
-        if not keys:
-            return
-        stacks = sorted(batches([(study, keys)], 1), key=lambda stack: keys.index(stack.keys[0]))
-        cost = sum(stack.cost for stack in stacks)
-        with Meter(title, runs=len(keys), cost=cost, shown=self._progress) as meter:
+        stacks = batches([(study, keys)], 1)
+        done, whole = 0.0, sum(stack.cost for stack in stacks)
+        with progress_bar(title, shown=self._progress) as show:
+            for stack in sorted(stacks, key=lambda stack: keys.index(stack.keys[0])):
+                job = Job(self._workers.device, lambda part: show((done + part * stack.cost) / whole))  # noqa: B023
+                self._found.update(zip(stack.keys, self.models(stack.runs, job), strict=True))
+                done += stack.cost
+                show(done / whole)
 
-            def advance(cost: float, fraction: float) -> None:
-                meter.advance(study, fraction * cost)
 
-            for stack in stacks:
-                progress = partial(advance, stack.cost)
-                metrics = study.train(stack.runs, Job(self._workers.device, progress))
-                self._found.update(zip(stack.keys, metrics, strict=True))
-                meter.finish(study, runs=len(stack.keys), cost=stack.cost)
-                meter.draw()
-
-    def _train_and_store(self, study: Study) -> None:
-        runs = list(study.runs.values())
-        # The first setting that varies is the axis of the folder's report.
-        axes = {name: list(dict.fromkeys(run[name] for run in runs)) for name in ("m_h", *runs[0])}
-        manifest = Manifest("sweep", _NAME, _VERSION, settings=axes, planned=len(runs), keys=list(study.runs))
-        begin(study.folder, manifest)
-        [records] = complete([study], self._workers, progress=self._progress)
-        Results.of(manifest, records).write(study.folder)
-        failures = [record.failure for record in records if record.status == "failed"]
-        if failures:
-            raise InputError(f"{len(failures)} of {len(records)} models failed, the first with {failures[0]}")
-        self._found.update(zip(study.runs, (record.metrics for record in records), strict=True))
+def _stack(run: Run) -> Hashable:
+    group = (((run["m_h"] - 1) // _NARROW).bit_length() + 1) // 2
+    return run["run"], run["rate"], run["read_at"], group
 
 
 def _size(run: Run) -> int:

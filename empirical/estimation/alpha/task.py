@@ -1,10 +1,7 @@
 """A data set split in two, the loss on it, and the default training loop."""
 
-import hashlib
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -26,7 +23,6 @@ MOST_MEASURED = 8192
 _HELD_OUT_SHARE = 0.2
 _BATCH = 32
 _IDS_IN_A_BATCH = 2048
-_BATCHES_AT_ONCE = 100
 _TOKENS_AT_ONCE = 4096
 
 
@@ -52,21 +48,6 @@ class Task:
         held_out = min(round(_HELD_OUT_SHARE * len(examples)), MOST_MEASURED)
         seen, unseen = split(examples, held_out, seed, independent=independent)
         return cls(seen, unseen, classes, soft)
-
-    def to(self, device: str) -> "Task":
-        seen, unseen = (part.map(lambda tensor: tensor.to(device)) for part in (self.seen, self.unseen))
-        return replace(self, seen=seen, unseen=unseen)
-
-    @cached_property
-    def digest(self) -> str:
-        """Changes with any value that can change a result."""
-        forms = [(part.shape, part.dtype) for part in (*self.seen.all_inputs, self.seen.targets)]
-        digest = hashlib.sha256(
-            repr((self.classes, self.unit, forms, sorted(self.seen.named_inputs))).encode()
-        )
-        for part in (self.seen, self.unseen):
-            digest.update(part.digests().tobytes())
-        return digest.hexdigest()[:16]
 
     def usual_batch(self, *, tokens: bool) -> int:
         """An id's row of a table learns only from the batches that hold it, so ids need larger ones."""
@@ -108,22 +89,15 @@ class Task:
 
     def train(self, model: nn.Module, run: Run, job: Job, *, seed: int, members: int = 1) -> None:
         """Adam, at the run's ``steps``, ``batch`` and ``rate``. A stack's outputs lie end to end."""
-        batches = self._batches(run["batch"], seed)
+        seen, order = self.seen.map(lambda tensor: tensor.to(job.device)), stream(seed, "batches")
 
         def loss(step: int) -> Tensor:
             """A sum, since Adam ignores the scale. Every label counts alike, in any batch."""
-            batch = next(batches)
+            batch = seen[torch.randint(len(seen), (run["batch"],), generator=order)]
             losses, _ = self.losses(batch.call(model), torch.cat([batch.targets] * members))
             return losses.reshape(members, -1).sum(1)
 
         train(model.train(), loss, steps=run["steps"], adam=fine_adam(run["rate"]), progress=job.progress)
-
-    def _batches(self, size: int, seed: int) -> Iterator[Examples]:
-        order = stream(seed, "batches")
-        while True:
-            picks = torch.randint(len(self.seen), (_BATCHES_AT_ONCE, size), generator=order)
-            for rows in picks.to(self.seen.targets.device):
-                yield self.seen.map(lambda tensor: tensor.index_select(0, rows))  # noqa: B023
 
 
 def squeezed(values: Tensor) -> Tensor:
@@ -140,7 +114,7 @@ def are_distributions(targets: Tensor) -> bool:
     return are_probabilities(targets.double())
 
 
-def check_labels_are_numbers(targets: Tensor) -> None:
+def check_are_numbers(targets: Tensor) -> None:
     if is_whole(targets):
         raise InputError(
             "the labels are whole numbers: pass classes=True (--classes) if they are classes, "

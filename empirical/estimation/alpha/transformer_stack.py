@@ -25,8 +25,8 @@ _VALUE_GAIN = 0.1
 up for its rank with its values, which bends the curve of error against m_h."""
 
 _POSITION_SCALE = 0.1
-_FEW_QUERIES = 12
-"""Up to here, attention's matrices are too small for a matrix product to pay."""
+FEW_QUERIES = 12
+"""Up to here, attention's matrices are too small for a matrix product: a step is 1.1 to 1.3 times slower."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, padding: Tensor | None, *,
     ``padding``, of shape (position, batch), is added to the logits of those keys. The result lacks the 1.
     ``standard`` asks for torch's own attention, which `empirical.heads` can find, even where it is slower.
     """
-    if query.shape[3] <= _FEW_QUERIES and not standard:
+    if query.shape[3] <= FEW_QUERIES and not standard:
         logits = (query.transpose(2, 3) * key).sum(1, keepdim=True)
         weights = (logits if padding is None else logits + padding).softmax(3)
         return (weights * value).sum(3)
@@ -186,20 +186,9 @@ class GeneralStack(nn.Module):
         return outputs.permute(0, 3, 2, 1).flatten(0, 1)
 
     def member(self, index: int) -> "GeneralStack":
-        """A copy of one member, which is an ordinary model. It leaves the stored features behind."""
-        replaced: dict[int, Tensor | None] = {id(self.inputs.stored): None}
-        for weights in self.parameters():
-            replaced[id(weights)] = nn.Parameter(weights.detach()[index, None].clone())
-        alone = deepcopy(self, replaced)
+        """A copy of one member, which is an ordinary model."""
+        own = {id(part): nn.Parameter(part.detach()[index, None].clone()) for part in self.parameters()}
+        alone = deepcopy(self, own)
         for layer in (*alone.blocks, alone.last):
             layer.standard_attention = True
         return alone
-
-
-def member_bytes(shape: Shape, *, m_h: int, batch: int, N: int, d: int, vocabulary: int, outputs: int) -> int:
-    """An upper estimate of the memory that training one model takes."""
-    projected = shape.H * (2 * m_h + shape.channels)
-    products = 2 * projected * min(N, _FEW_QUERIES)
-    per_token = 8 * (shape.m_FF + d + outputs) + 4 * projected + 4 * shape.H * N + products
-    weights = 4 * (shape.m_FF + d + vocabulary) * (projected + shape.m_FF)
-    return 4 * shape.L * (batch * N * per_token + weights)

@@ -1,24 +1,33 @@
-"""`learning_curve` and `predict_curve`. They import torch when called, since redrawing needs none."""
-
-from __future__ import annotations
+"""`learning_curve` and `predict_curve`."""
 
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from torch import nn
 
 from bounds.core import InputError, unknown
-from empirical.estimation.curves.predicted import PredictedCurve, with_predictions
-from empirical.estimation.curves.result import LearningCurve
+from empirical.estimation.curves import planning
+from empirical.estimation.curves.predicted import with_predictions
+from empirical.estimation.curves.result import LearningCurve, PredictedCurve
+from empirical.estimation.curves.trial import Plan, run_trial
+from empirical.estimation.curves.twins import run_twins, why_no_twins
 from empirical.estimation.curves.verdicts import GUARANTEES
+from empirical.estimation.stored import check_all_ran, tables_of
 from empirical.figures import style
+from empirical.sweeps.fingerprint import fingerprint
+from empirical.sweeps.identity import model_identity, version_for
+from empirical.sweeps.job import Run
 from empirical.sweeps.pools import Workers
+from empirical.sweeps.study import Study, keyed
+from empirical.sweeps.worker import Train, call_for_each
 
-if TYPE_CHECKING:
-    from torch import nn
-
+_VERSION = 2
 _FROM_TWINS = ["n", "seed", "teacher_n", "predicted", "doubtful", "excess_risk", "excess_log10_bound"]
 
 
@@ -96,9 +105,6 @@ def learning_curve(
       test error          ...
       class bound         ...
     """
-    from empirical.estimation.curves import planning, running
-    from empirical.estimation.curves.twins import why_no_twins
-
     workers, folder = Workers(jobs, executor, None), Path(out).expanduser()
     sizes, seeds = planning.checked_sizes(n), planning.checked_seeds(seeds)
     plan = planning.checked_plan(
@@ -116,22 +122,23 @@ def learning_curve(
         sigma=sigma,
         independent=independent,
     )
-    planning.check_enough_examples(sizes[-1], plan, has_own_test=test is not None)
-    studies = [running.measured_study(plan, sizes, seeds, folder)]
+    if sizes[-1] > len(plan.pool):
+        left = f" once {len(plan.test):,} are set aside for testing: lower n, or pass test" * (test is None)
+        raise InputError(f"n = {sizes[-1]:,} is above the data's {len(plan.pool):,} examples{left}")
+    runs = [{"n": size, "seed": seed} for size in sizes for seed in seeds]
+    studies = [_study("learning curve", plan, runs, partial(call_for_each, partial(run_trial, plan)), folder)]
     obstacle = why_no_twins(plan) if twins else None
     if twins and not obstacle:
-        studies.append(
-            running.twins_study(plan, sizes[(len(sizes) - 1) // 2], sizes, seeds, folder / "twins")
-        )
-    table, *of_twins = running.tables_of(studies, workers, progress=progress)
-    running.check_all_ran(table)
-    for runs in of_twins:
+        studies.append(_twins_study(plan, sizes[(len(sizes) - 1) // 2], sizes, seeds, folder / "twins"))
+    table, *of_twins = tables_of(studies, workers, progress=progress)
+    check_all_ran(table, "n")
+    for found in of_twins:
         try:
-            running.check_all_ran(runs)
+            check_all_ran(found, "n")
         except InputError as error:  # the measured curve stands without them
             obstacle = f"among the twins, {error}"
         else:
-            table = table.merge(with_predictions(runs)[_FROM_TWINS], on=["n", "seed"])
+            table = table.merge(with_predictions(found)[_FROM_TWINS], on=["n", "seed"])
             table = table.rename(columns={"predicted": "prediction", "doubtful": "prediction_doubtful"})
     table = table.assign(prediction_note=obstacle) if obstacle else table
     curve = LearningCurve(
@@ -200,26 +207,38 @@ def predict_curve(
     predicted mean squared error, from ... measured at n = 320
       n = 1,600       ... (twins' excess risk 0.0...)...
     """
-    from empirical.estimation.curves import planning, running
-    from empirical.estimation.curves.twins import why_no_twins
-
     workers = Workers(jobs, executor, None)
     sizes, seeds = planning.checked_sizes(n), planning.checked_seeds(seeds)
     if callable(loss):
         raise InputError("twins need a named loss, to know which labels to draw")
-    options: dict[str, Any] = {"guarantees": (), "delta": 0.05, "train": train, "independent": independent}
-    plan = planning.checked_plan(make_model, data, test, loss=loss, **options)
+    plan = planning.checked_plan(make_model, data, test, loss=loss, train=train, independent=independent)
     if obstacle := why_no_twins(plan):
         raise InputError(obstacle)
     if unlabelled is not None:
         plan = planning.with_unlabelled(plan, unlabelled)
     planning.check_enough_inputs(sizes[-1], plan)
     with TemporaryDirectory() as scratch:
-        study = running.twins_study(plan, len(plan.pool), sizes, seeds, Path(out or scratch).expanduser())
-        [runs] = running.tables_of([study], workers, progress=progress)
-    running.check_all_ran(runs)
+        study = _twins_study(plan, len(plan.pool), sizes, seeds, Path(out or scratch).expanduser())
+        [runs] = tables_of([study], workers, progress=progress)
+    check_all_ran(runs, "n")
     runs = with_predictions(runs.drop(columns="excess_log10_bound"))
     return PredictedCurve(runs=runs, sizes=tuple(sizes), loss=plan.loss_in_words)
+
+
+def _twins_study(plan: Plan, teacher_n: int, sizes: list[int], seeds: list[int], folder: Path) -> Study:
+    """A seed's twins share a batch and so a teacher. A batch that is split trains the same teacher twice."""
+    sizes = sorted({*sizes, teacher_n})
+    runs = [{"n": n, "teacher_n": teacher_n, "seed": seed} for n in sizes for seed in seeds]
+    study = _study("twins", plan, runs, partial(run_twins, plan), folder)
+    return replace(study, stack_by=lambda run: run["seed"], max_stack=len(sizes))
+
+
+def _study(name: str, plan: Plan, runs: list[Run], train: Train, folder: Path) -> Study:
+    """Any change to the data, the options, the trainer or the model that is built gives new keys."""
+    version = f"{_VERSION}+{fingerprint([plan, model_identity(plan.make_model, plan.pool)])}"
+    study = Study(name, version, folder, keyed(name, version, runs), train, cost=lambda run: 300 + run["n"])
+    version = version_for(study, train)
+    return replace(study, version=version, runs=keyed(name, version, runs))
 
 
 def _checked_guarantees(names: Iterable[str]) -> tuple[str, ...]:

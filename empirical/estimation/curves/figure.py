@@ -44,9 +44,8 @@ def draw_curve(
     ax, slope = axes[0], "" if exponent is None else f" (slope {-exponent:.2f})".replace("-", "−")
     marks.measured(ax, table, x="n", y="test_error", label=f"trained on all $n${slope}", colour=MEASURED)
     if "prediction" in table and table["n"].nunique() > 1:
-        draw_prediction(
-            ax, table.rename(columns={"prediction": "predicted", "prediction_doubtful": "doubtful"})
-        )
+        names = {"prediction": "predicted", "prediction_doubtful": "doubtful"}
+        draw_prediction(ax, table.rename(columns=names))
     found = [verdict for verdict in reversed(verdicts(table)) if verdict.bound is not None]
     for verdict in found:
         _draw_guarantee(ax, table, verdict)
@@ -124,10 +123,5 @@ def _draw_guarantee(ax: Axes, table: pd.DataFrame, verdict: Verdict) -> None:
     if verdict.key != "class":
         rows = table[table["n"].isin(bound.dropna().index)]
         marks.measured(ax, rows, x="n", y=f"{verdict.key}_error", colour=colour)
-    look: dict[str, Any] = {
-        "marker": style.marker_of(points),
-        "markersize": 4.5,
-        "mfc": points,
-        "mec": points,
-    }
-    ax.plot([], [], color=colour, linestyle=line, label=label, **look)
+    marker = style.marker_of(points)
+    ax.plot([], [], line, color=colour, label=label, marker=marker, markersize=4.5, mfc=points, mec=points)

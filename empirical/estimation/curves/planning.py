@@ -44,7 +44,7 @@ def checked_plan(
     """``options`` are fields of the plan."""
     for_regression = {name: options.get(name) for name in ("tolerance", "sigma")}
     NOT_NEGATIVE.check_if_given(**for_regression)
-    PROBABILITY.check(delta=options["delta"])
+    PROBABILITY.check(delta=options.get("delta", Plan.delta))
     model, independent = new_model(make_model, seed=0), options["independent"]
     examples = read_examples(data, model)
     check_is_blind(examples, model, train=options["train"], train_picked=options.get("train_picked"))
@@ -155,14 +155,6 @@ def checked_seeds(seeds: Any) -> list[int]:
     for seed in listed:
         WHOLE.check(**{"each seed": seed})
     return list(map(int, listed))
-
-
-def check_enough_examples(largest: int, plan: Plan, *, has_own_test: bool) -> None:
-    if largest > len(plan.pool):
-        left = f" once {len(plan.test):,} are set aside for testing: lower n, or pass test"
-        raise InputError(
-            f"n = {largest:,} is above the data's {len(plan.pool):,} examples{'' if has_own_test else left}"
-        )
 
 
 def check_enough_inputs(largest: int, plan: Plan) -> None:

@@ -58,15 +58,9 @@ def _verdict(key: str, last: pd.DataFrame, table: pd.DataFrame) -> Verdict:
     if f"{key}_bound" not in last or last[f"{key}_bound"].isna().any():
         return Verdict(key, note=last[f"{key}_note"].dropna().iloc[0])
     note = next(iter(table.loc[table[f"{key}_bound"].notna(), f"{key}_note"].dropna()), "")
-    bound, error, trivial = (
-        last[column].astype(float) for column in (f"{key}_bound", f"{key}_error", "trivial")
-    )
-    needs = (
-        last[f"{key}_log10_n_needed"]
-        .astype(float)
-        .fillna(np.inf)
-        .where(bound >= trivial, np.log10(last["n"]))
-    )
+    columns = [f"{key}_bound", f"{key}_error", f"{key}_log10_n_needed", "trivial"]
+    bound, error, needs, trivial = (last[column].astype(float) for column in columns)
+    needs = needs.fillna(np.inf).where(bound >= trivial, np.log10(last["n"]))
     vacuous = bool(bound.mean() >= trivial.mean())
     needed = float(needs.median()) if vacuous and np.isfinite(needs.median()) else None
     return Verdict(key, float(bound.mean()), float(error.mean()), vacuous, needed, note)

@@ -50,10 +50,8 @@ class Coordinates:
 
 def coordinates_of(weights: Mapping[str, Tensor], scales: Any, ranks: Any) -> dict[str, Coordinates]:
     """Each weight's coordinates, from the ``scales`` and ``ranks`` of `predict_risk`."""
-    scales = _by_name(
-        "scales", dict.fromkeys(weights, scales) if isinstance(scales, Real) else scales, weights
-    )
-    ranks = _by_name("ranks", ranks, weights)
+    scales = dict.fromkeys(weights, scales) if isinstance(scales, Real) else scales
+    scales, ranks = _by_name("scales", scales, weights), _by_name("ranks", ranks, weights)
     POSITIVE.check(**{f"the scale of {name}": scale for name, scale in scales.items()})
     COUNT.check(**{f"the rank of {name}": rank for name, rank in ranks.items()})
     for name in ranks:

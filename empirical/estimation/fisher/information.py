@@ -1,17 +1,21 @@
 """A model's Fisher matrix and its fit to the targets, measured in one pass over the examples."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from bounds.core import InputError
 from empirical.estimation.fisher.coordinates import Coordinates
-from empirical.estimation.fisher.gradients import outputs_of_copies
 from empirical.inputs.examples import Examples, is_scored, scored_among
 from empirical.inputs.losses import cross_entropy, scores_and_labels, squared_error
+from empirical.inputs.models import predictions_in, unfused_attention
+from empirical.inputs.purity import MIXES_ITS_BATCH
 
 _CHUNK = 512  # examples per Jacobian, so that memory does not grow with their number
 _ROWS_PER_DIRECTION = 4
@@ -50,7 +54,7 @@ def measure_information(
     fisher, gradient = torch.zeros((), dtype=torch.float64), torch.zeros((), dtype=torch.float64)
     losses, means, rows = [], [], 0
     for chunk in examples.batches(_CHUNK):
-        outputs, copies = outputs_of_copies(model, weights, chunk)
+        outputs, copies = _outputs_of_copies(model, weights, chunk)
         targets = chunk.targets.to(outputs.device)
         loss = (squared_error if regression else cross_entropy)(outputs, targets)
         scored = scored_among(loss, targets)
@@ -74,6 +78,42 @@ def measure_information(
     entropy = torch.special.entr
     signal = mean.var() if regression else (entropy(mean.mean(0)).sum() - entropy(mean).sum(1).mean())
     return Information(fisher, gradient, rows, torch.cat(losses), max(0, float(signal)))
+
+
+@unfused_attention()
+def _outputs_of_copies(
+    model: nn.Module, weights: Mapping[str, Tensor], chunk: Examples
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """The outputs for m examples, and views (m, *shape) of the weights, of which each example used its own.
+
+    One backward pass to those views then gives every example's gradient.
+    """
+    copies = {
+        name: weight.detach().expand(len(chunk), *weight.shape).requires_grad_()
+        for name, weight in weights.items()
+    }
+    singly = chunk.copied_to(model).map(lambda part: part[:, None])
+    arguments = copies, singly.inputs, dict(singly.named_inputs)
+
+    def predict(own: dict[str, Tensor], inputs: tuple[Tensor, ...], named: dict[str, Tensor]) -> Tensor:
+        return predictions_in(functional_call(model, own, inputs, named))
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of a drop in performance
+            alone = torch.vmap(predict)(*arguments)
+    except RuntimeError:  # recurrent layers and branches on data cannot be vectorised
+        tensors, structure = tree_flatten(arguments)
+        rows = zip(*map(torch.unbind, tensors), strict=True)
+        alone = torch.stack([predict(*tree_unflatten(row, structure)) for row in rows])
+    together = predictions_in(chunk.run(model)[0])
+    if not alone.requires_grad:
+        raise InputError("the model's output has no gradient in its weights")
+    if together.shape[:1] != (len(chunk),) or alone.numel() != together.numel():
+        raise InputError("the model's output must have the batch as its first axis")
+    alone = alone.reshape(together.shape)
+    if (alone - together).abs().max() > 1e-3 * together.abs().max() + 1e-6:
+        raise InputError(MIXES_ITS_BATCH)
+    return alone, copies
 
 
 def _numbers(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

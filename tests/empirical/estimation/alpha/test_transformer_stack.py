@@ -120,10 +120,3 @@ def test_coordinates_with_one_or_two_values_get_no_sinusoids():
     model = stack([3], tokens)
     assert model.inputs.waves.count_nonzero(0).tolist() == [16, 0, 0]
     assert model(tokens).isfinite().all()
-
-
-def test_stored_features_are_those_of_the_tokens():
-    tokens = torch.randn(500, 5, 3, generator=stream(2))  # more than are computed at once
-    model = stack([3], tokens)
-    numbers, chosen = model.inputs.store(tokens), [499, 3, 410]
-    torch.testing.assert_close(model(numbers[chosen]), model(tokens[chosen]))

@@ -16,8 +16,7 @@ from torch import nn
 
 import bounds
 from bounds import InputError
-from empirical import learning_curve, load
-from empirical.estimation.curves import LearningCurve
+from empirical import LearningCurve, learning_curve, load
 from empirical.estimation.curves.planning import checked_plan
 from empirical.estimation.curves.trial import run_trial
 from empirical.figures.page import Page
