@@ -22,16 +22,23 @@ def write_folder(audit: Audit, folder: Path) -> Audit:
             "from the least to the greatest. Changes are relative to the spread of the head's output."
         )
     curves = [name for name in audit.heads if "spectrum" in name or name.startswith("change")]
+    lead, heads, assumptions = summary.sections(audit)
     blocks: list[Block] = [
-        *summary.lead_section(audit),
-        *summary.overview(audit),
-        Section("Heads", [*summary.heads_section(audit), Picture(spectra, caption), Picture(maps)]),
-        Section("Every bound", summary.every_bound(audit)),
-        Section("Assumptions", summary.assumptions_section(audit)),
+        *lead.blocks,
+        Section(heads.title, [*heads.blocks, Picture(spectra, caption), Picture(maps)]),
+        Section("Every bound", _every_bound(audit)),
+        assumptions,
         Section("Every matrix, as (out, in)", [Table.of(audit.matrices.to_dict("records"))], folded=True),
         Section("Every head", [Table.of(audit.heads.drop(columns=curves).to_dict("records"))], folded=True),
         Section("Unused tensors", [Table.of(audit.unused) if audit.unused else "None."], folded=True),
         Section("Settings", [Table(["name", "value"], list(audit.setting.items()))], folded=True),
     ]
-    write_report(folder / "report.html", title=f"Audit of {audit.model}", blocks=blocks)
+    write_report(folder / "report.html", title=lead.title, blocks=blocks)
     return audit
+
+
+def _every_bound(audit: Audit) -> list[Block]:
+    names = ["quantity", "cover", "log10", "vacuous", "log10_n_not_vacuous", "log10_n_for_a_tenth", "status"]
+    caption = f"Entropy in nats at eps = {audit.setting['eps']:g}"
+    table = Table(names, [[row.get(name) for name in names] for row in audit.bounds], caption)
+    return [table, *(summary.contributors(row) for row in audit.bounds if "contributors" in row)]

@@ -7,23 +7,37 @@ from typing import Any
 
 import pandas as pd
 
-from bounds.core.render.text import html_table
+from bounds.core.render.text import html_table, text_table
 from empirical.audits.findings import Findings
 from empirical.figures.report import Block, Caution, Section, Table, cell_text
 from empirical.store.readers.names import printable
 
-_WIDTH = 110
+_PARAGRAPH = textwrap.TextWrapper(110, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
 
 
-def overview(audit: Findings) -> list[Block]:
-    setting, checked = audit.setting, _checked(audit.check)
-    reasons = Counter(row["reason"] for row in audit.unused)
+def sections(audit: Findings) -> tuple[Section, Section, Section]:
+    """The lead, which has each risk at the user's n and what it would need; the heads; the assumptions."""
+    setting, reasons = audit.setting, Counter(row["reason"] for row in audit.unused)
     unused = "".join(f"; {count} unused ({reason})" for reason, count in reasons.items())
-    return [
+    start = [f"They charge only for the change from {setting['start']}."] if "start" in setting else []
+    checked = _checked(audit.check)
+    lead: list[Block] = [
+        _verdict(audit),
+        *start,
+        _lead_table(audit),
+        *(_margin(row) for row in audit.bounds if "margin" in row),
+        contributors(audit.bounds[0]),
+        *_indications(audit),
         f"Read as {audit.family}: layers {setting['L']}, heads in all {len(audit.heads)}. {checked}",
         f"Tensors: {len(audit.used)} used{unused}.",
         *map(Caution, audit.notes),
     ]
+    assumptions = [
+        "A guarantee holds under these assumptions, and says nothing where they are broken.",
+        *(f"{row['about'].capitalize()}. {row['assumed']} {row['in_use']}" for row in audit.assumptions),
+    ]
+    title = f"Audit of {audit.model}"
+    return Section(title, lead), Section("Heads", _heads(audit)), Section("Assumptions", assumptions)
 
 
 def _checked(check: dict[str, Any]) -> str:
@@ -32,7 +46,7 @@ def _checked(check: dict[str, Any]) -> str:
     return f"Forward check passed: the rebuilt model is within {check['error']:.1e} of the real one."
 
 
-def heads_section(audit: Findings) -> list[Block]:
+def _heads(audit: Findings) -> list[Block]:
     heads = audit.heads
     columns = {"Q_spectral": "‖Q_h‖", "V_spectral": "‖V_h‖", "Q_stable_rank": "stable rank", "alpha": "α"}
     words = [_decay(heads["alpha"], heads["reliable"], heads["flags"], "From the weights alone")]
@@ -62,22 +76,6 @@ def _decay(alpha: pd.Series, reliable: pd.Series, flags: pd.Series, source: str)
         f"are above the 1/2 that the POD rate needs. The fitter calls {(~reliable).sum()} of these fits "
         f"unreliable{commonest}."
     )
-
-
-def lead_section(audit: Findings) -> list[Block]:
-    """Each risk at the user's n, the n that it would need, and the matrices that cost most."""
-    return [
-        _verdict(audit),
-        *(
-            [f"They charge only for the change from {audit.setting['start']}."]
-            if "start" in audit.setting
-            else []
-        ),
-        _lead_table(audit),
-        *(_margin(row) for row in audit.bounds if "margin" in row),
-        _contributors(audit.bounds[0]),
-        *_indications(audit),
-    ]
 
 
 def _verdict(audit: Findings) -> str:
@@ -113,13 +111,6 @@ def _lead_table(audit: Findings) -> Table:
     return Table(header, list(map(cells, _leading(audit))), caption)
 
 
-def every_bound(audit: Findings) -> list[Block]:
-    names = ["quantity", "cover", "log10", "vacuous", "log10_n_not_vacuous", "log10_n_for_a_tenth", "status"]
-    caption = f"Entropy in nats at eps = {audit.setting['eps']:g}"
-    table = Table(names, [[row.get(name) for name in names] for row in audit.bounds], caption)
-    return [table, *(_contributors(row) for row in audit.bounds if "contributors" in row)]
-
-
 def _margin(row: dict[str, Any]) -> str:
     return (
         f"The model gets {row['training_error']:.1%} of the {row['n']:,} training examples wrong, and "
@@ -130,27 +121,16 @@ def _margin(row: dict[str, Any]) -> str:
 
 def _indications(audit: Findings) -> Iterator[str]:
     """One sentence for each reason."""
-    every = list(dict.fromkeys(row["quantity"] for row in audit.bounds))
+    every = {row["quantity"] for row in audit.bounds}
     for reason in dict.fromkeys(reason for row in audit.bounds for reason in row["reasons"]):
-        hit = list(dict.fromkeys(row["quantity"] for row in audit.bounds if reason in row["reasons"]))
-        if hit == every:
-            yield f"Every bound is an indication: {reason}."
-        elif len(hit) == 1:
-            yield f"The {hit[0]} is an indication: {reason}."
-        else:
-            yield f"Each of the {', the '.join(hit[:-1])} and the {hit[-1]} is an indication: {reason}."
+        hit = dict.fromkeys(row["quantity"] for row in audit.bounds if reason in row["reasons"])
+        which = "Every bound" if hit.keys() == every else f"Each bound on the {' and the '.join(hit)}"
+        yield f"{which} is an indication: {reason}."
 
 
-def _contributors(row: dict[str, Any]) -> str:
+def contributors(row: dict[str, Any]) -> str:
     parts = ", ".join(f"{part['name']} {part['share']:.1%}" for part in row["contributors"])
     return f"The matrices that cost most, as shares of the {row['cover']} cover's entropy: {parts}."
-
-
-def assumptions_section(audit: Findings) -> list[Block]:
-    return [
-        "A guarantee holds under these assumptions, and says nothing where they are broken.",
-        *(f"{row['about'].capitalize()}. {row['assumed']} {row['in_use']}" for row in audit.assumptions),
-    ]
 
 
 def as_html(audit: Findings) -> str:
@@ -161,27 +141,13 @@ def as_html(audit: Findings) -> str:
 
 
 def as_text(audit: Findings) -> str:
-    sections = [
-        Section(f"Audit of {audit.model}", [*lead_section(audit), *overview(audit)]),
-        Section("Heads", heads_section(audit)),
-        Section("Assumptions", assumptions_section(audit)),
-    ]
-    parts = [
-        "\n".join([printable(s.title), *(line for b in s.blocks for line in _lines(b))]) for s in sections
-    ]
-    return "\n\n".join([*parts, *([f"Report: {audit.report}"] if audit.report else [])])
+    return "\n\n".join([*map(_text, sections(audit)), *([f"Report: {audit.report}"] if audit.report else [])])
 
 
-def _lines(block: Block) -> list[str]:
+def _text(block: Block) -> str:
+    if isinstance(block, Section):
+        return "\n".join([printable(block.title), *map(_text, block.blocks)])
     if isinstance(block, Table):
-        cells = pd.DataFrame([map(cell_text, row) for row in block.rows], columns=block.header)
-        return [
-            "",
-            *_lines(block.caption),
-            *(f"  {line}" for line in cells.to_string(index=False).splitlines()),
-            "",
-        ]
-    text = f"Note: {block.text}" if isinstance(block, Caution) else str(block)
-    return textwrap.wrap(
-        printable(text), _WIDTH, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False
-    )
+        table = text_table([map(cell_text, row) for row in block.rows], block.header)
+        return f"\n{_text(block.caption)}\n{textwrap.indent(table, '  ')}\n"
+    return _PARAGRAPH.fill(printable(f"Note: {block.text}" if isinstance(block, Caution) else str(block)))

@@ -28,6 +28,8 @@ Side = Callable[[Examples], Tensor]
 """Gives a mask or ids for each example of a batch, from its inputs alone."""
 Turn = Callable[[Tensor], Tensor]
 """Rotates (H, N, m_h) queries or keys, by fixed angles that depend on the position."""
+Projected = tuple[Tensor, Tensor, Tensor, Tensor]
+"""A sequence's queries, keys and values as (H, N, dimension), and the offsets of its logits."""
 
 HIDDEN = -1e4
 """A term in the logits that is this low hides its key."""
@@ -57,8 +59,8 @@ class Context:
 
     batches: Sequence[Examples]
     """The inputs from which the sequences came."""
-    watch: Callable[["Attention", list[Tensor]], None] | None = None
-    """Is shown each attention step and its input."""
+    watch: Callable[["Attention", Tensor, Iterator[Projected]], None] | None = None
+    """Is shown each attention step, with its W_O by head and its projections of each sequence."""
 
     def each(self, side: Side) -> Iterator[Tensor]:
         return (own for batch in self.batches for own in side(batch))
@@ -236,22 +238,22 @@ class Attention:
         q = by_head(self.q, self.q.weight.shape[0] // self.H)
         return {"q": q, "k": by_head(self.k, q.shape[1]), "v": by_head(self.v, o.shape[2]), "o": o}
 
-    def project(self, weights: dict[str, Tensor], x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Queries, keys and values as (H, N, dimension). A logit is a query times a key, with no factor."""
-        if self.biased:
-            x = functional.pad(x, (0, 1), value=1)
-        queries, keys, values = (x @ weights[role].mT for role in "qkv")
-        if self.turns:
-            queries, keys = self.turns[0](queries), self.turns[1](keys)
-        return self.logit_scale * queries, keys, values
-
     def __call__(self, sequences: list[Tensor], context: Context) -> list[Tensor]:
-        if context.watch:
-            context.watch(self, sequences)
         weights, bias = self.weights(), self.o.bias.read() if self.o.bias else 0
+
+        def projected() -> Iterator[Projected]:
+            """A logit is a query times a key, with no factor."""
+            for x, offsets in zip(sequences, context.each(self.offsets), strict=True):
+                tokens = functional.pad(x, (0, 1), value=1) if self.biased else x
+                queries, keys, values = (tokens @ weights[role].mT for role in "qkv")
+                if self.turns:
+                    queries, keys = self.turns[0](queries), self.turns[1](keys)
+                yield self.logit_scale * queries, keys, values, offsets[:, : len(x), : len(x)]
+
+        if context.watch:
+            context.watch(self, weights["o"], projected())
         outputs = []
-        for x, whole in zip(sequences, context.each(self.offsets), strict=True):
-            (queries, keys, values), offsets = self.project(weights, x), whole[:, : len(x), : len(x)]
+        for queries, keys, values, offsets in projected():
             # A query that sees no key gets no weights, as in torch's own attention.
             attention = ((queries @ keys.mT) * (offsets > HIDDEN) + offsets).softmax(2).nan_to_num(0)
             outputs.append(torch.einsum("hod,hnd->no", weights["o"], attention @ values) + bias)

@@ -1,7 +1,7 @@
 """Each head's POD under sample inputs, and what cutting it to m modes does to the head's output."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from bounds.approximation import pod_mean_square, pod_pointwise
 from bounds.approximation.heads import tails, weighted_modes
 from empirical.audits.network.network import Network
-from empirical.audits.network.steps import HIDDEN, Attention, Context, Step
+from empirical.audits.network.steps import HIDDEN, Attention, Context, Projected, Step
 from empirical.inputs.examples import Examples
 
 _ROUNDING = 1e-9
@@ -30,8 +30,8 @@ def truncations(
     """Each head is cut alone: its input comes from the whole model, uncut."""
     found: dict[Attention, Truncation] = {}
 
-    def watch(attention: Attention, inputs: list[Tensor]) -> None:
-        found[attention] = _truncation(attention, inputs, context)
+    def watch(attention: Attention, W_O: Tensor, projected: Iterator[Projected]) -> None:
+        found[attention] = _truncation(W_O, projected)
 
     context = Context(batches, watch)
     sequences = context.sequences()
@@ -41,28 +41,26 @@ def truncations(
     return found
 
 
-def _truncation(attention: Attention, inputs: list[Tensor], context: Context) -> Truncation:
-    weights = attention.weights()
+def _truncation(W_O: Tensor, sequences: Iterator[Projected]) -> Truncation:
     projected, masks = [], []
-    for x, whole in zip(inputs, context.each(attention.offsets), strict=True):
-        offsets = whole[:, : len(x), : len(x)]
+    for *vectors, offsets in sequences:
         # Padding is left out: a token that no query sees, or that sees none.
         real = (offsets > HIDDEN).any(1).all(0) & (offsets > HIDDEN).any(2).all(0)
         if real.any():
-            projected.append([part[:, real] for part in attention.project(weights, x)])
+            projected.append([part[:, real] for part in vectors])
             masks.append(offsets[:, real][:, :, real])
     queries, keys, values = (torch.cat(parts, 1) for parts in zip(*projected, strict=True))
     # W_O has the lengths of its triangular factor, which keeps the values as narrow as the head.
-    values = (values - values.mean(1, keepdim=True)) @ torch.linalg.qr(weights["o"], mode="r").R.mT
+    values = (values - values.mean(1, keepdim=True)) @ torch.linalg.qr(W_O, mode="r").R.mT
     # The plain POD is the weighted one, with the keys' covariance for the weight. The products of a query's
     # and a key's coordinates add up to their logit, less its mean over keys.
     centred = keys - keys.mean(1, keepdim=True)
-    modes = weighted_modes(*(vectors.mT @ vectors / vectors.shape[1] for vectors in (queries, centred)))
+    modes = weighted_modes(*(x.mT @ x / x.shape[1] for x in (queries, centred)))
     query_modes, key_modes = queries @ torch.tensor(modes.encoder), centred @ torch.tensor(modes.decoder).mT
 
     outputs, visible_keys = [], 0
-    changes, ceilings = np.zeros((2, attention.H, queries.shape[2] + 1))
-    closest = np.zeros(attention.H)
+    changes, ceilings = np.zeros((2, len(W_O), queries.shape[2] + 1))
+    closest = np.zeros(len(W_O))
     lengths = [mask.shape[1] for mask in masks]
     per_sequence = (whole.split(lengths, 1) for whole in (queries, keys, values, query_modes, key_modes))
     for q, k, v, phi, psi, offsets in zip(*per_sequence, masks, strict=True):

@@ -17,9 +17,9 @@ from empirical.inputs.checkpoints.tensors import (
     Checkpoint,
     Stored,
     from_files,
-    has_weights,
     in_memory,
     in_one_file,
+    weights_file,
 )
 from empirical.inputs.models import evaluation_copy
 
@@ -62,7 +62,7 @@ def open_saved(model: str | os.PathLike[str]) -> tuple[Checkpoint, Adapter | Non
     if weights is None:
         raise InputError(f"{own.name} has an adapter_config.json, but no adapter_model.safetensors")
     shapes = {name.removeprefix("base_model.model."): x.shape for name, x in in_one_file(weights).items()}
-    base = own if own.config and has_weights(own.fetch) else _base(config, own.name)
+    base = own if own.config and weights_file(own.fetch) else _base(config, own.name)
     # The base model may have been saved for another task, with another number of labels.
     changed = dict(base.config)
     for name in shapes.keys() & {"classifier.weight", "classifier.out_proj.weight", "score.weight"}:

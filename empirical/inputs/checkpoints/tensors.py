@@ -92,11 +92,11 @@ def unwrapped(name: str) -> str:
     return ".".join(part for part in name.split(".") if part not in WRAPPERS)
 
 
-def in_memory(state: Mapping[str, Any]) -> dict[str, Stored]:
-    """The tensors of a state dict."""
-    return {
-        name: Stored(tuple(state[name].shape), partial(state.__getitem__, name)) for name in _named(state)
-    }
+def in_memory(state: Mapping[Any, Any], load: Callable[[str], Tensor] | None = None) -> dict[str, Stored]:
+    """The tensors of a state dict. ``load`` gives one by its name, if the dict itself should not be kept."""
+    names = [name for name, value in state.items() if isinstance(name, str) and isinstance(value, Tensor)]
+    load = load or state.__getitem__
+    return {name: Stored(tuple(state[name].shape), partial(load, name)) for name in names}
 
 
 def from_state_dict(saved: Mapping[str, Any]) -> Checkpoint:
@@ -113,7 +113,7 @@ def from_files(model: str | os.PathLike[str]) -> Checkpoint:
         # A config.json belongs to the files that Hugging Face names, not to any .pt in the same folder.
         beside = _config_file(fetch) if file.name in _WEIGHT_FILES else {}
         return Checkpoint(name, beside | pickled.config, pickled.listed, fetch)
-    return Checkpoint(name, _config_file(fetch), lambda: _listed(file or _weights(name, fetch), fetch), fetch)
+    return Checkpoint(name, _config_file(fetch), partial(_listed, name, file, fetch), fetch)
 
 
 def _config_file(fetch: Fetch) -> dict[str, Any]:
@@ -121,21 +121,17 @@ def _config_file(fetch: Fetch) -> dict[str, Any]:
     return read_json(path) if path else {}
 
 
-def has_weights(fetch: Fetch) -> bool:
-    return any(map(fetch, _WEIGHT_FILES))
+def weights_file(fetch: Fetch) -> Path | None:
+    return next(filter(None, map(fetch, _WEIGHT_FILES)), None)
 
 
-def _weights(model: str, fetch: Fetch) -> Path:
-    for name in _WEIGHT_FILES:
-        if path := fetch(name):
-            return path
-    raise InputError(
-        f"found no model.safetensors, pytorch_model.bin or index of shards for {model!r}: "
-        "name the weights file itself, or check the network"
-    )
-
-
-def _listed(path: Path, fetch: Fetch) -> dict[str, Stored]:
+def _listed(model: str, file: Path | None, fetch: Fetch) -> dict[str, Stored]:
+    path = file or weights_file(fetch)
+    if path is None:
+        raise InputError(
+            f"found no model.safetensors, pytorch_model.bin or index of shards for {model!r}: "
+            "name the weights file itself, or check the network"
+        )
     if not path.name.endswith(".index.json"):
         return in_one_file(path)
     shard_of = read_json(path).get("weight_map")
@@ -182,10 +178,7 @@ class _Pickled:
         self._map()
 
     def listed(self) -> dict[str, Stored]:
-        return {
-            name: Stored(tuple(self.state[name].shape), partial(self._load, name))
-            for name in _named(self.state)
-        }
+        return in_memory(self.state, self._load)
 
     def _load(self, name: str) -> Tensor:
         if self.mapped and self.bytes_read > _REMAP_AFTER_BYTES:
@@ -218,10 +211,6 @@ def _unreadable(path: Path, error: Exception) -> InputError:
     if "TorchScript" in str(error):
         return InputError(f"{path} is TorchScript code, which is never run: save model.state_dict() instead")
     return InputError(f"{path} is truncated, damaged or not a checkpoint: download or save it again")
-
-
-def _named(state: Mapping[Any, Any]) -> list[str]:
-    return [name for name, value in state.items() if isinstance(name, str) and isinstance(value, Tensor)]
 
 
 def _state_within(saved: Mapping[str, Any]) -> Mapping[str, Any]:
