@@ -17,8 +17,8 @@ def matrix_table(measured: Measured, changes: Measured | None) -> pd.DataFrame:
     rows = []
     for weight, norms in measured.items():
         if isinstance(weight, Weight) and len(weight.shape) == 2:
-            row = {"layer": weight.layer, "role": weight.role, "out": weight.shape[0], "in": weight.shape[1]}
-            row |= norms.row()
+            row: Row = {"layer": weight.layer, "role": weight.role}
+            row |= {"out": weight.shape[0], "in": weight.shape[1]} | norms.row()
             row |= {"precision": str(norms.precision).removeprefix("torch."), "tensor": weight.tensor}
             if changes is not None:
                 change = changes.get(weight)

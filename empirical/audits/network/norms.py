@@ -72,7 +72,7 @@ def matrix_norms(matrix: Tensor) -> Norms:
         band = stored.double().numpy()
         row_norms.append(np.sqrt(np.einsum("ij,ij->i", band, band)))
         entrywise += float(np.abs(band).sum())
-        small = small + band.T @ band if by_gram else np.linalg.qr(np.vstack([small, band]), mode="r")
+        small = small + band.T @ band if by_gram else _triangle(np.vstack([small, band]))
     if by_gram:
         spectrum, columns = np.sqrt(np.linalg.eigvalsh(small)[::-1].clip(min=0)), np.sqrt(small.diagonal())
     else:
@@ -85,8 +85,7 @@ def matrix_norms(matrix: Tensor) -> Norms:
 def product_norms(left: Tensor, right: Tensor, precision: torch.dtype) -> Norms:
     """Measure ``left @ right``, for a tall and a wide float64 factor that were stored in ``precision``."""
     factors = left.numpy(), right.numpy().T
-    # R of a QR decomposition has the matrix's singular values and column norms.
-    first, second = (np.linalg.qr(factor, mode="r") for factor in factors)
+    first, second = map(_triangle, factors)
     sizes = [float(np.linalg.norm(triangle, 2)) for triangle in (first, second)]
     errors = [
         _tolerance(size, np.linalg.norm(factor, axis=1), np.linalg.norm(factor, axis=0), precision)
@@ -101,6 +100,11 @@ def product_norms(left: Tensor, right: Tensor, precision: torch.dtype) -> Norms:
         precision=precision,
         rank_limit=min(len(first), len(second)),
     )
+
+
+def _triangle(tall: np.ndarray) -> np.ndarray:
+    """R of the QR decomposition. It has the matrix's singular values and column norms."""
+    return np.asarray(np.linalg.qr(tall, mode="r"))
 
 
 def _tolerance(

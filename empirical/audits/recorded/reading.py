@@ -164,7 +164,7 @@ def _needed(tape: Tape, output: Value) -> list[Node]:
 
 def _settings(body: tuple[Step, ...]) -> dict[str, Any]:
     """The settings that all layers share, for the report."""
-    seen = {
+    seen: dict[str, set[Any]] = {
         "H": {step.H for step in walk(body) if isinstance(step, Attention)},
         "activation": {step.name for step in walk(body) if isinstance(step, Activation)},
         "norm_eps": {step.epsilon for step in walk(body) if isinstance(step, Norm)},
