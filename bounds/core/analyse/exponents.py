@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import mpmath
@@ -62,18 +61,9 @@ def fit_exponents_precisely(t: Sequence[int], logs: Sequence[Any]) -> Exponents:
 
 def _estimates(t: Sequence[Any], logs: Sequence[Any]) -> list[tuple[Any, Any]]:
     """(p, k) through each three neighbouring points."""
-    steps = [
-        (
-            mpmath.mpf(t[i + 1]) - t[i],
-            mpmath.log(mpmath.mpf(t[i + 1]) / t[i]),
-            mpmath.mpf(logs[i + 1]) - logs[i],
-        )
-        for i in range(len(t) - 1)
-    ]
-    return [
-        ((y * v - w * u) / (x * v - z * u), (x * w - z * y) / (x * v - z * u))
-        for (x, u, y), (z, v, w) in pairwise(steps)
-    ]
+    rows = [[x, mpmath.log(x), 1] for x in t]
+    fits = (mpmath.lu_solve(rows[i : i + 3], logs[i : i + 3]) for i in range(len(t) - 2))
+    return [(p, k) for p, k, _ in fits]
 
 
 def _extrapolated(t: Sequence[Any], estimates: list[tuple[Any, Any]]) -> Exponents:
