@@ -51,7 +51,8 @@ _budget, _factor = Symbol("c", positive=True), Symbol("k", positive=True)
 _BUDGET = (_budget, (bits * log(2) + log(1 / delta)) / n)
 _eta = 1 / (4 * sigma**2)
 _FACTOR = (_factor, D**2 / (1 - exp(-_eta * D**2 / 2)))
-_EXCESS = CERTIFIED_RISK | {"quantity": "excess risk", "origin": "derived", "lhs": r"\|\hat f - f^*\|^2"}
+_DISTANCE = r"\|\hat f - f^*\|^2"
+_EXCESS: dict[str, Any] = CERTIFIED_RISK | {"quantity": "excess risk", "origin": "derived", "lhs": _DISTANCE}
 
 occam = Bound(
     "risk.occam",

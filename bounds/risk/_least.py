@@ -93,9 +93,8 @@ class Least(Bound):
             second = self.second.minimise(names, budget, **self._meant_for(self.second, values))
         second_wins = np.asarray(second.log10 < first.log10, dtype=int)
         sizes = {name: np.choose(second_wins, [first.chosen[name], second.chosen[name]]) for name in names}
-        # A keyword may belong to the budget alone, or arrive with an expression or a bound that is a value.
-        own = self.given(**{name: x for name, x in values.items() if name in self.accepted})
-        result = own(**{name: x for name, x in (values | sizes).items() if name in own.accepted})
+        own = self.given(**minimising.taken_by(self, values))
+        result = own(**minimising.taken_by(own, values | sizes))
         searched = [note for note in (*first.notes, *second.notes) if note not in result.notes]
         return with_sizes(result, sizes, tuple(dict.fromkeys(searched)))
 

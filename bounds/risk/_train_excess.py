@@ -35,12 +35,6 @@ class ExcessRiskBound(Bound):
         total.example = {key: value for key, value in total.example.items() if key != train_excess.name}
         return total.given(**values)
 
-    def minimise(self, /, over: Any, subject_to: Any = (), **values: Any) -> Result:
-        if train_excess.name not in values:
-            return super().minimise(over, subject_to, **values)
-        total = self.given(train_excess=values.pop(train_excess.name))
-        return total.minimise(over, subject_to, **values)
-
     def _require_mean_square(self, error: Bound) -> None:
         """The mean training excess of a fixed model is its mean square error, under squared loss alone."""
         if error.quantity != "approximation error":

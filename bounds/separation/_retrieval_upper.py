@@ -9,7 +9,7 @@ from bounds.core import Assumption, Bound, Free, keyword, sources
 from bounds.core.symbols import B_w, B_x, H, N, b, constant, d, delta, eps, m_FF, n, q
 from bounds.risk._certificates import train_loss
 from bounds.risk._kl import kl_inverse
-from bounds.risk._symbols import CERTIFIED_RISK, INDEPENDENT
+from bounds.risk._symbols import INDEPENDENT
 
 d_e = keyword("d_e", "entries of a position code", domain="count")
 logit_scale = keyword("logit_scale", "logit of the wanted key", latex=r"\beta", domain="nonnegative")
@@ -39,11 +39,11 @@ degree = keyword("degree", "unknown degree of an order-only polynomial", latex="
 
 PAPER = sources.MOUSAVI_HOSSEINI
 RISK = r"\mathbb{E}\,(\hat y_i - y_i)^2"
+_CAPPED_RISK = r"\mathbb{E}\,\min\{(\hat y_i - y_i)^2, b\}"
 _derived = partial(Bound, side="upper", origin="derived", source=PAPER)
-_capped_risk = partial(
-    _derived, **CERTIFIED_RISK, lhs=r"\mathbb{E}\,\min\{(\hat y_i - y_i)^2, b\}", trivial=b
-)
-_rate = partial(Bound, **CERTIFIED_RISK, lhs=RISK, constants="order-only", origin="rederived")
+_risk = partial(Bound, quantity="risk", side="upper", holds="with probability 1 − δ")
+_capped_risk = partial(_risk, lhs=_CAPPED_RISK, origin="derived", source=PAPER, trivial=b)
+_rate = partial(_risk, lhs=RISK, constants="order-only", origin="rederived")
 _LINK = (
     "a ReLU network that is r_a·r_w-Lipschitz has squared error link_error on the link, where ‖x‖ ≤ √q·B_x"
 )

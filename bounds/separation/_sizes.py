@@ -1,5 +1,7 @@
 """How much larger than a hard-attention Transformer other descriptions of one language must be."""
 
+from functools import partial
+
 import sympy
 
 from bounds.core import Assumption, Bound, keyword, sources
@@ -12,6 +14,7 @@ _NODUP = (
     "NODUP holds the non-empty words over {0, 1, #} in which no block of block_bits bits and # occurs twice."
 )
 _SCOPE = "This is about unique hard attention and one chosen language, not about softmax or training."
+_size = partial(Bound, quantity="size", origin="derived", notes=[_SCOPE], source=sources.BERGSTRAESSER)
 
 rnn_states = Bound(
     "separation.rnn_states",
@@ -29,17 +32,13 @@ rnn_states = Bound(
 
 
 def _for_nodup(name: str, size: sympy.Expr, *, title: str, lhs: str, what: str, side: str = "lower") -> Bound:
-    return Bound(
+    return _size(
         f"separation.{name}",
         size,
         title=title,
         lhs=rf"\text{{{lhs}}}",
         description=f"{what} {_NODUP}",
-        quantity="size",
         side=side,
-        origin="derived",
-        notes=[_SCOPE],
-        source=sources.BERGSTRAESSER,
         example={"block_bits": 4},
     )
 
@@ -79,7 +78,7 @@ nodup_ltl_size = _for_nodup(
 def _against_weights(name: str, needed: Bound, *, rival: str, unit: str) -> Bound:
     """A NODUP bound at the longest block whose Transformer fits in ``weights``."""
     longest = sympy.Symbol("k", positive=True)
-    return Bound(
+    return _size(
         f"separation.{name}",
         needed.expr.subs(block_bits, longest),
         definitions=[(longest, sympy.floor((sympy.sqrt(2 * weights + 27) - 9) / 2))],
@@ -87,12 +86,8 @@ def _against_weights(name: str, needed: Bound, *, rival: str, unit: str) -> Boun
         lhs=needed.lhs,
         description=f"Some hard-attention Transformer with at most this many non-zero weights recognises a "
         f"language for which {rival} needs this many {unit}. The language is NODUP with blocks of k bits.",
-        quantity="size",
         side="lower",
-        origin="derived",
         assumptions=[Assumption(weights >= nodup_weights.expr.subs(block_bits, 1), "the smallest witness")],
-        notes=[_SCOPE],
-        source=sources.BERGSTRAESSER,
         example={"weights": 400},
     )
 

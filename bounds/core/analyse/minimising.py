@@ -6,6 +6,7 @@ dropped. If few points are left, all are tried. Otherwise only the most promisin
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -22,7 +23,7 @@ from bounds.core.evaluate.wide import Array, Wide
 from bounds.core.notation import KEYWORDS
 from bounds.core.parts import Assumption, as_condition
 from bounds.core.result import Result, with_sizes
-from bounds.core.statement import Statement, is_symbolic
+from bounds.core.statement import Statement
 
 MOST_SIZES = 8
 MOST_SETTINGS = 1000
@@ -42,14 +43,18 @@ def minimise(bound: Any, over: Any, subject_to: Any, values: dict[str, Any]) -> 
     fixed = [name for name in names if name in values]
     if fixed:
         raise KeywordError(f"{fixed[0]} is a size to choose, so it takes no value")
-    limited = bound._at(bound.setting.without(*names))
+    own = bound._at(bound.setting.without(*names)).given(**taken_by(bound, values))
+    limited = copy.copy(own)
     limited.assumptions += budget
     limited.__dict__.pop("formula", None)
-    limited = Statement.given(limited, **values)
+    limited = limited.given(**{name: x for name, x in values.items() if name not in bound.accepted})
     sizes, notes = _best_sizes(limited, names, budget)
-    own = bound.given(**{name: x for name, x in values.items() if is_symbolic(x) and name in bound.accepted})
-    setting = {name: x for name, x in (values | sizes).items() if name in own.accepted}
-    return with_sizes(own(**setting), sizes, notes)
+    return with_sizes(own(**taken_by(own, values | sizes)), sizes, notes)
+
+
+def taken_by(bound: Statement, values: dict[str, Any]) -> dict[str, Any]:
+    """The values that a bound accepts. Others belong to the budget, or to a formula given as a value."""
+    return {name: x for name, x in values.items() if name in bound.accepted}
 
 
 def as_names(over: Any) -> list[str]:

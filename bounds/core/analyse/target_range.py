@@ -143,7 +143,8 @@ class EdgeSearch:
                 return miss
             # A step that is missed is most likely just inside the edge, so the outermost gaps go first.
             waiting, divided = gaps[:-_MOST_GAPS], gaps[-_MOST_GAPS:]
-            cuts = np.linspace(*divided.T, np.clip(2 * _MOST_GAPS // len(gaps), 4, _SECTIONS) + 1, axis=1)
+            sections = int(np.clip(2 * _MOST_GAPS // len(gaps), 4, _SECTIONS))
+            cuts = np.linspace(divided[:, 0], divided[:, 1], sections + 1, axis=1)
             parts = np.stack([cuts[:, :-1].ravel(), cuts[:, 1:].ravel()], axis=1)
             misses = self._probe(parts[:, 1])[2]
             if misses.any():

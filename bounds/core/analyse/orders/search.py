@@ -43,7 +43,8 @@ def new_reader(
 
 def optimised_growth(reader: Reader, bound: Statement, expand: Expander, searched: set[str]) -> Growth:
     """The bound's growth, with the free parameters that are ``searched`` at their best."""
-    region, total, sweeps, points = reader.region, expand(bound.expr), [], {}
+    region, total, sweeps = reader.region, expand(bound.expr), []
+    points: dict[str, sympy.Expr] = {}
     for parameter in bound.free:
         name, domain = parameter.symbol.name, domain_of(parameter.symbol)
         if name in searched and name in bound.formula.free:
