@@ -121,11 +121,11 @@ def _margin(row: dict[str, Any]) -> str:
 
 def _indications(audit: Findings) -> Iterator[str]:
     """One sentence for each reason."""
-    every = {row["quantity"] for row in audit.bounds}
+    every = list(dict.fromkeys(row["quantity"] for row in audit.bounds))
     for reason in dict.fromkeys(reason for row in audit.bounds for reason in row["reasons"]):
-        hit = dict.fromkeys(row["quantity"] for row in audit.bounds if reason in row["reasons"])
-        which = "Every bound" if hit.keys() == every else f"Each bound on the {' and the '.join(hit)}"
-        yield f"{which} is an indication: {reason}."
+        hit = list(dict.fromkeys(row["quantity"] for row in audit.bounds if reason in row["reasons"]))
+        which = f"Each of the {', the '.join(hit[:-1])} and the {hit[-1]}" if hit[1:] else f"The {hit[0]}"
+        yield f"{'Every bound' if hit == every else which} is an indication: {reason}."
 
 
 def contributors(row: dict[str, Any]) -> str:
