@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 import sympy
@@ -40,7 +40,7 @@ class Monomial(dict[Atom, Exponent]):
     def without(self, *atoms: Atom) -> Monomial:
         return Monomial({atom: power for atom, power in self.items() if atom not in atoms})
 
-    @property
+    @cached_property
     def logs(self) -> Monomial:
         """Its factors that are logarithms."""
         return Monomial({atom: power for atom, power in self.items() if isinstance(atom, sympy.log)})
