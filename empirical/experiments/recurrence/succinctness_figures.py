@@ -1,5 +1,7 @@
 """The figures of ``succinctness`` and ``state-bottleneck``."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -7,7 +9,6 @@ from pandas import DataFrame
 
 from bounds import separation
 from empirical.experiments.runner.definition import Summary
-from empirical.experiments.runner.settings import BaseSettings
 from empirical.figures import marks
 from empirical.figures.style import COLOURS, new_figure
 
@@ -16,7 +17,7 @@ _LONGEST_DRAWN_AUTOMATON = 5
 """Past this block length the automaton's bound would flatten every other curve."""
 
 
-def draw_sizes(table: DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
+def draw_sizes(table: DataFrame, settings: Any, summary: Summary) -> Figure:
     """Automaton states, and RNN bits, beside the Transformer's weights."""
     figure, (left, right) = new_figure(columns=2, panel=(4.6, 4.2))
     panels = [
@@ -58,7 +59,7 @@ def draw_sizes(table: DataFrame, settings: BaseSettings, summary: Summary) -> Fi
     return figure
 
 
-def draw_ceilings(table: DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
+def draw_ceilings(table: DataFrame, settings: Any, summary: Summary) -> Figure:
     """Accuracy against bits of state, under one minus each task's floor on the error."""
     figure, axes = new_figure(columns=2)
     N = table["N"].iloc[0]

@@ -1,19 +1,20 @@
 """Figures of the hand-built Transformer for 1STR, and of the attention that training finds."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from bounds import separation
 from empirical.experiments.runner.definition import Summary
-from empirical.experiments.runner.settings import BaseSettings
 from empirical.figures import marks
 from empirical.figures.style import COLOURS, GREY, new_figure, points_for
 
 _PARTS = ("data", "own\ncode", "target's\ncode")
 
 
-def draw_matrices(runs: pd.DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
+def draw_matrices(runs: pd.DataFrame, settings: Any, summary: Summary) -> Figure:
     """The construction is scaled to the mean of the trained entries in its places."""
     run = runs.iloc[0]
     trained = np.array(run["form"], float)
@@ -42,7 +43,7 @@ def draw_matrices(runs: pd.DataFrame, settings: BaseSettings, summary: Summary) 
     return figure
 
 
-def draw_construction(runs: pd.DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
+def draw_construction(runs: pd.DataFrame, settings: Any, summary: Summary) -> Figure:
     figure, (risks, errors) = new_figure(2)
     scales = np.linspace(runs["logit_scale"].min(), runs["logit_scale"].max(), 100)
     codes = {"N": runs["N"].iloc[0], "coherence": runs["coherence"].max()}

@@ -1,6 +1,7 @@
 """Figures of measured risks on the explicit floors of sparse token regression."""
 
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ from matplotlib.figure import Figure
 
 from bounds import separation
 from empirical.experiments.runner.definition import Summary
-from empirical.experiments.runner.settings import BaseSettings
 from empirical.figures import marks
 from empirical.figures.style import COLOURS, GREY, new_figure
 
@@ -17,7 +17,7 @@ _STARTS = {"random": "random weights", "aimed": "heads started towards distinct 
 TASK_NAMES = {"1str": "1STR", "simple-1str": "Simple 1STR"}
 
 
-def draw_heads(runs: pd.DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
+def draw_heads(runs: pd.DataFrame, settings: Any, summary: Summary) -> Figure:
     """A row for each kind of model, and a column for each start."""
     figure, axes = new_figure(runs["start"].nunique(), runs["kind"].nunique(), panel=(4.4, 3.5))
     colours = dict(zip(sorted(runs["q"].unique()), cycle(COLOURS)))
@@ -35,7 +35,7 @@ def draw_heads(runs: pd.DataFrame, settings: BaseSettings, summary: Summary) -> 
     return figure
 
 
-def draw_ffn(runs: pd.DataFrame, settings: BaseSettings, summary: Summary) -> Figure:
+def draw_ffn(runs: pd.DataFrame, settings: Any, summary: Summary) -> Figure:
     figure, (ax,) = new_figure(panel=(5.6, 4.0))
     N, d = runs["N"].iloc[0], runs["d"].iloc[0]
     sizes = np.union1d(np.linspace(1, max(runs["n"].max(), N * d), 200), N * d - 1e-6)

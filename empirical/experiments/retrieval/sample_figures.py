@@ -1,6 +1,7 @@
 """Figures of the samples that each architecture needs on sparse token regression."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from matplotlib.figure import Figure
 from bounds import separation
 from empirical.experiments.retrieval.floor_figures import TASK_NAMES
 from empirical.experiments.runner.definition import Summary
-from empirical.experiments.runner.settings import BaseSettings
 from empirical.figures import marks
 from empirical.figures.style import COLOURS, GREY, new_figure
 
@@ -49,7 +49,7 @@ def separation_figure(table: pd.DataFrame, *, published: Published) -> Figure | 
     return figure
 
 
-def draw_sparsity(table: pd.DataFrame, settings: BaseSettings, summary: Summary) -> Figure | None:
+def draw_sparsity(table: pd.DataFrame, settings: Any, summary: Summary) -> Figure | None:
     runs = _drawable(table)
     if runs.empty:
         return None
