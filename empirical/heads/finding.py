@@ -30,7 +30,7 @@ def find_attention(model: nn.Module, examples: Examples) -> list[Site]:
         examples: Inputs to run it on. A few are used.
 
     Returns:
-        A `Site` for each, with ``name``, ``heads``, ``key_heads``, ``key_dim`` and ``value_dim``.
+        A `Site` for each, with ``name``, ``heads``, ``key_groups``, ``key_dim`` and ``value_dim``.
 
     >>> from empirical.inputs.reading import read_inputs
     >>> layer = nn.TransformerEncoderLayer(12, 3, batch_first=True).eval()

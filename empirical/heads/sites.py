@@ -140,10 +140,6 @@ class Site:
         return self.queries.count
 
     @property
-    def key_heads(self) -> int:
-        return max(self.key_groups) + 1
-
-    @property
     def key_dim(self) -> int:
         return self.queries.width
 

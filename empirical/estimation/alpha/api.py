@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bounds.core import InputError, unknown
 from empirical.estimation.alpha.controls import HELD_OUT, TRAIN
 from empirical.estimation.alpha.result import SEVERAL_HEADS, AlphaEstimate, judge
+from empirical.estimation.sizes import checked_list
 from empirical.inputs.numbers import NOT_NEGATIVE, POSITIVE, whole_numbers
 from empirical.sweeps.devices import check_device
 from empirical.sweeps.pools import Workers
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 _WIDTHS = (1, 2, 4, 8, 16, 24)
-_MAX_WIDTHS = 64
 
 
 def estimate_alpha(
@@ -105,7 +105,7 @@ def estimate_alpha(
         >>> empirical.estimate_alpha(X, noise, m_h=[1, 2, 4], seeds=1, steps=5, progress=False).reliable
         False
     """
-    widths = None if m_h is None else _checked_widths(m_h)
+    widths = None if m_h is None else checked_list("m_h", m_h, whole_numbers(1, 1024), fewest=2, most=64)
     whole_numbers(3, 4096).check(m_FF=m_FF)
     whole_numbers(1, 64).check(H=H)
     whole_numbers(1, 24).check(L=L)
@@ -178,14 +178,3 @@ def estimate_alpha(
     if len(models.readouts) > 1:
         training["read_at"] = plan.settings["read_at"]
     return judge(table, target_rank=target_rank, floor=floor, notes=notes, measure=measure, training=training)
-
-
-def _checked_widths(m_h: Any) -> list[int]:
-    widths = list(m_h) if isinstance(m_h, Iterable) else [m_h]
-    for width in widths:
-        whole_numbers(1, 1024).check(m_h=width)
-    if not 2 <= len(set(widths)) <= _MAX_WIDTHS:
-        raise InputError(
-            f"m_h must list from 2 to {_MAX_WIDTHS} different head dimensions, not {len(set(widths))}"
-        )
-    return sorted(set(map(int, widths)))

@@ -106,7 +106,7 @@ def learning_curve(
       class bound         ...
     """
     workers, folder = Workers(jobs, executor, None), Path(out).expanduser()
-    sizes, seeds = planning.checked_sizes(n), planning.checked_seeds(seeds)
+    sizes, seeds = planning.checked_grid(n, seeds)
     plan = planning.checked_plan(
         make_model,
         data,
@@ -208,7 +208,7 @@ def predict_curve(
       n = 1,600       ... (twins' excess risk 0.0...)...
     """
     workers = Workers(jobs, executor, None)
-    sizes, seeds = planning.checked_sizes(n), planning.checked_seeds(seeds)
+    sizes, seeds = planning.checked_grid(n, seeds)
     if callable(loss):
         raise InputError("twins need a named loss, to know which labels to draw")
     plan = planning.checked_plan(make_model, data, test, loss=loss, train=train, independent=independent)

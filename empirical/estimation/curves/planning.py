@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from empirical.certificates.blindness import check_is_blind
 from empirical.estimation.curves.trial import Plan
 from empirical.estimation.curves.twins import writes_its_inputs
 from empirical.estimation.curves.writing import can_write_more
+from empirical.estimation.sizes import checked_list
 from empirical.inputs.classes import are_classes
 from empirical.inputs.examples import Examples, is_scored
 from empirical.inputs.independence import are_new, check_are_apart, check_is_fixed, unseen
@@ -24,8 +24,6 @@ from empirical.inputs.purity import check_is_a_function
 from empirical.inputs.reading import read_examples, read_inputs
 from empirical.inputs.untrained import check_untrained
 
-MOST_SIZES = 1000
-_SIZE, _SEED_COUNT = whole_numbers(4, 10**7), whole_numbers(1, 1000)
 _TEST_SHARE, _FEWEST_NEW = 5, 30
 _SPLIT_SEED = 2**31
 _LOSSES = ("zero-one", "cross-entropy", "squared", "clipped-cross-entropy", "clipped-squared")
@@ -135,26 +133,12 @@ def with_unlabelled(plan: Plan, unlabelled: Any) -> Plan:
     return replace(plan, unlabelled=more)
 
 
-def checked_sizes(n: Any) -> list[int]:
-    """The distinct sizes, rising."""
-    given = list(islice(n, MOST_SIZES + 1)) if isinstance(n, Iterable) and not isinstance(n, str) else [n]
-    if not 1 <= len(given) <= MOST_SIZES:
-        raise InputError(f"n must list from 1 to {MOST_SIZES:,} sizes")
-    sizes = [int(size) if isinstance(size, float) and size.is_integer() else size for size in given]
-    for size in sizes:
-        _SIZE.check(**{"each n": size})
-    return sorted(set(map(int, sizes)))
-
-
-def checked_seeds(seeds: Any) -> list[int]:
+def checked_grid(n: Any, seeds: Any) -> tuple[list[int], list[int]]:
+    """The sizes and the seeds, which may be given as a count."""
     if not isinstance(seeds, Iterable):
-        _SEED_COUNT.check(seeds=seeds)
-        return list(range(seeds))
-    listed = list(islice(seeds, MOST_SIZES + 1))
-    _SEED_COUNT.check(**{"the number of seeds": len(listed)})
-    for seed in listed:
-        WHOLE.check(**{"each seed": seed})
-    return list(map(int, listed))
+        whole_numbers(1, 1000).check(seeds=seeds)
+        seeds = range(seeds)
+    return checked_list("n", n, whole_numbers(4, 10**7)), checked_list("seeds", seeds, WHOLE)
 
 
 def check_enough_inputs(largest: int, plan: Plan) -> None:

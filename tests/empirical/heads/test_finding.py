@@ -33,7 +33,7 @@ def test_heads_and_their_groups_are_found(way):
     groups = KEY_GROUPS.get(way, (0, 1, 2, 3))
     assert [site.name.removesuffix(".inner") for site in sites] == ["layers.0", "layers.1"]
     for site in sites:
-        assert (site.heads, site.key_heads, site.key_dim, site.value_dim) == (H, max(groups) + 1, D, D)
+        assert (site.heads, site.key_dim, site.value_dim) == (H, D, D)
         assert site.key_groups == site.value_groups == groups
 
 

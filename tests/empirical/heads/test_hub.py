@@ -75,6 +75,7 @@ def test_tokens_under_an_attention_mask_are_not_scored():
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llama")
+    torch.manual_seed(0)
     llama(max_position_embeddings=64).save_pretrained(folder)
     tokenizer = Tokenizer(models.WordLevel({letter: index for index, letter in enumerate(ALPHABET)}, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Split("", "isolated")
