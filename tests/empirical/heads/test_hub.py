@@ -86,12 +86,12 @@ def folder(tmp_path_factory):
 
 
 def test_the_command_writes_a_cut_that_loads(folder, tmp_path, capsys):
-    asked = ["heads", str(folder), "--text", str(folder / "text.txt"), "--length", "16", "--sample", "24"]
+    asked = ["heads", str(folder), "--text", str(folder / "text.txt"), "--length", "16", "--sample", "120"]
     assert main([*asked, "--out", str(tmp_path / "out"), "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed == json.loads((tmp_path / "out" / "heads.json").read_bytes())
     assert sum(printed["cut"]["ranks"]) == 8 and (tmp_path / "out" / "heads.png").exists()
-    ranks = empirical.head_ranks(folder, standard_text("prose")[:2000], length=16, sample=24)
+    ranks = empirical.head_ranks(folder, standard_text("prose")[:2000], length=16, sample=120)
     loaded = empirical.HeadRanks.load(tmp_path / "out" / "cut.safetensors", folder, IDS)
     assert torch.equal(loaded(IDS).logits, ranks.cut(m_h=2)(IDS).logits)
 
@@ -120,6 +120,7 @@ def test_a_saved_model_keeps_its_generation_settings_and_cannot_choose_its_atten
     [
         ("", "absent.txt", [], "no text file"),
         ("", "short.txt", [], "too few tokens"),
+        ("", "text.txt", ["--length", "16", "--sample", "24"], "24 examples are too few"),
         ("", "text.txt", ["--length", "65"], "at most 64 tokens"),
         ("", "text.txt", ["--part", "queries"], "part must be"),
         ("text.txt", "text.txt", [], "not a checkpoint"),
