@@ -131,7 +131,6 @@ OPERATIONS: dict[type, Operation] = {
     sympy.zeta: from_implementations(_hurwitz, _log_hurwitz),
     sympy.loggamma: from_implementations(_scipy("gammaln"), _log_log_gamma),
     sympy.gamma: from_implementations(_scipy("gamma"), lambda x: _scipy("gammaln")(np.exp(x))),
-    sympy.factorial: from_implementations(_scipy("factorial"), lambda x: _scipy("gammaln")(np.exp(x) + 1)),
     sympy.binomial: from_implementations(_scipy("binom"), _log_binomial),
     sympy.erf: from_implementations(_scipy("erf"), None),
     sympy.erfc: from_implementations(

@@ -11,7 +11,7 @@ import sympy
 
 from bounds.core.errors import InputError
 from bounds.core.evaluate.program import number
-from bounds.core.evaluate.wide import Wide, concatenate, from_number
+from bounds.core.evaluate.wide import Wide, from_numbers
 from bounds.core.result import Result, extended
 
 MOST_SETTINGS = 10_000_000
@@ -35,8 +35,7 @@ def as_wide(name: str, value: Any) -> Wide:
     if array.dtype.kind in "iuf":
         result = Wide(array.astype(float)[()])
     elif array.dtype.kind == "O" and all(isinstance(item, Real | Decimal) for item in array.flat):
-        items = [from_number(item).broadcast_to((1,)) for item in array.flat] or [Wide(np.empty(0))]
-        result = concatenate(items).rearranged(lambda part: part.reshape(array.shape))
+        result = from_numbers(array.flat).rearranged(lambda part: part.reshape(array.shape))
     else:
         raise InputError(f"{name} must be a number or an array of numbers, not {_brief(value)}")
     unusable = ~np.isfinite(result.value) & result.fits

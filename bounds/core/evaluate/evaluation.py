@@ -20,14 +20,11 @@ def evaluate(bound: Statement) -> Result:
     formula, values = bound.formula, bound.setting.numbers
     require_values(bound)
     shape = common_shape(values)
-    values = values | formula.choices(values, shape)
-    chosen = {name: values[name].broadcast_to(shape) for name in formula.free}
-    if chosen:
+    numbers, chosen, allowed, lost = formula.evaluate(values, shape, formula.outputs, Accuracy())
+    values = values | chosen
+    if not allowed.all():
         formula.check(bound.name, values, shape)
-    slots = [formula.total, *formula.terms.values(), formula.trivial, *(slot for _, slot in formula.notes)]
-    wanted = [slot for slot in dict.fromkeys(slots) if slot is not None]
-    numbers, lost = formula.evaluate(values, shape, wanted, Accuracy())
-    found = dict(zip(wanted, numbers, strict=True))
+    found = dict(zip(formula.outputs, numbers, strict=True))
     total = found[formula.total]
     if np.any(lost):
         raise InputError(
@@ -52,7 +49,7 @@ def evaluate(bound: Statement) -> Result:
         total,
         vacuous=vacuous,
         terms={name: found[slot] for name, slot in formula.terms.items()},
-        chosen=chosen,
+        chosen={name: values[name].broadcast_to(shape) for name in formula.free},
         notes=tuple(text for text, slot in formula.notes if np.any(found[slot].value)),
     )
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import prod
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import sympy
@@ -14,10 +14,13 @@ from bounds.core.errors import AssumptionError, InputError
 from bounds.core.evaluate import quadrature, wide
 from bounds.core.evaluate.free_parameters import Range, optimise
 from bounds.core.evaluate.program import Program, Slot, State, name_of
-from bounds.core.evaluate.refinement import Accuracy, refined
+from bounds.core.evaluate.refinement import Accuracy, Refined
 from bounds.core.evaluate.wide import Array, Wide
 from bounds.core.notation import DOMAINS, KEYWORDS, Domain, domain_of
-from bounds.core.parts import Assumption, Definition, Free, Note
+from bounds.core.parts import Assumption, Free
+
+if TYPE_CHECKING:
+    from bounds.core.statement import Statement
 
 MOST_FREE = 3  # each one multiplies the cost of the search by about a hundred
 _NUMBERS_IN_MEMORY = 20_000_000
@@ -36,45 +39,38 @@ class Requirement:
     condition: Slot | None = None
 
 
+class Evaluation(NamedTuple):
+    """The values ``found``, where the settings are ``allowed``, and where the first value is ``lost``."""
+
+    found: list[Wide]
+    chosen: dict[str, Wide]
+    allowed: Array
+    lost: Array
+
+
 class Formula:
-    """Terms, definitions, free parameters and conditions as one program.
+    """A bound's terms, definitions, free parameters and conditions as one program."""
 
-    ``ties`` are keywords that were given as expressions in other keywords.
-    """
-
-    def __init__(
-        self,
-        *,
-        terms: Mapping[str, sympy.Expr],
-        definitions: Sequence[Definition],
-        ties: Mapping[str, sympy.Expr],
-        free: Sequence[Free],
-        assumptions: Sequence[Assumption],
-        notes: Sequence[Note],
-        trivial: sympy.Expr | None,
-        maximise: bool,
-    ) -> None:
-        defined = {name_of(symbol): expr for symbol, expr in definitions} | dict(ties)
-        self.program = program = Program(defined, [parameter.symbol.name for parameter in free])
-        self.maximise = maximise
-        self.terms = {name: program.add(expr) for name, expr in terms.items()}
-        self.addends = self.terms if len(terms) > 1 else _addends(program, *terms.values())
+    def __init__(self, bound: Statement) -> None:
+        ties = bound.setting.ties
+        defined = {name_of(symbol): expr for symbol, expr in bound.definitions} | ties
+        self.program = program = Program(defined, [parameter.symbol.name for parameter in bound.free])
+        self.maximise = bound.side == "lower"
+        self.terms = {name: program.add(expr) for name, expr in bound.terms.items()}
+        self.addends = self.terms if len(self.terms) > 1 else _addends(program, *bound.terms.values())
         self.total = program.total(self.terms.values())
-        self.trivial = None if trivial is None else program.add(trivial)
+        self.trivial = None if bound.trivial is None else program.add(bound.trivial)
         self.notes = [
-            (note.text, program.add(sympy.true if note.when is None else note.when)) for note in notes
+            (note.text, program.add(sympy.true if note.when is None else note.when)) for note in bound.notes
         ]
+        shown = [self.total, *self.terms.values(), self.trivial, *(slot for _, slot in self.notes)]
+        self.outputs = [slot for slot in dict.fromkeys(shown) if slot is not None]
 
-        ranges = [self._range(parameter) for parameter in free]
+        ranges = [self._range(parameter) for parameter in bound.free]
         self.ranges = [r for r in ranges if r.name not in ties and r.name in program.needs(self.total)]
-        requirements = [self._assumed(item) for item in assumptions if item.condition is not None]
+        requirements = [self._assumed(item) for item in bound.assumptions if item.condition is not None]
         requirements += [self._within(r) for r in ranges if r in self.ranges or r.name in ties]
-        read = [
-            self.total,
-            *(slot for _, slot in self.notes),
-            *([] if self.trivial is None else [self.trivial]),
-        ]
-        used = frozenset().union(*map(program.needs, read), *(item.needs for item in requirements))
+        used = frozenset().union(*map(program.needs, self.outputs), *(item.needs for item in requirements))
         self.free = tuple(r.name for r in self.ranges)
         self._searches = self._separate_searches()
         self.inputs = tuple(sorted(used - set(self.free), key=_reading_order))
@@ -140,17 +136,15 @@ class Formula:
         nested = max(len(ranges) for ranges, _ in searches)
         points = self._points(1 if as_if_alone else prod(shape), nested)
 
-        def searched(inputs: Mapping[str, Wide], part: tuple[int, ...]) -> list[Wide]:
-            state = State(self.program, part, inputs)
+        def searched(state: State) -> list[Wide]:
             for ranges, objective in searches:
                 state = optimise(state, ranges, objective, maximise=self.maximise, points=points)
                 if ranges and not (in_floats or self.program.has_integral):
                     state = self._searched_again(state, ranges, objective)
-            return [state.inputs[name].broadcast_to(part) for name in names]
+            return [state.inputs[name].broadcast_to(state.shape) for name in names]
 
-        return dict(
-            zip(names, self._in_pieces(searched, values, shape, (8 * points + 1) ** nested), strict=True)
-        )
+        found = self._in_pieces(searched, values, shape, (8 * points + 1) ** nested)
+        return dict(zip(names, found, strict=True))
 
     def evaluate(
         self,
@@ -158,23 +152,21 @@ class Formula:
         shape: tuple[int, ...],
         wanted: Sequence[Slot],
         accuracy: Accuracy,
-        only: Array = np.True_,
-    ) -> tuple[list[Wide], Array]:
-        """The ``wanted`` slots, and where the first is lost to rounding. ``values`` has the free parameters.
+        as_if_alone: bool = False,
+    ) -> Evaluation:
+        """The ``wanted`` slots at the best choices. Settings that are not allowed are not redone."""
 
-        Settings outside ``only`` are left as floats give them.
-        """
+        def computed(given: State) -> list[Wide]:
+            state = Refined(given, wanted, accuracy, self.allows(given.inputs, given.shape))
+            flags = np.broadcast_arrays(state.only, state.lost(wanted[0]), state.had_doubts)
+            return [*(state.result(slot, upward=not self.maximise) for slot in wanted), *map(Wide, flags)]
 
-        def computed(inputs: Mapping[str, Wide], part: tuple[int, ...]) -> list[Wide]:
-            inputs = dict(inputs)
-            checked = inputs.pop("").value != 0
-            found, lost = refined(
-                self.program, inputs, part, wanted, accuracy, upward=not self.maximise, only=checked
-            )
-            return [*found, Wide(lost)]
-
-        *found, lost = self._in_pieces(computed, {**values, "": Wide(only)}, shape, 3)
-        return found, lost.value
+        for in_floats in (True, False):  # a search is checked only if rounding spoilt the value that it found
+            chosen = self.choices(values, shape, as_if_alone=as_if_alone, in_floats=in_floats)
+            *found, allowed, lost, had_doubts = self._in_pieces(computed, {**values, **chosen}, shape, 3)
+            if not chosen or self.program.has_integral or not had_doubts.value.any():
+                break
+        return Evaluation(found, chosen, allowed.value, lost.value)
 
     def probe(
         self,
@@ -186,23 +178,20 @@ class Formula:
         accuracy: Accuracy = _WHILE_SEARCHING,
     ) -> tuple[Wide, Array]:
         """The value, or a ``part`` of it, and where the settings meet the assumptions."""
-        values = {**values, **self.choices(values, shape, as_if_alone=as_if_alone)}
-        allowed = self.allows(values, shape)
-        if part is not None or self.maximise:
-            wanted = self.total if part is None else part
-            return self.evaluate(values, shape, [wanted], accuracy, allowed)[0][0], allowed
-        slots = [self.total, *self.addends.values()]
-        (total, *terms), _ = self.evaluate(values, shape, slots, accuracy, allowed)
-        return _rounded_up(total, terms), allowed
+        addends = self.addends.values() if part is None and not self.maximise else ()
+        wanted = [self.total if part is None else part, *addends]
+        (value, *terms), _, allowed, _ = self.evaluate(values, shape, wanted, accuracy, as_if_alone)
+        return _rounded_up(value, terms), allowed
 
     def _searched_again(self, state: State, ranges: list[Range], objective: Slot) -> State:
         """Repeat the search with mpmath where floats lost the objective, as that of e^t − 1 − t near 0."""
-        run = partial(refined, self.program, targets=[objective], upward=not self.maximise)
-        _, misled = run(state.inputs, state.shape, accuracy=Accuracy(_HARMLESS, 0))
 
         def read(trial: State, _: Slot) -> Wide:
-            return run(trial.inputs, trial.shape, accuracy=_WHILE_SEARCHING, only=misled)[0][0]
+            return Refined(trial, [objective], _WHILE_SEARCHING, misled).result(
+                objective, upward=not self.maximise
+            )
 
+        misled = Refined(state, [objective], Accuracy(_HARMLESS, 0)).lost(objective)
         if misled.any():  # the error is an upper estimate, so see if floats are really wrong near the choice
             near, offsets = state, np.reshape([-2, 0, 2], (3,) + (1,) * len(state.shape))
             for r in ranges:
@@ -212,18 +201,18 @@ class Formula:
             misled = misled & ~agree.all(axis=0)
         if not misled.any():
             return state
-        found = optimise(state, ranges, objective, maximise=self.maximise, points=1, read=read).inputs
+        found = optimise(state, ranges, objective, maximise=self.maximise, points=1, read=read)
         # A choice that needs most of the digits is where they ran out, and no optimum.
         half = Accuracy(1e-6, _WHILE_SEARCHING.most_bits // 2)
-        _, lost = run(found, state.shape, accuracy=half, only=misled)
+        lost = Refined(found, [objective], half, misled).lost(objective)
         for name in (r.name for r in ranges):
-            choice = wide.where(misled, found[name], state.inputs[name])
+            choice = wide.where(misled, found.inputs[name], state.inputs[name])
             state = state.with_input(name, wide.where(lost, wide.NAN, choice))
         return state
 
     def _in_pieces(
         self,
-        work: Callable[[Mapping[str, Wide], tuple[int, ...]], list[Wide]],
+        work: Callable[[State], list[Wide]],
         values: Mapping[str, Wide],
         shape: tuple[int, ...],
         numbers_per_step: int,
@@ -232,17 +221,14 @@ class Formula:
         size = prod(shape)
         chunk = max(1, _NUMBERS_IN_MEMORY // (self._nodes * numbers_per_step * len(self.program.steps)))
         if size <= chunk:
-            return work(values, shape)
+            return work(State(self.program, shape, values))
         flat = {
             name: x.broadcast_to(shape).rearranged(np.ravel) for name, x in values.items() if np.ndim(x.value)
         }
-        parts = [
-            work(
-                {**values, **{name: x[start : start + chunk] for name, x in flat.items()}},
-                (min(chunk, size - start),),
-            )
-            for start in range(0, size, chunk)
-        ]
+        parts = []
+        for start in range(0, size, chunk):
+            piece = {name: x[start : start + chunk] for name, x in flat.items()}
+            parts.append(work(State(self.program, (min(chunk, size - start),), {**values, **piece})))
         return [
             wide.concatenate(list(pieces)).rearranged(lambda x: x.reshape(shape))
             for pieces in zip(*parts, strict=True)

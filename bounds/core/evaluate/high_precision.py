@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from decimal import Decimal
 from fractions import Fraction
 from itertools import product
 from numbers import Rational
@@ -15,9 +14,8 @@ import numpy as np
 import sympy
 from mpmath import inf, mpf
 
-from bounds.core.evaluate import wide
+from bounds.core.evaluate import intervals, wide
 from bounds.core.evaluate.program import Program, Slot, Step
-from bounds.core.evaluate.rounding_error import LIBRARY
 from bounds.core.evaluate.wide import Wide
 
 Interval = tuple[Any, Any] | None
@@ -31,7 +29,7 @@ def enclose(
     known: Mapping[Slot, Callable[[], Interval]],
     target: Slot,
     *,
-    width: float,
+    width: float = 1e-17,
     bits: int = 128,
     most_bits: int = MOST_BITS,
 ) -> Interval:
@@ -72,15 +70,13 @@ def log_width(interval: Interval) -> Any:
         return mpmath.log1p((high - low) / min(abs(low), abs(high)))
 
 
-def from_wide(x: Wide, error: float = 0.0) -> Interval:
-    """One number as an interval, with its original digits if a float had to drop some."""
-    if np.isnan(x.value) or error == np.inf:
+def from_wide(*ends: Wide) -> Interval:
+    """A number, or the two ends of an interval, with the original digits if a float had to drop some."""
+    if any(np.isnan(x.value) for x in ends):
         return None
-    if error or (x.exact is None and not x.fits):
-        value = mpf(float(x.value)) if x.fits else float(x.sign) * exp(mpf(float(x.log)))
-        ends = value * mpmath.exp(-error), value * mpmath.exp(error)
-        return min(ends), max(ends)
-    return _from_exact(float(x.value) if x.exact is None else x.exact.item())
+    found = [_from_exact(_original(x)) for x in ends]
+    low, high = found[0][0], found[-1][1]
+    return None if high - low == inf else (low, high)
 
 
 def exp(x: Any) -> Any:
@@ -94,7 +90,13 @@ def exp(x: Any) -> Any:
         return mpmath.ldexp(mpmath.exp(x - doublings * mpmath.ln2), doublings)
 
 
-def _from_exact(number: Any) -> Interval:
+def _original(x: Wide) -> Any:
+    if x.exact is not None:
+        return x.exact.item()
+    return float(x.value) if x.fits else float(x.sign) * exp(mpf(float(x.log)))
+
+
+def _from_exact(number: Any) -> tuple[Any, Any]:
     """A float that reads as 0.1 or 1/3 counts as that fraction, so that ⌊1/0.1⌋ is 10."""
     if isinstance(number, float | np.floating) or number in (sympy.oo, -sympy.oo) or _is_double(number):
         x = float(number)
@@ -105,7 +107,7 @@ def _from_exact(number: Any) -> Interval:
     if isinstance(number, Rational):
         top, bottom = int(number.numerator), int(number.denominator)
         return mpmath.fdiv(top, bottom, rounding="f"), mpmath.fdiv(top, bottom, rounding="c")
-    value = mpf(str(number)) if isinstance(number, Decimal) else mpf(number.evalf(mpmath.mp.dps + 5))
+    value = mpmath.mpmathify(number.evalf(mpmath.mp.dps + 5) if isinstance(number, sympy.Expr) else number)
     return _widened(value, value)
 
 
@@ -138,12 +140,11 @@ def _apply(step: Step, operands: list[Any], may_tie: bool) -> Interval:
     if None in operands or step.operation is None:
         return None
     if step.kind == "special":  # it has only a float implementation, so more digits help only its arguments
-        if max(map(log_width, operands)) > 1e-15:
-            return None
-        arguments = [wide.from_number(low) for low, _ in operands]
+        arguments = [(wide.from_number(low), wide.from_number(high)) for low, high in operands]
         with wide.watching_range():
-            value = step.operation(*arguments)
-        return from_wide(value, LIBRARY * (1 + sum(0 if x.fits else abs(x.log) for x in (value, *arguments))))
+            value = step.operation(*(low for low, _ in arguments))
+        with np.errstate(all="ignore"):
+            return from_wide(*intervals.rounded(step, [intervals.widened(x, 0) for x in arguments], value))
     if step.kind in ("less", "at_most"):
         gap = _over_corners("add", [operands[1], (-operands[0][1], -operands[0][0])], may_tie)
         return gap and tuple(mpf(end > 0 if step.kind == "less" else end >= 0) for end in gap)
@@ -216,14 +217,7 @@ def _series(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-_EXACT = {
-    "Abs": abs,
-    "min": min,
-    "max": max,
-    "floor": mpmath.floor,
-    "ceiling": mpmath.ceil,
-    "Not": lambda x: 1 - x,
-}
+_EXACT = {"Abs": abs, "min": min, "max": max, "floor": mpmath.floor, "ceiling": mpmath.ceil}
 _FUNCTIONS: dict[str, Any] = {
     **_EXACT,
     "add": mpmath.fadd,
@@ -237,7 +231,5 @@ _FUNCTIONS: dict[str, Any] = {
     "tanh": lambda x: mpmath.sign(x) if abs(x) > mpmath.mp.prec else mpmath.tanh(x),
     "erfc": _series(lambda x: mpmath.erfc(x) if abs(x) < 1e100 else None),
     "zeta": _hurwitz,
-    **{
-        name: _series(getattr(mpmath, name)) for name in ("erf", "gamma", "loggamma", "factorial", "binomial")
-    },
+    **{name: _series(getattr(mpmath, name)) for name in ("erf", "gamma", "loggamma", "binomial")},
 }

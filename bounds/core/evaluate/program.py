@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import sympy
@@ -51,7 +51,6 @@ _OPERATIONS: dict[str, Operation] = {
     "max": wide.maximum,
     "less": _truth(wide.less),
     "at_most": _truth(wide.at_most),
-    "Not": _truth(lambda a: a.value == 0),
     "choose": _choose,
     **{function.__name__: operation for function, operation in special.OPERATIONS.items()},
 }
@@ -164,6 +163,8 @@ class Program:
             return self.add(expr.args[0])
         if expr.func in _FOLDS:
             return self._fold(_FOLDS[expr.func], map(self.add, expr.args))
+        if isinstance(expr, sympy.Not):
+            return self._apply("at_most", self.add(expr.args[0]), self.add(sympy.S.Zero))
         if expr.is_Relational:
             return self._comparison(expr.rel_op, self.add(expr.lhs), self.add(expr.rhs))
         return self._function(expr)
@@ -179,7 +180,9 @@ class Program:
         if isinstance(call, sympy.Mod):
             x, modulus = call.args
             return self.add(x - modulus * sympy.floor(x / modulus, evaluate=False))
-        if call.func not in special.OPERATIONS and not isinstance(call, special.Special | sympy.Not):
+        if isinstance(call, sympy.factorial):
+            return self._apply("gamma", self._sum([call.args[0], sympy.S.One]))
+        if call.func not in special.OPERATIONS and not isinstance(call, special.Special):
             advice = _ADVICE.get(call.func, "define it as a bounds.Special")
             raise InputError(f"{call.func.__name__} cannot be evaluated in a formula: {advice}")
         arguments = [self.add(argument) for argument in call.args]
@@ -280,9 +283,12 @@ class State:
         if step.operation:
             values[slot] = step.operation(*[values[operand] for operand in step.operands])
         elif step.variable:
-            integrand, low, high = step.operands
-            f = self._integrand(step.variable, integrand)
-            values[slot] = quadrature.integrate(f, values[low], values[high], self.shape)
+            variable, (integrand, low, high) = step.variable, step.operands
+            f = quadrature.Integrand(
+                lambda points: self.with_input(variable, points)[integrand],
+                partial(self.log_scale, variable, integrand),
+            )
+            values[slot] = quadrature.integrate(f, values[low], values[high], self.shape)[1]
 
     def prepare(self, target: Slot) -> None:
         """Compute as much of ``target`` as the inputs so far allow."""
@@ -297,10 +303,8 @@ class State:
             self.prepare(target)
         return self._values[target]
 
-    def _integrand(self, variable: str, slot: Slot) -> quadrature.Integrand:
-        def log_scale() -> Array:
-            constants = (x for x in self.program.plan(slot) if x in self._values)
-            logs = [self[x].log for x in constants if variable not in self.program.needs(x)]
-            return reduce(np.maximum, [np.where(np.isfinite(log), np.abs(log), 0) for log in [0.0, *logs]])
-
-        return quadrature.Integrand(lambda points: self.with_input(variable, points)[slot], log_scale)
+    def log_scale(self, variable: str, integrand: Slot) -> Array:
+        """The largest |ln c| of the constants c in an integrand."""
+        constants = (x for x in self.program.plan(integrand) if x in self._values)
+        logs = [self[x].log for x in constants if variable not in self.program.needs(x)]
+        return reduce(np.maximum, [np.where(np.isfinite(log), np.abs(log), 0) for log in [0.0, *logs]])

@@ -1,4 +1,4 @@
-"""Adaptive quadrature of a non-negative function, in t = ln x, which errs on the bound's safe side.
+"""Adaptive quadrature of a non-negative function, in t = ln x, with an estimate of its error.
 
 It works on logarithms and on many settings at once, which scipy's routines cannot: a rate needs integrals far
 past the float range, and a search needs thousands of them.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bounds.core.evaluate import wide
-from bounds.core.evaluate.wide import Array, Wide
+from bounds.core.evaluate.wide import Array, Interval, Wide
 
 # The value is that of 8-point Gauss–Legendre. The check is 5-point Gauss–Lobatto, which sees a panel's ends.
 _GAUSS, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(8)
@@ -35,24 +35,23 @@ class Integrand(NamedTuple):
     highest: Callable[[Wide, Wide], Wide] | None = None
     """An upper bound on it between two points, which reveals a peak that lies between the nodes."""
     tolerance: float = 1e-2
-    upward: bool = True
-    """Whether the estimated error is added to the value, or subtracted."""
 
 
-def integrate(f: Integrand, low: Wide, high: Wide, shape: tuple[int, ...]) -> Wide:
-    """The integral from ``low`` to ``high``: infinite if it diverges, and NaN if it cannot be computed."""
+def integrate(f: Integrand, low: Wide, high: Wide, shape: tuple[int, ...]) -> Interval:
+    """The integral less and plus its error: infinite if it diverges, and NaN if it cannot be computed."""
 
     def log_of_side(side: float, near: Wide, far: Wide) -> Array:
         start, stop = (np.broadcast_to(np.where(x.sign == side, x.log, -np.inf), shape) for x in (near, far))
-        return _log_integral(f, side, start, stop) if np.any(start < stop) else np.full(shape, -np.inf)
+        return _log_integral(f, side, start, stop) if np.any(start < stop) else np.full((2, *shape), -np.inf)
 
     with np.errstate(all="ignore"):
-        log = np.logaddexp(log_of_side(1.0, low, high), log_of_side(-1.0, high, low))
-        return Wide.from_log(np.where(wide.at_most(low, high), log, np.nan))
+        logs = np.logaddexp(log_of_side(1.0, low, high), log_of_side(-1.0, high, low))
+        least, most = np.where(wide.at_most(low, high), logs, np.nan)
+    return Wide.from_log(least), Wide.from_log(most)
 
 
 def _log_integral(f: Integrand, side: float, start: Array, stop: Array) -> Array:
-    """ln of the integral over x = side·e^t. An open end is moved out until its tail is negligible."""
+    """ln of both ends of the integral over x = side·e^t. An open range grows until its tail is negligible."""
     empty, from_zero, to_infinity = ~(start < stop), start == -np.inf, stop == np.inf
     start, stop = np.where(empty, 0.0, start), np.where(empty, 0.0, stop)
     open_ends = np.array([from_zero, to_infinity]) & ~empty
@@ -62,7 +61,7 @@ def _log_integral(f: Integrand, side: float, start: Array, stop: Array) -> Array
     reach = 40 + 2 * np.minimum(np.maximum(f.log_scale(), np.abs(finite_end)), 100 * _FARTHEST)
     while True:
         ends = np.where(open_ends, [-reach, reach], [start, stop])
-        body = _adaptive(f, side, *ends)
+        least, body = _adaptive(f, side, *ends)
         # The tail is taken to fall as a power of t, which is slower than any power of x.
         points = np.concatenate([ends, ends * 0.75])
         outer, inner = np.split(_log_heights(f, side, points) + points, 2)
@@ -72,8 +71,7 @@ def _log_integral(f: Integrand, side: float, start: Array, stop: Array) -> Array
         unfinished = (tail > body + np.log(f.tolerance)) & (reach < _FARTHEST)
         if not unfinished.any():
             diverges = tail > body + np.log(max(f.tolerance, _WORST_ERROR))
-            total = np.logaddexp(body, tail) if f.upward else body
-            return np.where(empty, -np.inf, np.where(diverges, np.inf, total))
+            return np.where(empty, -np.inf, np.where(diverges, np.inf, [least, np.logaddexp(body, tail)]))
         reach = np.where(unfinished, 16 * reach, reach)
 
 
@@ -106,7 +104,7 @@ def _adaptive(f: Integrand, side: float, start: Array, stop: Array) -> Array:
     # A logarithm this large has no digits left for an error, so only a peak can show that it is wrong.
     has_missed_peak = (total < -1e12) & (_log_sum(peaks) > total * (1 - 1e-6))
     is_uncertain = has_missed_peak | ((error > max(2 * f.tolerance, _WORST_ERROR)) & (np.abs(total) < 1e12))
-    return np.where(is_uncertain, np.nan, total + np.log1p(error if f.upward else -np.minimum(error, 0.5)))
+    return np.where(is_uncertain, np.nan, total + np.log1p([-np.minimum(error, _WORST_ERROR), error]))
 
 
 def _measured(f: Integrand, side: float, left: Array, right: Array) -> Array:

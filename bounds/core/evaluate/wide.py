@@ -7,7 +7,7 @@ operation that leaves the float range is done again on signs and logarithms.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -84,7 +84,8 @@ class Wide:
 
 
 Operation = Callable[..., Wide]
-NAN = Wide(np.float64("nan"))
+Interval = tuple[Wide, Wide]
+NAN, ZERO = Wide(np.float64("nan")), Wide(np.float64(0))
 
 
 def from_number(x: Any) -> Wide:
@@ -94,7 +95,12 @@ def from_number(x: Any) -> Wide:
         log = mpmath.log(abs(precise))
     if abs(log) < LOG_RANGE or not mpmath.isfinite(log):
         return Wide(np.float64(x))
-    return Wide.from_log(np.maximum(float(log), -np.finfo(float).max), np.float64(mpmath.sign(precise)))
+    return Wide.from_log(np.maximum(float(log), -1e308), np.float64(mpmath.sign(precise)))
+
+
+def from_numbers(numbers: Iterable[Any]) -> Wide:
+    """Several numbers such as `from_number` takes, as one row."""
+    return concatenate([Wide(np.empty(0)), *(from_number(x).broadcast_to((1,)) for x in numbers)])
 
 
 def watching_range() -> AbstractContextManager[Any]:

@@ -127,6 +127,22 @@ def test_a_subtracted_integral_and_a_lower_bound_err_on_the_safe_side():
         upper(1 - mass)(n=20)
 
 
+@pytest.mark.parametrize(
+    ("mass", "true"),
+    [
+        (Integral(1 / sqrt(1 - u), (u, 0, 1)), 2),
+        (Integral(floor(u), (u, 0, 10)), 45),
+        (Integral(Min(1, u**2), (u, 0, 3)), 7 / 3),
+        (Integral(Integral(sqrt(u), (u, 0, K)), (K, 0, 1)), 4 / 15),
+    ],
+    ids=str,
+)
+def test_an_integral_errs_on_the_safe_side_under_a_minus_sign_or_a_fraction_bar(mass, true):
+    for expr, exact in ((mass, true), (2 * true - mass, true), (1 / mass, 1 / true)):
+        assert exact <= upper(expr)().value <= exact * (1 + 1e-4)
+        assert exact >= upper(expr, side="lower")().value >= exact * (1 - 1e-4)
+
+
 def test_a_double_integral_has_its_value_and_order():
     inner = Integral(u, (u, 0, K))
     for bound in (

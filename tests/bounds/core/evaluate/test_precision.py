@@ -91,6 +91,12 @@ def test_what_no_precision_can_settle_is_refused():
             upper(expr)(n=1e20)
 
 
+def test_an_overflow_is_not_taken_for_infinity():
+    assert upper(gamma(1 / n) ** -x)(n=10**400, x=2).log10 == pytest.approx(-800)
+    assert upper(1 / (1 + 2**2**n))(n=2000).value > 0
+    assert upper(exp(-1 / (1 - x)))(x=1).value == 0
+
+
 def test_ordinary_sweeps_need_no_redoing_and_the_limit_is_stated(monkeypatch):
     monkeypatch.setattr(refinement, "MOST_REDONE", 0)
     sizes = np.arange(1, 2000)
