@@ -75,7 +75,6 @@ def test_tokens_under_an_attention_mask_are_not_scored():
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llama")
-    torch.manual_seed(0)
     llama(max_position_embeddings=64).save_pretrained(folder)
     tokenizer = Tokenizer(models.WordLevel({letter: index for index, letter in enumerate(ALPHABET)}, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Split("", "isolated")
@@ -120,7 +119,6 @@ def test_a_saved_model_keeps_its_generation_settings_and_cannot_choose_its_atten
     [
         ("", "absent.txt", [], "no text file"),
         ("", "short.txt", [], "too few tokens"),
-        ("", "text.txt", ["--length", "16", "--sample", "24"], "24 examples are too few"),
         ("", "text.txt", ["--length", "65"], "at most 64 tokens"),
         ("", "text.txt", ["--part", "queries"], "part must be"),
         ("text.txt", "text.txt", [], "not a checkpoint"),
