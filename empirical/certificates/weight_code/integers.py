@@ -5,6 +5,7 @@ first and makes sparse and repeated values cheap. An array is sent whole, or as 
 between them, which makes runs, columns and diagonals cheap.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -14,6 +15,7 @@ from empirical.certificates.weight_code.arithmetic import (
     Integers,
     Message,
     Reader,
+    Symbol,
     Table,
     damaged,
     joined,
@@ -29,11 +31,29 @@ MAX_RADIUS = 1 << 15
 _SCHEMES = range(4)  # 0, 1 and 2 are ever more peaked around zero
 _HISTOGRAM = 3
 _LAYOUTS = _WHOLE, _NON_ZEROS = range(2)
+_REMEMBERED = 256
+"""A search meets the same small arrays again and again, so the lengths of those up to this size are kept."""
 
 
 def integers(array: Integers) -> Message:
     """A non-empty array, row by row, in whichever way is shortest."""
-    flat, places = array.reshape(-1), np.flatnonzero(array)
+    flat = array.reshape(-1)
+    if len(flat) > _REMEMBERED:
+        return _shortest(flat)
+
+    def symbols() -> Iterator[Symbol]:
+        yield from _shortest(flat).symbols
+
+    return Message(_least_bits(tuple(flat.tolist())), symbols())
+
+
+@lru_cache(maxsize=4096)
+def _least_bits(values: tuple[int, ...]) -> float:
+    return _shortest(np.array(values, dtype=np.int64)).bits
+
+
+def _shortest(flat: Integers) -> Message:
+    places = np.flatnonzero(flat)
     layouts = [(uniform(_WHOLE, len(_LAYOUTS)), flat)]
     if 0 < len(places) < len(flat):
         layouts.append((_places(places, len(flat)), flat[places]))
