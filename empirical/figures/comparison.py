@@ -1,14 +1,14 @@
 """Several bounds against any keyword, with a panel for each keyword and quantity."""
 
 from itertools import cycle, product
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from bounds import Comparison, InputError, Result
+from bounds import Comparison, InputError
 from empirical.figures import marks, style
 from empirical.figures.page import Page
 
@@ -57,7 +57,7 @@ def plot_comparison(
     if not len(comparison):
         raise InputError("these results are known by their rates alone, so there is no curve to draw")
     asked = values if n is None else {"n": n, **values}
-    sweeps = [_sweep(comparison, *item) for item in asked.items() or [(comparison.over, None)]]
+    sweeps = {x: _points(comparison, x, points) for x, points in (asked or {comparison.over: None}).items()}
     quantities = list(dict.fromkeys(row.bound.quantity for row in comparison))
     if ax is None:
         page = Page.of(width, font_size)
@@ -77,25 +77,19 @@ def plot_comparison(
     return whole
 
 
-class _Sweep(NamedTuple):
-    """Every bound of a comparison, evaluated along one keyword."""
-
-    keyword: str
-    points: np.ndarray
-    results: list[Result]
-
-
 def _draw(
-    comparison: Comparison, sweeps: list[_Sweep], quantities: list[str], axes: list[Axes], *, legend: str
+    comparison: Comparison, sweeps: dict[str, Any], quantities: list[str], axes: list[Axes], legend: str
 ) -> None:
-    shows_rate = [sweep.keyword for sweep in sweeps] == [comparison.over] == ["n"]
-    for ax, (quantity, (x, points, results)) in zip(axes, product(quantities, sweeps), strict=True):
-        for row, result, colour in zip(comparison, results, cycle(style.COLOURS)):
+    shows_rate = list(sweeps) == [comparison.over] == ["n"]
+    compared = {key: value for key, value in comparison.setting.items() if key == comparison.over}
+    for ax, (quantity, (x, points)) in zip(axes, product(quantities, sweeps.items()), strict=True):
+        for row, colour in zip(comparison, cycle(style.COLOURS)):
             if row.bound.quantity == quantity:
-                label = style.literal(row.name) + (
-                    f": ${row.rate.latex()}$" if shows_rate and row.rate else ""
-                )
-                marks.curve(ax, result, points, label=label, colour=colour)
+                setting = {key: v for key, v in (compared | {x: points}).items() if key in row.bound.accepted}
+                label = style.literal(row.name)
+                if shows_rate and row.rate:
+                    label += f": ${row.rate.latex()}$"
+                marks.curve(ax, row.bound(**setting), points, label=label, colour=colour)
         is_wide = x == "n" or 0 < points[0] * _LEAST_LOG_SPAN <= points[-1]
         scale = "log" if is_wide else "linear"
         marks.finish(ax, xlabel=style.keyword_label(x), ylabel=quantity, xscale=scale, legend=legend)
@@ -103,24 +97,15 @@ def _draw(
             ax.locator_params(axis="x", integer=True)
 
 
-def _sweep(comparison: Comparison, x: str, asked: ArrayLike | None) -> _Sweep:
-    over, compared = comparison.over, comparison.setting.get(comparison.over)
+def _points(comparison: Comparison, x: str, asked: ArrayLike | None) -> np.ndarray:
+    """The values of ``x`` that were asked for, or else those that were compared."""
     if x != "n" and not any(x in row.bound.accepted for row in comparison):
         raise InputError(f"none of these bounds has the keyword {x}")
-    if x != over and compared is not None and np.size(compared) > 1:
-        raise InputError(f"to draw against {x}, give compare one value of {over}")
-    points = _points(comparison, x, asked)
-    setting = ({} if compared is None else {over: compared}) | {x: points}
-    results = []
+    if x != comparison.over and np.size(comparison.setting.get(comparison.over, 0)) > 1:
+        raise InputError(f"to draw against {x}, give compare one value of {comparison.over}")
     for row in comparison:
         if "constant" in row.bound.keywords and x != "constant":
             raise InputError(f"{row.name} is order-only: to draw it, anchor it or give compare a constant=")
-        results.append(row.bound(**{key: v for key, v in setting.items() if key in row.bound.accepted}))
-    return _Sweep(x, points, results)
-
-
-def _points(comparison: Comparison, x: str, asked: ArrayLike | None) -> np.ndarray:
-    """The values that were asked for, or else those that were compared."""
     compared = comparison.setting.get(x, [])
     if asked is None and np.size(compared) < 2:
         if x != "n":

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -14,14 +13,7 @@ from bounds import InputError
 from empirical.figures import marks, style
 from empirical.figures.page import place_legend
 from empirical.figures.report import Block, Caution, Picture, Section, Table, write_report
-from empirical.figures.series import (
-    answers_in,
-    at_largest,
-    draw_answers,
-    finish_answers,
-    pooled,
-    size_label,
-)
+from empirical.figures.series import Series, answers_in, draw_series, finish, pooled
 from empirical.figures.theory_curves import Theory, draw_theory
 from empirical.fitting import Fit, Forecast
 from empirical.fitting.describe import Line
@@ -62,18 +54,23 @@ def plot_fit(
     forecasts = answers_in(forecast)
     if (theory or forecasts) and len(names) > 1:
         raise InputError("a bound or a forecast can be drawn only against a single column of sizes")
-    further = [*extend_to, *(size for ahead in forecasts for size in np.ravel(ahead.at))]
-    crowded = len(fits) > 2
+    beyond, crowded = extend_to if len(names) == 1 else (), len(fits) > 2
     figure = style.PaperFigure(figsize=(5.2 * len(names) + 2.8 * crowded, 5.6), layout="constrained")
     panels = figure.subplots(2, len(names), sharex="col", height_ratios=(5, 2), squeeze=False)
-    for column, (name, (top, bottom)) in enumerate(zip(names, panels.T, strict=True)):
-        series = draw_answers(top, fits, column, forecasts, extend_to if len(names) == 1 else ())
-        for one, drawn in zip(fits, series, strict=True):
-            _draw_slopes(bottom, one, drawn.points, column, drawn.colour)
-        draw_theory(top, theory, series, keyword=keyword, x=name)
-        marks.finish(bottom, xlabel=size_label(name), ylabel="local exponent", yscale="linear", legend=None)
+    for column, (top, bottom) in enumerate(panels.T):
+        series = []
+        for one in fits:
+            ahead = next((ahead for ahead in forecasts if ahead.group == one.group), None)
+            series.append(Series(one._rows, one, ahead, column))
+        draw_series(top, series, beyond)
+        draw_theory(top, theory, series, keyword=keyword, x=names[column])
+        for drawn in series:
+            _draw_slopes(bottom, drawn)
+        marks.finish(bottom, xlabel="", ylabel="local exponent", yscale="linear", legend=None)
         bottom.ticklabel_format(axis="y", useOffset=False)
-        finish_answers(top, fits[0], series, further, xlabel="")
+        finish(top, series, beyond)
+        bottom.xaxis.label.set_text(top.get_xlabel())
+        top.xaxis.label.set_text("")
     for top in panels[0]:
         if crowded:
             size = style.points_for("legend.fontsize")
@@ -83,8 +80,9 @@ def plot_fit(
     return figure
 
 
-def _draw_slopes(ax: Axes, fit: Fit, points: pd.DataFrame, column: int, colour: str) -> None:
+def _draw_slopes(ax: Axes, series: Series) -> None:
     """−Δ ln y / Δ ln x between neighbouring sizes, measured (points) and along the fitted curve (line)."""
+    fit, points, colour = series.fit, series.points, series.colour
     rises = fit.form == "power-ceiling"
     if rises:  # the exponent is that of the distance to the ceiling
         points = points.assign(value=fit.floor - points["value"])
@@ -95,18 +93,10 @@ def _draw_slopes(ax: Axes, fit: Fit, points: pd.DataFrame, column: int, colour: 
     sizes, (heights, errors) = logs.index.to_numpy(), logs.to_numpy().T
     steps = np.diff(np.log(sizes))
     middles = sizes[:-1] * np.exp(steps / 2)
-    ax.errorbar(
-        middles,
-        -np.diff(heights) / steps,
-        np.nan_to_num(np.hypot(errors[1:], errors[:-1])) / steps,
-        color=colour,
-        marker=style.marker_of(colour),
-        markersize=4,
-        linestyle="",
-        linewidth=1,
-    )
+    slopes, spread = -np.diff(heights) / steps, np.nan_to_num(np.hypot(errors[1:], errors[:-1])) / steps
+    ax.errorbar(middles, slopes, spread, fmt=style.marker_of(colour), color=colour, markersize=4, linewidth=1)
     with np.errstate(all="ignore"):
-        fitted = fit.predict(*at_largest(fit, column, sizes))
+        fitted = fit.predict(*series.sizes_at(sizes))
         fitted = np.log(fit.floor - fitted if rises else fitted)
         ax.plot(middles, -np.diff(fitted) / steps, color=colour, linewidth=1.2)
     low, high = ax.get_ylim()

@@ -1,39 +1,19 @@
 """Any table's measurements, with a fit and with any bounds on top."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
 from bounds import InputError
 from empirical.figures.page import place_legend
-from empirical.figures.series import (
-    Series,
-    answers_in,
-    draw_fit,
-    draw_points,
-    finish,
-    group_label,
-    new_axes,
-    points_of,
-    require_few_series,
-    series_look,
-    size_label,
-)
-from empirical.figures.style import keyword_label, short_label
+from empirical.figures.series import Series, answers_in, draw_series, finish
 from empirical.figures.theory_curves import Theory, draw_theory
-from empirical.fitting import Fit
-from empirical.fitting.data.columns import split_groups
-from empirical.fitting.data.mixed import require_one_curve
-from empirical.fitting.data.rows import usable_rows
-from empirical.fitting.data.selection import Selection
+from empirical.fitting.data.selection import By, select
+from empirical.fitting.result import Fit
 from empirical.inputs.numbers import FINITE
-
-_MEASURED = "measured"
-"""The ``gid`` of the points, so that a later call on the same axes takes new colours."""
 
 
 def overlay(
@@ -44,7 +24,7 @@ def overlay(
     theory: Theory = (),
     fit: Fit | Mapping[Any, Fit] | None = None,
     ax: Axes | None = None,
-    by: str | Sequence[str] | None = None,
+    by: By = None,
     reached: str | None = None,
     keyword: str | None = None,
     floor: float | None = None,
@@ -90,37 +70,15 @@ def overlay(
     if not all(isinstance(one, Fit) for one in fits) or not isinstance(ax, Axes | None):
         raise InputError("fit must be what empirical.fit returned, and ax a single matplotlib Axes")
     by = by or (list(fits[0].group) if fits else None)
-    whole = Selection.of(table, x, y, False, reached, by=by)
-    groups = split_groups(whole.table, by) if by else [({}, whole.table)]
-    require_few_series(len(groups))
-    if len(whole.roles.x) != 1 or any(not _can_draw(one, x, groups[0][0]) for one in fits):
+    groups = select(table, x, y, seed=False, reached=reached, by=by, where=None, one_size=True)
+    if not all(_can_draw(one, x, groups[0].group) for one in fits):
         raise InputError("overlay draws against one size: give a fit's other sizes as by, or use plot_fit")
-    measured = [usable_rows(part, whole.roles, positive=False, target_rank=None) for _, part in groups]
-    if not any(len(rows.y) for rows in measured):
-        raise InputError(f"no row has both a size {x!r} and a finite {y!r} to draw")
-    for (_, part), rows in zip(groups, measured, strict=True):
-        require_one_curve(part, whole.roles, rows)
-    style = {"gid": _MEASURED, **_checked_style(style)}
-    ax = new_axes(len(groups)) if ax is None else ax
-
-    earlier = [line for line in ax.lines if line.get_gid() == _MEASURED]
     series = []
-    for index, ((group, _), rows) in enumerate(zip(groups, measured, strict=True)):
-        look = series_look(len(earlier) + index) | style
-        colour = look["color"]
-        own = next((one for one in fits if one.group in (group, {})), None)
-        series.append(Series(points_of(rows), colour, group, own))
-        draw_points(ax, series[-1].points, label=group_label(group, label), **look)
-        if own and isinstance(own.x, list):
-            others = {own.x.index(name): value for name, value in group.items() if name in own.x}
-            draw_fit(ax, own, colour=colour, column=own.x.index(x), others=others, labelled=index == 0)
-        elif own and (own.group or index == 0):
-            draw_fit(ax, own, colour=colour)
-    keywords = draw_theory(ax, theory, series, keyword=keyword, x=x, floor=floor)
-    drawn = [one.points for one in series]
-    drawn += [pd.DataFrame({"size": line.get_xdata(), "value": line.get_ydata()}) for line in earlier]
-    xlabel = keyword_label(x) if x in keywords else size_label(whole.roles.size_names[0])
-    finish(ax, drawn, xlabel=xlabel, ylabel=short_label(whole.roles.y))
+    for rows in groups:
+        own = next((one for one in fits if one.group in (rows.group, {})), None)
+        series.append(Series(rows, own, column=own.x.index(x) if own and isinstance(own.x, list) else 0))
+    ax = draw_series(ax, series, label=label, **_checked_style(style))
+    finish(ax, series, keywords=draw_theory(ax, theory, series, keyword=keyword, x=x, floor=floor))
     place_legend(ax)
     return ax
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 from matplotlib import rc_context, rcParams, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -26,7 +25,6 @@ _SHRINK_TO, _NARROWEST_INCHES = 0.62, 2.1
 """At 10 points, a panel may shrink to this share of its own width, and to no less than these inches."""
 _AXES_ASPECT = 0.78
 _FONT_SIZES = Range("from 4 to 40 points", float, {"ge": 4, "le": 40})
-_PLACES = ("upper right", "lower left", "upper left", "lower right", "center right", "center left")
 _SHARED_FROM = 3
 """A legend that this many panels have in common is drawn once."""
 
@@ -132,7 +130,7 @@ def _reflow(figure: Figure, panels: list[Axes], rows: int, columns: int, width: 
 
 
 def place_legend(ax: Axes) -> None:
-    """Move the legend to where it hides no point and the fewest curves, or else below the axes."""
+    """Move the legend below the axes if matplotlib finds no place inside them where it hides no point."""
     legend: Any = ax.get_legend()
     figure: Any = ax.figure.figure
     if legend is None:
@@ -142,16 +140,9 @@ def place_legend(ax: Axes) -> None:
     if engine:
         engine.execute(figure)
     ax.autoscale_view()
-    drawn = [(line.get_marker() != "None", ax.transData.transform(line.get_xydata())) for line in ax.lines]
-    hidden = {}
-    for place in _PLACES:
-        legend.set_loc(place)
-        box = legend.get_window_extent()
-        counts = np.array([(is_point, box.padded(6).count_contains(corners)) for is_point, corners in drawn])
-        if not counts.prod(1).any() and ax.bbox.contains(*box.min) and ax.bbox.contains(*box.max):
-            hidden[place] = counts[:, 1].sum()
-    if hidden:
-        legend.set_loc(min(hidden, key=hidden.__getitem__))
+    box = legend.get_window_extent()
+    points = [ax.transData.transform(line.get_xydata()) for line in ax.lines if line.get_marker() != "None"]
+    if ax.bbox.count_contains(box.corners()) == 4 and not any(map(box.padded(6).count_contains, points)):
         return
     _legend_below(ax, *_take_legend(ax))
     legend, cell = ax.get_legend(), ax.get_subplotspec()

@@ -3,8 +3,9 @@
 Results call this to plot themselves, so it takes them by their fields and does not import their classes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,68 +24,118 @@ MOST_POINTS = 200
 MAX_SERIES = 24
 _FEW_SERIES = 4
 _INCHES_PER_SERIES = 0.2
+_MEASURED = "measured"
+"""The ``gid`` of the points, so that a later call on the same axes takes new colours."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Series:
-    """One group's points as they were drawn, with its fit if it has one."""
+    """One group's rows against one column of sizes, with the fit and the forecast that it has."""
 
-    points: pd.DataFrame
-    colour: str
-    group: Mapping[str, Any]
-    fit: Any
+    rows: Rows
+    fit: Any = None
+    forecast: Any = None
+    column: int = 0
+    """Which of the fit's sizes is along the axis."""
+    colour: str = COLOURS[0]
+    """Set when the series is drawn."""
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """Rows of several sizes are moved along the fit to the largest value of each other size."""
+        rows, fit = self.rows, self.fit
+        sizes, values = rows.x[:, self.column if rows.x.shape[1] > 1 else 0], rows.y
+        if rows.x.shape[1] > 1 and not np.isnan(fit.exponent).any():
+            there, here = fit.predict(*self.sizes_at(sizes)), fit.predict(*rows.x.T)
+            # In a product, a residual keeps its share of the value.
+            values = values * there / here if fit.form == "product" else values + there - here
+        return pd.DataFrame({"size": sizes, "value": values, "reached": rows.reached})
+
+    def sizes_at(self, along: np.ndarray) -> list[Any]:
+        """The arguments of the fit's ``predict``. Each other size is the group's, or else the largest."""
+        largest = zip(np.ravel(self.fit.x), self.fit._rows.x.max(0), strict=True)
+        sizes = [self.rows.group.get(name, size) for name, size in largest]
+        sizes[self.column] = along
+        return sizes
 
 
 def answers_in(result: Any) -> list[Any]:
     """The fits or forecasts in a single result, a list of them, or a dict by group."""
-    found = list(result.values() if isinstance(result, Mapping) else np.ravel(result if result else []))
-    require_few_series(len(found))
-    return found
+    return list(result.values() if isinstance(result, Mapping) else np.ravel(result if result else []))
 
 
 def plot_answers(result: Any, ax: Axes | None) -> Axes:
     """Draw fits or forecasts on one pair of axes, against their first column of sizes."""
-    answers = [one for one in answers_in(result) if len(one._rows.y)]
-    if not answers:
-        raise InputError("no row was usable, so there is nothing to draw")
-    ax = new_axes(len(answers)) if ax is None else ax
-    forecasts = [one for one in answers if hasattr(one, "at")]
-    series = draw_answers(ax, answers, 0, forecasts, ())
-    further = [size for ahead in forecasts for size in np.ravel(ahead.at)]
-    finish_answers(ax, answers[0], series, further, xlabel=size_label(str(np.ravel(answers[0].x)[0])))
+    series = [
+        Series(one._rows, forecast=one) if hasattr(one, "at") else Series(one._rows, one)
+        for one in answers_in(result)
+    ]
+    ax = draw_series(ax, series)
+    finish(ax, series)
     place_legend(ax)
     return ax
 
 
-def draw_answers(
-    ax: Axes,
-    answers: Sequence[Any],
-    column: int,
-    forecasts: Sequence[Any],
-    beyond: Sequence[float],
-) -> list[Series]:
-    series = []
-    for index, one in enumerate(answers):
-        fit, look = None if hasattr(one, "at") else one, series_look(index)
-        colour = look["color"]
-        points = _points_along(fit, column) if fit else points_of(one._rows)
-        draw_points(ax, points, label=group_label(one.group), **look)
-        if fit:
-            draw_fit(ax, fit, colour=colour, column=column, beyond=beyond)
-        for ahead in forecasts:
-            if ahead.group == one.group:
-                _draw_forecast(ax, ahead, colour)
-        series.append(Series(points, colour, one.group, fit))
-    return series
+def draw_series(
+    ax: Axes | None, series: Sequence[Series], beyond: Sequence[float] = (), label: Any = None, **style: Any
+) -> Axes:
+    """Draw each series in the next colour, by default in a new pyplot figure. Fits go on to ``beyond``."""
+    if len(series) > MAX_SERIES:
+        raise InputError(f"{len(series)} groups are too many to draw: the limit is {MAX_SERIES}")
+    if not any(len(one.rows.y) for one in series):
+        raise InputError(f"no row has both a size and a finite {series[0].rows.roles.y!r} to draw")
+    if ax is None:
+        from matplotlib import pyplot
+
+        width, height = rcParams["figure.figsize"]
+        height += _INCHES_PER_SERIES * max(len(series) - _FEW_SERIES, 0)  # for the legend
+        ax = pyplot.subplots(layout="constrained", figsize=(width, height))[1]
+    for index, one in enumerate(series, sum(line.get_gid() == _MEASURED for line in ax.lines)):
+        # No two series have the same colour and marker. Black, the last colour, is kept for theory.
+        turn, place = divmod(index, len(COLOURS) - 1)
+        look = {"color": COLOURS[place], "marker": MARKERS[(place + turn) % len(MARKERS)], "gid": _MEASURED}
+        look |= style
+        one.colour = colour = look.pop("color")
+        shown = pooled(one.points, MOST_POINTS)
+        text = _label(one.rows.group, label) + ("" if shown is one.points else " (neighbouring sizes pooled)")
+        marks.measured(ax, shown, x="size", y="value", reached="reached", label=text, colour=colour, **look)
+        # A fit to all the groups together is named once, and drawn again only at other sizes.
+        if one.fit and (one.fit.group or one is series[0]):
+            _draw_fit(ax, one, beyond, _fit_label(one.fit, one.column))
+        elif one.fit and isinstance(one.fit.x, list):
+            _draw_fit(ax, one, beyond, None)
+        if one.forecast:
+            _draw_forecast(ax, one.forecast, colour)
+    return ax
 
 
-def finish_answers(
-    ax: Axes, first: Any, series: Sequence[Series], further: Sequence[float], *, xlabel: str
-) -> None:
-    spanned = [one.points for one in series]
-    spanned += [pd.DataFrame({"size": further, "value": 1.0})] if further else []
-    moved = "" if isinstance(first.x, str) else "\n(moved to the largest other size)"
-    finish(ax, spanned, xlabel=xlabel, ylabel=short_label(first.y) + moved)
+def _label(group: Mapping[str, Any], name: Any) -> str:
+    parts = [*([] if name is None else [name]), *(f"{column} = {value}" for column, value in group.items())]
+    return short_label(", ".join(map(str, parts))) if parts else "measured"
+
+
+def _fit_label(fit: Any, column: int) -> str:
+    text = f"exponent {np.ravel(fit.exponent)[column]:.3g}"
+    interval = np.reshape(fit.exponent_interval, (-1, 2))[column]
+    if fit.alpha is not None:
+        text, interval = f"α {fit.alpha:.3g}", fit.alpha_interval
+    if np.isfinite(interval).all():
+        text += f" (95%: {interval[0]:.3g} to {interval[1]:.3g})"
+    return f"fit: {text}" if fit.reliable else f"fit: {text}, unreliable"
+
+
+def _draw_fit(ax: Axes, series: Series, beyond: Sequence[float], label: str | None) -> None:
+    fit = series.fit
+    if np.isnan(fit.exponent).any():
+        return
+    ends = np.append(fit._rows.x[:, series.column], beyond)
+    along = np.geomspace(ends.min(), ends.max(), 120)
+    sizes = series.sizes_at(along)
+    ax.plot(along, fit.predict(*sizes), color=series.colour, linewidth=1.2, label=label)
+    # An unreliable fit's band can span many decades, which must not set the scale.
+    limits = ax.dataLim.frozen()
+    ax.fill_between(along, *fit.predict_interval(*sizes), color=series.colour, alpha=0.18, linewidth=0)
+    ax.dataLim = limits
 
 
 def _draw_forecast(ax: Axes, ahead: Any, colour: str) -> None:
@@ -98,51 +149,6 @@ def _draw_forecast(ax: Axes, ahead: Any, colour: str) -> None:
     ax.errorbar(at, value, spread, color=colour, linewidth=1, capsize=2, label=label, zorder=4, **look)
 
 
-def _points_along(fit: Any, column: int) -> pd.DataFrame:
-    """The rows against one column, moved along the fit to the largest size of each other column."""
-    rows = fit._rows
-    points = points_of(rows).assign(size=rows.x[:, column])
-    if rows.x.shape[1] > 1 and not np.isnan(fit.exponent).any():
-        there, here = fit.predict(*at_largest(fit, column, rows.x[:, column])), fit.predict(*rows.x.T)
-        # In a product, a residual keeps its share of the value.
-        points["value"] = rows.y * there / here if fit.form == "product" else rows.y + there - here
-    return points
-
-
-def new_axes(series: int = 1) -> Axes:
-    """Axes in a new pyplot figure, which is tall enough for the legend of so many series."""
-    from matplotlib import pyplot
-
-    width, height = rcParams["figure.figsize"]
-    height += _INCHES_PER_SERIES * max(series - _FEW_SERIES, 0)
-    return pyplot.subplots(layout="constrained", figsize=(width, height))[1]
-
-
-def size_label(column: str) -> str:
-    """An axis label. A keyword gets its symbol but not its meaning, since a user's ``d`` may not be ours."""
-    return keyword_label(column, meaning=False) if column in KEYWORDS else short_label(column)
-
-
-def group_label(group: Mapping[str, Any], name: str | None = None) -> str:
-    parts = [*([] if name is None else [name]), *(f"{column} = {value}" for column, value in group.items())]
-    return short_label(", ".join(map(str, parts))) if parts else "measured"
-
-
-def series_look(index: int) -> dict[str, Any]:
-    """A colour and a marker, a pair that no other series has. Black, the last colour, is kept for theory."""
-    turn, place = divmod(index, len(COLOURS) - 1)
-    return {"color": COLOURS[place], "marker": MARKERS[(place + turn) % len(MARKERS)]}
-
-
-def require_few_series(count: int) -> None:
-    if count > MAX_SERIES:
-        raise InputError(f"{count} groups are too many to draw: the limit is {MAX_SERIES}")
-
-
-def points_of(rows: Rows) -> pd.DataFrame:
-    return pd.DataFrame({"size": rows.x[:, 0], "value": rows.y, "reached": rows.reached})
-
-
 def pooled(points: pd.DataFrame, most: int) -> pd.DataFrame:
     """The points, with sizes merged into at most ``most`` bins of equal ratio if there are more."""
     if points["size"].nunique() <= most:
@@ -151,62 +157,27 @@ def pooled(points: pd.DataFrame, most: int) -> pd.DataFrame:
     return points.assign(size=np.exp(logs.groupby(pd.cut(logs, most, labels=False)).transform("mean")))
 
 
-def draw_points(ax: Axes, points: pd.DataFrame, *, label: str, color: str, **style: Any) -> None:
-    shown = pooled(points, MOST_POINTS)
-    label += "" if shown is points else " (neighbouring sizes pooled)"
-    marks.measured(ax, shown, x="size", y="value", reached="reached", label=label, colour=color, **style)
-
-
-def draw_fit(
-    ax: Axes,
-    fit: Any,
-    *,
-    colour: str,
-    column: int = 0,
-    beyond: Sequence[float] = (),
-    others: Mapping[int, float] | None = None,
-    labelled: bool = True,
+def finish(
+    ax: Axes, series: Sequence[Series], beyond: Sequence[float] = (), keywords: Container[str] = ()
 ) -> None:
-    """The curve and its band along one column. The rest are at ``others``, or at their largest sizes."""
-    if np.isnan(fit.exponent).any():
-        return
-    measured = fit._rows.x
-    ends = [measured[:, column].min(), measured[:, column].max(), *beyond]
-    along = np.geomspace(min(ends), max(ends), 120)
-    sizes = [(others or {}).get(index, size) for index, size in enumerate(at_largest(fit, column, along))]
-    values, (low, high) = fit.predict(*sizes), fit.predict_interval(*sizes)
-    name, value, interval = (
-        ("exponent", np.ravel(fit.exponent)[column], np.reshape(fit.exponent_interval, (-1, 2))[column])
-        if fit.alpha is None or fit.alpha_interval is None
-        else ("α", fit.alpha, fit.alpha_interval)
-    )
-    text = f"fit: {name} {value:.3g}"
-    if np.isfinite(interval).all():
-        text += f" (95%: {interval[0]:.3g} to {interval[1]:.3g})"
-    text += "" if fit.reliable else ", unreliable"
-    ax.plot(along, values, color=colour, linewidth=1.2, label=text if labelled else None)
-    # An unreliable fit's band can span many decades, which must not set the scale.
-    limits = ax.dataLim.frozen()
-    ax.fill_between(along, low, high, color=colour, alpha=0.18, linewidth=0)
-    ax.dataLim = limits
+    """Labels, a legend, logarithmic axes where the values allow, and the sizes as ticks if they are few.
 
-
-def at_largest(fit: Any, column: int, along: np.ndarray) -> list[Any]:
-    """One argument of ``predict`` per column: ``along`` for this one, and the largest size for the rest."""
-    return [along if index == column else size for index, size in enumerate(fit._rows.x.max(0))]
-
-
-def finish(ax: Axes, drawn: Sequence[pd.DataFrame], *, xlabel: str, ylabel: str) -> None:
-    """Logarithmic axes where the values allow, with the sizes themselves as ticks where they are few."""
-    points = pd.concat(drawn)
-    sizes = np.unique(points["size"])
+    A size that is one of our keywords gets its symbol. It gets its meaning only if it is among the
+    ``keywords`` that bounds were drawn against, since a user's ``d`` may not be ours.
+    """
+    names, y = series[0].rows.roles.size_names, short_label(series[0].rows.roles.y)
+    x = names[series[0].column if len(names) > 1 else 0]
+    earlier = [line.get_xydata() for line in ax.lines if line.get_gid() == _MEASURED]
+    points = np.vstack([*(one.points[["size", "value"]] for one in series), *earlier])
+    ahead = [np.ravel(one.forecast.at) for one in series if one.forecast]
+    sizes = np.unique(np.concatenate([points[:, 0], beyond, *ahead]))
     steps = np.diff(np.log(sizes))
     spaced = 1 < len(sizes) <= 10 and sizes[-1] < 1e5 and steps.min() > steps.sum() / 12
     marks.finish(
         ax,
-        xlabel=xlabel,
-        ylabel=ylabel,
-        yscale="log" if (points["value"] > 0).all() else "linear",
+        xlabel=keyword_label(x, meaning=x in keywords) if x in KEYWORDS else short_label(x),
+        ylabel=f"{y}\n(moved to the largest other size)" if len(names) > 1 else y,
+        yscale="log" if (points[:, 1] > 0).all() else "linear",
         xticks=sizes if spaced and (np.round(sizes, 2) == sizes).all() else None,
     )
     low, high = ax.get_ylim()

@@ -11,7 +11,7 @@ from bounds import Bound, InputError
 from empirical.figures import marks
 from empirical.figures.series import Series
 from empirical.figures.style import COLOURS, short_label
-from empirical.fitting import fit
+from empirical.fitting.fit_table import fit
 from empirical.fitting.theory import size_keyword
 
 Theory = Bound | Sequence[Bound] | Mapping[str, Bound]
@@ -41,17 +41,17 @@ def draw_theory(
     for index, (name, bound) in enumerate(named, taken):
         if not isinstance(bound, Bound):
             raise InputError(f"theory must hold Bounds, not a {type(bound).__name__}")
-        varied = [column for column in series[0].group if column in bound.keywords]
+        varied = [column for column in series[0].rows.group if column in bound.keywords]
         shown = series if varied else series[:1]
-        settings = [{column: one.group[column] for column in varied} for one in shown]
+        settings = [{column: one.rows.group[column] for column in varied} for one in shown]
         size = keyword or size_keyword(bound.given(**settings[0]), x)
         keywords.add(size)
         floors, lifted_by = _floors(bound, shown, floor)
         if "constant" in bound.keywords:
-            bound = _anchored(bound, size, shown[0].points, floors[0], settings[0])
-        label = (
-            short_label(name or bound.name) + lifted_by + f", for each {' and '.join(varied)}" * bool(varied)
-        )
+            smallest, height = _first_above(shown[0].points, floors[0], bound.name)
+            bound = bound.anchored(height, **{size: smallest}, **settings[0])
+        for_each = f", for each {' and '.join(varied)}" if varied else ""
+        label = short_label(name or bound.name) + lifted_by + for_each
         for one, setting, height in zip(shown, settings, floors, strict=True):
             colour = one.colour if varied else COLOURS[-1 - index % len(COLOURS)]
             result = bound(**{size: sizes}, **setting)
@@ -81,13 +81,10 @@ def _fitted_floor(series: Series) -> float:
     return found.floor if is_clear and found.form != "power-ceiling" else 0.0
 
 
-def _anchored(
-    bound: Bound, keyword: str, points: pd.DataFrame, floor: float, setting: Mapping[str, Any]
-) -> Bound:
+def _first_above(points: pd.DataFrame, floor: float, name: str) -> tuple[float, float]:
+    """The smallest size whose mean lies above the floor, and by how much."""
     heights = points[points["reached"]].groupby("size")["value"].mean() - floor
     heights = heights[heights > 0]
     if heights.empty:
-        raise InputError(
-            f"{bound.name} is order-only, and no measurement lies above {floor:g} to anchor it at"
-        )
-    return bound.anchored(heights.iloc[0], **{keyword: heights.index[0]}, **setting)
+        raise InputError(f"{name} is order-only, and no measurement lies above {floor:g} to anchor it at")
+    return heights.index[0], heights.iloc[0]

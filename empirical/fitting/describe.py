@@ -16,6 +16,10 @@ def aligned(heading: str, lines: Sequence[Line]) -> str:
     return "\n".join(map(printable, [heading, *(f"  {label:<{width}}  {text}" for label, text in lines)]))
 
 
+def warning_lines(warnings: Sequence[str]) -> list[Line]:
+    return [("warning", warning) for warning in warnings]
+
+
 def subject(x: Any, y: str, group: Mapping[str, Any]) -> str:
     """Which curve is meant, as in ``loss against n for model = rnn``."""
     which = ", ".join(f"{name} = {value}" for name, value in group.items())

@@ -4,13 +4,15 @@ Everything here is in logarithms: ``heights`` is ln y against ``logs``, which is
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import stdtrit
 
 from empirical.fitting.forms import Curve
-from empirical.fitting.solver import Cells, solve
+from empirical.fitting.options import Options
+from empirical.fitting.sample import Sample
+from empirical.fitting.solver import solve
 
 LEAST_SIZES = 3
 TESTED_REACH = 4.0
@@ -25,31 +27,27 @@ _STEPS = 12
 _ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
-class Rule:
+def _power_law(
+    logs: np.ndarray, heights: np.ndarray, at: np.ndarray, *, form: str, recency: int
+) -> np.ndarray:
     """A power law fitted with the weights (x / last x)^``recency``."""
-
-    has_floor: bool
-    recency: int
-
-    def __call__(self, logs: np.ndarray, heights: np.ndarray, at: np.ndarray) -> np.ndarray:
-        floors = (0.0, np.inf if self.has_floor else 0.0)
-        curve = Curve(np.ones(1), np.ptp(logs, keepdims=True), 1.0, floors)
-        sizes, wanted = (np.exp(values - logs[-1])[:, None] for values in (logs, at))
-        cells = Cells(sizes, heights - heights[-1], sizes[:, 0] ** self.recency, log=True)
-        parameters = solve(curve, cells, steps=_STEPS)
-        change = np.log(curve.values(parameters, wanted))
-        # A term that grows out of a floor can be as steep as the last point's noise makes it.
-        usable = np.isfinite(change).all() and not (self.has_floor and parameters[0] < 0)
-        return heights[-1] + (change if usable else np.zeros(len(at)))
+    sizes, wanted = (np.exp(values - logs[-1])[:, None] for values in (logs, at))
+    curve = Curve(Options(form), sizes, np.ones(1))
+    curve.centres = np.ones(1)  # the last size, which weighs most
+    cells = Sample.of_points(sizes, heights - heights[-1], sizes[:, 0] ** recency)
+    parameters = solve(curve, cells, steps=_STEPS)
+    change = np.log(curve.values(parameters, wanted))
+    # A term that grows out of a floor can be as steep as the last point's noise makes it.
+    usable = np.isfinite(change).all() and not (curve.fits_floor and parameters[0] < 0)
+    return heights[-1] + (change if usable else np.zeros(len(at)))
 
 
 def _last_value(logs: np.ndarray, heights: np.ndarray, at: np.ndarray) -> np.ndarray:
     return np.full(len(at), heights[-1])
 
 
-_RECENT = (Rule(True, 1), Rule(True, 2), Rule(True, 3), Rule(False, 3), _last_value)
-_WHOLE_CURVE = Rule(True, 0)
+_WHOLE_CURVE, *_FLOORED = (partial(_power_law, form="power-floor", recency=power) for power in range(4))
+_RECENT = (*_FLOORED, partial(_power_law, form="power", recency=3), _last_value)
 
 
 def extrapolate(

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
-from empirical.fitting.data.sample import pool_sizes
-from empirical.fitting.data.selection import Selection
+from bounds.core.errors import InputError
+from empirical.fitting.data.rows import Rows
+from empirical.fitting.data.selection import By, select
 from empirical.fitting.data.value_range import perfect_score, rises
 from empirical.fitting.describe import with_interval
 from empirical.fitting.fit_group import fit_one
-from empirical.fitting.groups import ByGroup
+from empirical.fitting.groups import ByGroup, answer_each
 from empirical.fitting.options import Options, error_in_name
 from empirical.fitting.result import Fit
 from empirical.store.readers.conditions import Where
@@ -48,7 +50,7 @@ def fit(
 ) -> ByGroup[Fit]: ...
 @overload
 def fit(
-    table: Any = None, *, x: Any, y: Any, by: str | Sequence[str] | None, **keywords: Unpack[_Keywords]
+    table: Any = None, *, x: Any, y: Any, by: By, **keywords: Unpack[_Keywords]
 ) -> Fit | ByGroup[Fit]: ...
 
 
@@ -62,7 +64,7 @@ def fit(
     seed_column: Any = None,
     reached: Any = None,
     where: Where | None = None,
-    by: str | Sequence[str] | None = None,
+    by: By = None,
     residuals: str = "log",
     huber: float | None = None,
     floor: float | tuple[float, float] | None = None,
@@ -112,32 +114,35 @@ def fit(
     ...
       verdict    reliable
     """
-    whole = Selection.of(table, x, y, seed_column, reached, where, by)
-    roles, notes = whole.roles, whole.notes
-    stated = error_in_name(roles.y)
-    options = Options(form, error or stated, residuals, huber, floor, target_rank, tie_exponents, holdout)
-    options.check(len(roles.x), whole.has_limits())
+    options = Options(form, error, residuals, huber, floor, target_rank, tie_exponents, holdout)
 
-    if form == "pod" and error and stated and (error == "mse") != (stated == "mse"):
-        notes.append(
-            f"{roles.y!r} was read as {error}, though its name says {stated}; α depends on which it is"
-        )
-    if error and form != "pod":
-        notes.append("only the pod form uses `error` and estimates α; this form gives the exponent alone")
+    def fit_group(rows: Rows) -> Fit:
+        found = fit_one(rows, options)
+        stated = error_in_name(found.y)
+        if form == "pod" and error and stated and (error == "mse") != (stated == "mse"):
+            note = f"{found.y!r} was read as {error}, though its name says {stated}; α depends on which it is"
+            found.warnings.append(note)
+        if error and form != "pod":
+            note = "only the pod form uses `error` and estimates α; this form gives the exponent alone"
+            found.warnings.append(note)
+        return _with_advice(found, options) if advice else found
 
-    def fit_group(chosen: Selection) -> Fit:
-        found = fit_one(chosen, options)
-        return _with_advice(found, chosen, options) if advice else found
+    groups = select(table, x, y, seed_column, reached, by=by, where=where, one_size=False)
+    if target_rank is not None:
+        reason = f"the size is {target_rank} or more, where no tail is left"
+        groups = [rows.without(rows.x[:, 0] >= target_rank, reason) for rows in groups]
+    return answer_each(groups, where, fit_group)
 
-    return whole.each_group(where, by, fit_group)
 
-
-def _with_advice(fit: Fit, chosen: Selection, options: Options) -> Fit:
+def _with_advice(fit: Fit, options: Options) -> Fit:
     """The fit, with ``better_form`` and a warning if it is unreliable and other forms could be tried."""
     # Only the pod form gives α, so no other can stand in for it.
     if fit.reliable or fit.form == "pod" or _DATA_PROBLEMS & set(fit.flags):
         return fit
-    tried = [fit_one(chosen, replace(options, form=form, holdout=0)) for form in _rivals(fit, options)]
+    tried = []
+    for form in _rivals(fit):
+        with suppress(InputError):  # the form does not take these rows or options
+            tried.append(fit_one(fit._rows, replace(options, form=form, holdout=0)))
     tried = [one for one in tried if "too few sizes" not in one.flags]
     if not tried:
         return fit
@@ -155,50 +160,42 @@ def _with_advice(fit: Fit, chosen: Selection, options: Options) -> Fit:
         exponents = zip(np.ravel(best.exponent), np.reshape(best.exponent_interval, (-1, 2)), strict=True)
         text = f"the form {best.form!r} is reliable on these rows, with exponent "
         text += " and ".join(with_interval(*pair) for pair in exponents)
-        text += (
-            f" after a break at {best.break_size:.3g}" if best.break_size else _PROVISOS.get(best.form, "")
-        )
+        after_break = best.break_size and f" after a break at {best.break_size:.3g}"
+        text += after_break or _PROVISOS.get(best.form, "")
     else:
         text = (
             f"the form {best.form!r} is much closer to the data, but unreliable too ({', '.join(best.flags)})"
         )
     if not sound and isinstance(fit.x, str):
         text += "; for the next sizes use a forecast, which needs no exponent"
-    warnings = [*fit.warnings[: len(fit.flags)], f"advice: {text}", *fit.warnings[len(fit.flags) :]]
-    return replace(fit, better_form=best.form if best else None, warnings=warnings)
+    fit.warnings.insert(len(fit.flags), f"advice: {text}")
+    return replace(fit, better_form=best.form if best else None)
 
 
-def _rivals(fit: Fit, options: Options) -> list[str]:
+def _rivals(fit: Fit) -> list[str]:
     """The other forms that could describe these rows."""
     rows = fit._rows
-    if not rises(rows.x.prod(1), rows.y):
+    if fit.form == "product":
+        forms = ["power-floor"]
+    elif not rises(rows.x.prod(1), rows.y):
         forms = ["power", "power-floor", "shifted", "broken"]
     elif math.isfinite(perfect_score(fit.y, rows.y)):
         forms = ["power-ceiling"]
     else:
         forms = ["power", "power-ceiling", "broken"]
-    if fit.form == "product":
-        forms = ["power-floor"]
-    unfit = {fit.form}
-    unfit |= {"power"} if options.floor is not None else set()
-    unfit |= {"shifted", "broken"} if rows.x.shape[1] > 1 else set()
-    unfit |= {"power-ceiling"} if not rows.reached.all() else set()
-    if (rows.y <= 0).any():
-        unfit |= {"power", "broken"} if options.residuals == "raw" else {*forms} - {"power-ceiling"}
-    return [form for form in forms if form not in unfit]
+    stay_positive = ("power", "broken") if (rows.y <= 0).any() else ()
+    return [form for form in forms if form not in (fit.form, *stay_positive)]
 
 
 def _misfit(fit: Fit, *, raw: bool) -> float:
     """The scatter of the sizes' means about the curve, on a scale that is the same for every form."""
-    rows = fit._rows
-    x, y = rows.x[rows.reached], rows.y[rows.reached]
+    rows, solution = fit._rows, fit._fitted
+    y, cell = rows.y[rows.reached], solution.sample.cell[rows.reached]
     with np.errstate(all="ignore"):
-        fitted = fit._fitted.curve.mirrored(fit._fitted.curve.values(fit._fitted.parameters, x))
+        fitted = solution.curve.values(solution.parameters, rows.x[rows.reached])
         residuals = (y - fitted) / np.abs(y).mean() if raw else np.log(y / fitted)
-    cell = pool_sizes(x)[1]
-    counts = np.bincount(cell)
-    degrees = len(counts) - fit._fitted.curve.free_count
-    squares = float(np.sum(np.bincount(cell, residuals) ** 2 / counts))
+    degrees = solution.sample.measured.sum() - solution.curve.free_count
+    squares = float(np.sum(np.bincount(cell, residuals) ** 2 / np.maximum(np.bincount(cell), 1)))
     return max(math.sqrt(squares / degrees), _ROUNDING) if degrees > 0 and squares >= 0 else math.inf
 
 

@@ -13,16 +13,15 @@ from scipy.special import stdtrit
 
 from bounds.core.errors import InputError
 from bounds.core.render.text import html_table
-from empirical.fitting.data.columns import as_floats
 from empirical.fitting.data.mixed import hidden_setting
 from empirical.fitting.data.rows import Rows
-from empirical.fitting.data.sample import stretches
-from empirical.fitting.data.selection import Selection
+from empirical.fitting.data.selection import By, as_floats, select
 from empirical.fitting.data.value_range import FallingScale, known_range, levels_off, rises
-from empirical.fitting.describe import Line, aligned, size_name, subject, with_interval
+from empirical.fitting.describe import Line, aligned, size_name, subject, warning_lines, with_interval
 from empirical.fitting.extrapolation import LEAST_SIZES, TESTED_REACH, extrapolate
 from empirical.fitting.fit_table import fit
-from empirical.fitting.groups import ByGroup
+from empirical.fitting.groups import ByGroup, answer_each
+from empirical.fitting.sample import stretches
 from empirical.inputs.numbers import FINITE
 from empirical.store.plain import plain
 from empirical.store.readers.conditions import Where
@@ -97,7 +96,7 @@ def forecast_lines(ahead: Forecast, most: int | None = None) -> list[Line]:
     ]
     if len(lines) < len(points):
         lines.append(("forecast", f"and at {len(points) - len(lines)} more sizes"))
-    return [*lines, *(("warning", warning) for warning in ahead.warnings)]
+    return [*lines, *warning_lines(ahead.warnings)]
 
 
 class _Keywords(TypedDict, total=False):
@@ -127,7 +126,7 @@ def forecast(
     at: ArrayLike,
     floor: float | None = None,
     where: Where | None = None,
-    by: str | Sequence[str] | None = None,
+    by: By = None,
 ) -> Forecast | ByGroup[Forecast]:
     """Predict a learning curve at larger sizes, with 95% intervals.
 
@@ -159,51 +158,43 @@ def forecast(
     if not (0 < sizes.size <= MAX_SIZES_ASKED and np.all((sizes > 0) & np.isfinite(sizes))):
         raise InputError(f"a forecast needs 1 to {MAX_SIZES_ASKED} sizes, each positive and finite")
     FINITE.check_if_given(floor=None if floor in (math.inf, None) else floor)
-    whole = Selection.of(table, x, y, where=where, by=by)
-    if len(whole.roles.x) != 1:
-        raise InputError("a forecast takes one column of sizes")
-    return whole.each_group(where, by, lambda chosen: _forecast_group(chosen, sizes, floor))
+    groups = select(table, x, y, seed=None, reached=None, by=by, where=where, one_size=True)
+    return answer_each(groups, where, lambda rows: _forecast_group(rows, sizes, floor))
 
 
-def _forecast_group(chosen: Selection, at: np.ndarray, floor: float | None) -> Forecast:
-    rows, notes = chosen.usable(positive=False)
+def _forecast_group(rows: Rows, at: np.ndarray, floor: float | None) -> Forecast:
     if not rows.reached.all():
         raise InputError("a forecast cannot use lower limits, and some runs are not 'reached': use fit")
-    names, sizes = (chosen.roles.size_names[0], str(chosen.roles.y)), rows.x[:, 0]
+    names, sizes = (rows.roles.size_names[0], str(rows.roles.y)), rows.x[:, 0]
     count = len(np.unique(sizes))
     if count < LEAST_SIZES:
-        notes.insert(0, f"too few sizes: {count} measured, where a forecast needs {LEAST_SIZES}")
-        unknown = np.full(at.shape, np.nan)[()]
-        return Forecast(
-            *names, chosen.group, at[()], unknown, unknown, unknown, (-np.inf, np.inf), 0, notes, rows
-        )
+        warnings = [f"too few sizes: {count} measured, where a forecast needs {LEAST_SIZES}", *rows.notes]
+        nan = np.full(at.shape, np.nan)[()]
+        return Forecast(*names, rows.group, at[()], nan, nan, nan, (-np.inf, np.inf), 0, warnings, rows)
     if at.min() < sizes.min():
         raise InputError(f"a forecast is for larger sizes, and {at.min():g} is below all the measured ones")
 
     low, high = known_range(names[1], sizes, rows.y, floor)
-    scale = FallingScale.of(rows.y, low, high, rising=rises(sizes, rows.y))
+    scale = FallingScale(rows.y, low, high, rising=rises(sizes, rows.y))
     with np.errstate(all="ignore"):
-        heights, half, backtests = _on_falling_scale(chosen, rows, scale.heights(rows.y), at.ravel())
-        value, *ends = (
-            np.clip(scale.values(one), low, high) for one in (heights, heights - half, heights + half)
-        )
-    value, least, most = (one.reshape(at.shape)[()] for one in (value, np.minimum(*ends), np.maximum(*ends)))
+        heights, half, backtests = _on_falling_scale(rows, scale.heights(rows.y), at.ravel())
+        edges = np.clip(scale.values(np.array([heights, heights - half, heights + half])), low, high)
+    edges[1:].sort(axis=0)
+    value, least, most = edges.reshape(3, *at.shape)
     if floor is None and rows.y.max() <= 1 < np.max(value) and levels_off(sizes, rows.y):
         raise InputError(
             f"{names[1]!r} levels off below 1, and its forecast passes 1: give 1 as the floor if it is a "
             "proportion, and otherwise inf"
         )
-    warnings = [*_cautions(sizes.max(), at, backtests), *notes]
-    return Forecast(*names, chosen.group, at[()], value, least, most, (low, high), backtests, warnings, rows)
+    warnings = [*_cautions(sizes.max(), at, backtests), *rows.notes]
+    return Forecast(*names, rows.group, at[()], value, least, most, (low, high), backtests, warnings, rows)
 
 
-def _on_falling_scale(
-    chosen: Selection, rows: Rows, heights: np.ndarray, at: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, int]:
+def _on_falling_scale(rows: Rows, heights: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """The forecast heights, their half-widths, and the number of backtests."""
     row_logs, wanted = np.log(rows.x[:, 0]), np.log(at)
     distinct, cell = np.unique(row_logs, return_inverse=True)
-    mixed = hidden_setting(chosen.table, chosen.roles, rows, cell, heights)
+    mixed = hidden_setting(rows, cell, heights)
     if mixed:
         raise InputError(mixed)
     if len(distinct) > _MOST_POINTS:

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
+
+from bounds.core.errors import InputError
+from empirical.fitting.data.rows import Rows
+from empirical.store.readers.conditions import Where
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,3 +47,15 @@ class ByGroup(dict[Any, Answer]):
 
     def _repr_html_(self) -> str:
         return "".join(answer._repr_html_() for answer in self.values())
+
+
+def answer_each(groups: list[Rows], where: Where | None, answer: Callable[[Rows], Answer]) -> Any:
+    """The answer for a whole table, or a ByGroup of them. An empty group does not stop the others."""
+    answers = ByGroup[Answer]()
+    for rows in groups:
+        key = tuple(rows.group.values())
+        if not key and not len(rows.y):
+            raise InputError("no row is left to fit: " + ("; ".join(rows.notes) or "the table is empty"))
+        rows.require_finished(where)
+        answers[key[0] if len(key) == 1 else key] = answer(rows)
+    return answers.get((), answers)

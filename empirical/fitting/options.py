@@ -1,4 +1,4 @@
-"""How a curve is to be fitted, checked once."""
+"""How a curve is to be fitted, and which rows that suits."""
 
 import math
 from collections.abc import Sequence
@@ -7,13 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bounds.core.errors import InputError, unknown
-from empirical.fitting.bent_forms import BrokenCurve, ShiftedCurve
-from empirical.fitting.data.sample import RESIDUALS
-from empirical.fitting.data.value_range import perfect_score, words_in
-from empirical.fitting.forms import ERROR_POWERS, FORMS, Curve, ProductCurve, signed_power
+from empirical.fitting.data.rows import Rows
+from empirical.fitting.data.value_range import perfect_score, rises, words_in
 from empirical.inputs.numbers import FINITE, POSITIVE, whole_numbers
 
-MAX_SIZE_COLUMNS, MAX_FACTORS = 4, 8
+FORMS = ("power", "power-floor", "power-ceiling", "shifted", "broken", "product", "pod")
+RESIDUALS = ("log", "relative", "raw")
+ERROR_POWERS = {"mse": 1.0, "rmse": 0.5, "mae": 0.5}
+"""Each kind of error falls as this power of the squared truncation error."""
+
+_MOST_SIZE_COLUMNS = {"shifted": 1, "broken": 1, "pod": 1, "product": 8}
+_MOST_TERMS = 4
 _RANKS, _COUNTS = whole_numbers(2, 10**12), whole_numbers(0, 10**12)
 
 
@@ -22,15 +26,15 @@ class Options:
     """The keywords of ``fit`` that do not name columns."""
 
     form: str
-    error: str | None
-    residuals: str
-    huber: float | None
-    floor: float | tuple[float, float] | None
-    target_rank: int | None
-    tie_exponents: bool
-    holdout: int | None
+    error: str | None = None
+    residuals: str = "log"
+    huber: float | None = None
+    floor: float | tuple[float, float] | None = None
+    target_rank: int | None = None
+    tie_exponents: bool = False
+    holdout: int | None = None
 
-    def check(self, size_columns: int, has_limits: bool) -> None:
+    def __post_init__(self) -> None:
         for kind, value, choices in (
             ("form", self.form, FORMS),
             ("residuals", self.residuals, RESIDUALS),
@@ -45,85 +49,63 @@ class Options:
             FINITE.check_if_given(floor=self.floor)
         elif not _is_range(self.floor):
             raise InputError(f"floor must be a number or a range (low, high), not {self.floor}")
-        pod, most = self.form == "pod", MAX_FACTORS if self.form == "product" else MAX_SIZE_COLUMNS
-        refusals = (
-            (not 1 <= size_columns <= most, f"x must name 1 to {most} columns"),
-            (pod and size_columns > 1, "the pod form takes one column of sizes, the head dimension"),
-            (
-                self.form in ("shifted", "broken") and size_columns > 1,
-                f"the form {self.form!r} takes one column of sizes",
-            ),
-            (self.form == "power-ceiling" and has_limits, "the form 'power-ceiling' takes no lower limits"),
-            (
-                pod and self.error is None,
-                "the pod form needs to know the error: give error as mse, rmse or mae",
-            ),
-            (self.tie_exponents and size_columns < 2, "tying exponents needs two columns of sizes"),
-            (
-                self.form == "power" and self.floor is not None,
-                "the form 'power' has no floor: use 'power-floor'",
-            ),
-            (not pod and self.target_rank is not None, "target_rank belongs to the pod form"),
-            (self.tie_exponents and self.form == "product", "the product form takes no tied exponents"),
-            (has_limits and self.huber is not None, "Huber's loss cannot be combined with lower limits"),
-        )
-        for refused, message in refusals:
-            if refused:
-                raise InputError(message)
+        if self.form == "power" and self.floor is not None:
+            raise InputError("the form 'power' has no floor: use 'power-floor'")
+        if self.form != "pod" and self.target_rank is not None:
+            raise InputError("target_rank belongs to the pod form")
+        if self.form == "product" and self.tie_exponents:
+            raise InputError("the product form takes no tied exponents")
 
-    def suited_to(self, y: np.ndarray, column: object) -> "Options":
-        """For the ceiling form: cap a proportion at its maximum, and use raw residuals if logs fail."""
-        if self.form != "power-ceiling":
+    def suited_to(self, rows: Rows) -> "Options":
+        """Refuse rows that cannot be fitted in this way, and fill in what the rows decide.
+
+        That is the pod form's kind of error, and for the ceiling form a proportion's maximum, and raw
+        residuals where logarithms fail.
+        """
+        columns, most = rows.x.shape[1], _MOST_SIZE_COLUMNS.get(self.form, _MOST_TERMS)
+        if columns > most:
+            raise InputError(f"the form {self.form!r} takes at most {most} column(s) of sizes")
+        if self.tie_exponents and columns < 2:
+            raise InputError("tying exponents needs two columns of sizes")
+        if self.huber is not None and not rows.reached.all():
+            raise InputError("Huber's loss cannot be combined with lower limits")
+        if self.form == "power-ceiling":
+            if not rows.reached.all():
+                raise InputError("the form 'power-ceiling' takes no lower limits")
+            floor = (-math.inf, perfect_score(rows.roles.y, rows.y)) if self.floor is None else self.floor
+            has_logs = (rows.y < highest_ceiling(floor)).all()
+            residuals = "raw" if self.residuals == "log" and not has_logs else self.residuals
+            return replace(self, floor=floor, residuals=residuals)
+        if self.residuals != "raw" and (rows.y <= 0).any():
+            why = "only raw residuals can fit a value that is not positive"
+            if rises(rows.x[:, 0], rows.y):
+                why += ", or the form 'power-ceiling' for one that rises to a limit"
+            rows.require_positive(rows.roles.y, rows.y, why)
+        if self.form != "pod":
             return self
-        floor = (-math.inf, perfect_score(column, y)) if self.floor is None else self.floor
-        suited = replace(self, floor=floor)
-        has_logs = (y < suited._mirror()).all()
-        return replace(suited, residuals="raw") if self.residuals == "log" and not has_logs else suited
+        error = self.error or error_in_name(rows.roles.y)
+        if error is None:
+            raise InputError("the pod form needs to know the error: give error as mse, rmse or mae")
+        if (rows.x < 1).any():
+            name = rows.roles.x[0]
+            raise InputError(f"a head dimension is at least 1, but {name!r} is {rows.x.min():g} in a row")
+        return replace(self, error=error)
 
-    def _mirror(self) -> float:
-        highest = float(np.max(self.floor or 0.0))
-        return highest if math.isfinite(highest) else 0.0
-
-    def curve(self, x: np.ndarray, y: np.ndarray) -> Curve:
-        """The form, scaled to these data."""
-        mirror = self._mirror() if self.form == "power-ceiling" else None
-        y = y if mirror is None else mirror - y
-        logs = np.log([x.min(0), x.max(0)]) if len(x) else np.zeros((2, x.shape[1]))
-        centres = np.exp(logs.mean(0))
-        unit = float(np.exp(np.mean(np.log(np.abs(y[y != 0]))))) if y.any() else 1.0
-        power = ERROR_POWERS[self.error] if self.form == "pod" and self.error else 1.0
-        floors = np.array(self._floor_range(y), dtype=float)
-        low, high = signed_power((floors if mirror is None else mirror - floors[::-1]) / unit, 1 / power)
-        curve = Curve(
-            centres=np.rint(centres) if self.form == "pod" else centres,
-            spans=logs[1] - logs[0],
-            unit=unit,
-            floor_range=(float(low), float(high)),
-            tied=self.tie_exponents,
-            pod=self.form == "pod",
-            target_rank=self.target_rank,
-            power=power,
-            mirror=mirror,
-        )
-        if self.form == "product":
-            return ProductCurve(**vars(curve))
-        if self.form == "shifted":
-            return ShiftedCurve(**vars(curve), smallest=float(np.exp(logs[0, 0])))
-        if self.form == "broken":
-            # Each slope needs two sizes.
-            inner = np.log(np.unique(x)[1:-1] / centres).tolist() or [0.0]
-            return BrokenCurve(**vars(curve), knot_range=(inner[0], inner[-1]))
-        return curve
-
-    def _floor_range(self, y: np.ndarray) -> tuple[float, float]:
+    def floor_range(self, y: np.ndarray) -> np.ndarray:
+        """The least and the most that the limit may be."""
         if self.floor is not None:
-            low, high = np.broadcast_to(self.floor, 2)
-            return low, high
+            return np.broadcast_to(self.floor, 2).astype(float)
         if self.form in ("power", "broken"):
-            return 0.0, 0.0
+            return np.zeros(2)
         # A spectrum that ends somewhere unknown lowers the whole tail by a constant.
         may_be_negative = (self.form == "pod" and self.target_rank is None) or (y <= 0).any()
-        return -math.inf if may_be_negative else 0.0, math.inf
+        return np.array([-math.inf if may_be_negative else 0.0, math.inf])
+
+
+def highest_ceiling(floor: float | tuple[float, float] | None) -> float:
+    """What the ceiling form measures its distance from: the highest ceiling allowed, or else 0."""
+    highest = float(np.max(floor or 0.0))
+    return highest if math.isfinite(highest) else 0.0
 
 
 def error_in_name(column: object) -> str | None:

@@ -13,19 +13,17 @@ from numpy.typing import ArrayLike
 import bounds
 from bounds import InputError
 from bounds.core.render.text import html_table
-from empirical.fitting.data.columns import as_floats
 from empirical.fitting.data.rows import Rows
-from empirical.fitting.data.sample import pool_sizes
-from empirical.fitting.describe import Line, aligned, size_name, subject, with_interval
-from empirical.fitting.prediction import FittedCurve, HeldOut
-from empirical.fitting.theory import Comparison, combined, compare, exponents_of, size_keyword
+from empirical.fitting.data.selection import as_floats
+from empirical.fitting.describe import Line, aligned, size_name, subject, warning_lines, with_interval
+from empirical.fitting.prediction import HeldOut, band, crossing
+from empirical.fitting.solution import Solution
+from empirical.fitting.theory import Comparison, against
 from empirical.inputs.numbers import FINITE
 from empirical.store.plain import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_LARGEST_SIZE = 1e30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,7 +71,7 @@ class Fit:
     lower_limits: int
     left_out: dict[str, int]
     held_out: tuple[HeldOut, ...]
-    _fitted: FittedCurve
+    _fitted: Solution
     _rows: Rows
     shift: float | None = None
     """The x₀ of the shifted form."""
@@ -114,8 +112,8 @@ class Fit:
         sizes = np.stack(np.broadcast_arrays(*(as_floats(column, "a size") for column in columns)), axis=-1)
         if not np.all((sizes > 0) & np.isfinite(sizes)):
             raise InputError("a size to predict at must be positive and finite")
-        band = self._fitted.band(sizes.reshape(-1, len(columns)))
-        return tuple(values.reshape(sizes.shape[:-1])[()] for values in band)
+        edges = band(self._fitted, sizes.reshape(-1, len(columns)))
+        return tuple(edges.reshape(3, *sizes.shape[:-1]))
 
     def size_for(self, target: float) -> tuple[float, tuple[float, float]]:
         """Find the least size at which the fitted curve meets a target.
@@ -130,15 +128,11 @@ class Fit:
         if not isinstance(self.x, str) or not self.exponent > 0:
             raise InputError("a target needs a curve that falls, in one column of sizes")
         FINITE.check(target=target)
-        curve = self._fitted.curve
-        ends = (1.0 if curve.pod else 1 / _LARGEST_SIZE, curve.target_rank or _LARGEST_SIZE)
-        grid = np.geomspace(*ends, 600)
-        start = min(int(np.searchsorted(grid, self._rows.x.min())), len(grid) - 1)
-        size, low, high = (self._fitted.crossing(grid, edge, target, start) for edge in range(3))
+        size, *ends = (crossing(self._fitted, edge, target) for edge in range(3))
         if math.isinf(size):
             limit = f"the fitted {_limit_name(self)} is {self.floor:.4g}"
             raise InputError(f"the target {target:g} is out of reach: {limit}")
-        return size, (min(low, size), max(high, size))
+        return size, (min(size, *ends), max(size, *ends))
 
     def against(
         self,
@@ -160,32 +154,7 @@ class Fit:
             ``"cannot tell"``, with ``contradicts``, ``theory_exponent`` and an ``explanation``. For a
             product, ``variables`` has one for each size.
         """
-        curve, names = self._fitted.curve, np.ravel(self.x).tolist()
-        if len(names) > 1 and self.form != "product" and not curve.tied:
-            raise InputError("a comparison needs one exponent, or the form 'product' for several sizes")
-        names = names[: curve.decay_count]
-        if isinstance(theory, bounds.Bound):
-            keyword = keyword or (names if len(names) > 1 else size_keyword(theory, names[0]))
-            keywords = np.ravel(keyword).tolist()
-            if len(keywords) != len(names):
-                raise InputError(f"keyword must give the bound's name for each of {', '.join(names)}")
-            fitted = self._fitted if self.reliable and not curve.pod else None
-            exponents = exponents_of(theory, keywords, fitted, pool_sizes(self._rows.x)[0])
-            side = side or theory.side
-        else:
-            exponents = np.reshape(theory, (-1, 1))
-            if exponents.dtype.kind not in "iuf" or len(exponents) != len(names):
-                raise InputError(f"theory must be a Bound, or one exponent for each of {', '.join(names)}")
-        # A true claim must survive all of its sizes together.
-        gradients = np.eye(len(self._fitted.parameters))[: len(names)]
-        halves = curve.power * self._fitted.uncertainty.half_widths(gradients, tests=len(names))
-        found = {
-            name: compare((centre - half, centre + half), self.reliable, own, side or "upper")
-            for name, centre, half, own in zip(
-                names, np.ravel(self.exponent), halves, exponents, strict=False
-            )
-        }
-        return combined(found) if len(found) > 1 else found[names[0]]
+        return against(self._fitted, np.ravel(self.x).tolist(), self.reliable, theory, side, keyword)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the measurements and the curve against the first column of sizes. ``plot_fit`` draws all.
@@ -209,9 +178,7 @@ class Fit:
         return describe(self)
 
     def _repr_html_(self) -> str:
-        return html_table(
-            [*facts(self), *(("warning", text) for text in self.warnings)], caption=heading(self)
-        )
+        return html_table([*facts(self), *warning_lines(self.warnings)], caption=heading(self))
 
 
 def _limit_name(fit: Fit) -> str:
@@ -220,7 +187,7 @@ def _limit_name(fit: Fit) -> str:
 
 def describe(fit: Fit, more: Sequence[Line] = ()) -> str:
     """A heading, aligned facts, and the warnings."""
-    return aligned(heading(fit), [*facts(fit), *more, *(("warning", warning) for warning in fit.warnings)])
+    return aligned(heading(fit), [*facts(fit), *more, *warning_lines(fit.warnings)])
 
 
 def heading(fit: Fit) -> str:
@@ -228,25 +195,18 @@ def heading(fit: Fit) -> str:
 
 
 def facts(fit: Fit) -> list[Line]:
-    several = not isinstance(fit.x, str)
-    lines = []
-    for name, exponent, interval in zip(
-        np.ravel(fit.x), np.ravel(fit.exponent), np.reshape(fit.exponent_interval, (-1, 2)), strict=True
-    ):
+    names, exponents, lines = np.ravel(fit.x), np.ravel(fit.exponent), []
+    intervals = np.reshape(fit.exponent_interval, (-1, 2))
+    for name, exponent, interval in zip(names, exponents, intervals, strict=True):
         growth = ", after the break" * (fit.form == "broken") + ", a curve that grows" * int(exponent < 0)
-        lines.append(
-            (f"exponent of {name}" if several else "exponent", with_interval(exponent, interval) + growth)
-        )
+        label = f"exponent of {name}" if len(names) > 1 else "exponent"
+        lines.append((label, with_interval(exponent, interval) + growth))
     if fit.form == "product":
-        factors = (
-            f"{name}^{-power:.3g}"
-            for name, power in zip(np.ravel(fit.x), np.ravel(fit.exponent), strict=True)
-        )
+        factors = (f"{name}^{-power:.3g}" for name, power in zip(names, exponents, strict=True))
         lines.append(("curve", f"{fit.floor:.4g} + {fit.amplitude:.4g} * {' * '.join(factors)}"))
     if fit.alpha is not None:
-        lines.append(
-            ("alpha", f"{with_interval(fit.alpha, fit.alpha_interval)}, from the {str(fit.error).upper()}")
-        )
+        alpha = with_interval(fit.alpha, fit.alpha_interval)
+        lines.append(("alpha", f"{alpha}, from the {str(fit.error).upper()}"))
     for label, value, interval in (
         ("exponent before", fit.exponent_before, fit.exponent_before_interval),
         ("break", fit.break_size, fit.break_size_interval),
@@ -265,14 +225,9 @@ def facts(fit: Fit) -> list[Line]:
     counts += f"; {sum(fit.left_out.values())} more left out" if fit.left_out else ""
     lines.append(("data", counts))
     for point in fit.held_out[-1:]:
-        place = (
-            ""
-            if math.isinf(point.interval[1])
-            else f", {'inside' if point.inside else 'outside'} its interval"
-        )
-        outcome = (
-            f"predicted {point.predicted:.4g}, measured {point.measured:.4g} ({point.relative_error:+.1%})"
-        )
-        lines.append(("held out", f"at {size_name(point.size)}: {outcome}{place}"))
+        text = f"predicted {point.predicted:.4g}, measured {point.measured:.4g} ({point.relative_error:+.1%})"
+        if not math.isinf(point.interval[1]):
+            text += f", {'inside' if point.inside else 'outside'} its interval"
+        lines.append(("held out", f"at {size_name(point.size)}: {text}"))
     lines.append(("verdict", "reliable" if fit.reliable else f"UNRELIABLE: {', '.join(fit.flags)}"))
     return lines

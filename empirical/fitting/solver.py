@@ -1,50 +1,38 @@
 """Least squares without starting values: scan the exponent with the rest solved exactly, then polish."""
 
-from dataclasses import dataclass, replace
+import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.optimize import leastsq
 
 from empirical.fitting.forms import Curve, signed_power
+from empirical.fitting.sample import Sample
 
 _SCAN_POINTS = 256
 
 
-@dataclass(frozen=True)
-class Cells:
-    """The rows pooled by size. Weighted least squares on these equals least squares on the rows."""
-
-    sizes: np.ndarray
-    targets: np.ndarray
-    """The mean of ``y / unit``, or of its logarithm."""
-    weights: np.ndarray
-    log: bool
-
-    def __len__(self) -> int:
-        return len(self.targets)
-
-    def only(self, chosen: np.ndarray | slice) -> "Cells":
-        return replace(
-            self, sizes=self.sizes[chosen], targets=self.targets[chosen], weights=self.weights[chosen]
-        )
-
-
-def solve(curve: Curve, cells: Cells, start: np.ndarray | None = None, *, steps: int = 150) -> np.ndarray:
+def solve(curve: Curve, cells: Sample, start: np.ndarray | None = None, *, steps: int = 150) -> np.ndarray:
     """The parameters with the least weighted sum of squares, as far as so many steps find them."""
-    starts = _scan(curve, cells) if start is None else [start]
-    return min(
-        (_polish_within_range(curve, cells, point, steps) for point in starts), key=lambda end: end[1]
-    )[0]
+    ends = []
+    low, high = curve.floor_range
+    for point in _scan(curve, cells) if start is None else [start]:
+        parameters, cost = _polish(curve, cells, point, curve.free_count, steps)
+        if not low <= parameters[-1] <= high:  # again, with the floor held at the end of its range
+            held = np.append(point[:-1], low if parameters[-1] < low else high)
+            parameters, cost = _polish(curve, cells, held, len(point) - 1, steps)
+        ends.append((parameters, cost))
+    return min(ends, key=lambda end: end[1])[0]
 
 
-def _scan(curve: Curve, cells: Cells) -> np.ndarray:
+def _scan(curve: Curve, cells: Sample) -> np.ndarray:
     """The best points of a grid of shapes. Given its shape, the curve is linear in the rest."""
-    cells = cells.only(slice(None, None, -(-len(cells) // _SCAN_POINTS)))
-    levels = np.exp(cells.targets) if cells.log else cells.targets
+    cells = cells.only(cells.cell % math.ceil(len(cells.cell) / _SCAN_POINTS) == 0)
+    levels = np.exp(cells.targets) if curve.log else cells.targets
     totals = signed_power(levels, 1 / curve.power)
     # First-order weights that make an error in the total count as it does in the residual.
-    weights = np.sqrt(cells.weights) / (totals if cells.log else 1.0)
-    if curve.power != 1 and not cells.log:
+    weights = np.sqrt(cells.weights) / (totals if curve.log else 1.0)
+    if curve.power != 1 and not curve.log:
         weights = weights / np.maximum(np.abs(levels), 1e-12)
     trials = curve.trial_shapes(cells.sizes, totals, weights)
     shapes = np.exp(curve.log_shapes(trials, cells.sizes))
@@ -57,7 +45,7 @@ def _scan(curve: Curve, cells: Cells) -> np.ndarray:
     amplitudes = np.where(amplitudes > 0, amplitudes, 1e-6 * np.abs(totals).min() / shapes.max(1) + 1e-300)
 
     fitted = floors[:, None] + np.einsum("gkj,gj->gk", shapes, amplitudes)
-    fitted = curve.power * np.log(fitted) if cells.log else signed_power(fitted, curve.power)
+    fitted = curve.power * np.log(fitted) if curve.log else signed_power(fitted, curve.power)
     costs = np.nan_to_num((fitted - cells.targets) ** 2 @ cells.weights, nan=np.inf)
     best = np.argsort(costs)[: 1 if len(curve.centres) == curve.shape_count == 1 else 3]
     return np.column_stack([trials, np.log(amplitudes), floors])[best]
@@ -72,40 +60,21 @@ def _linear_fit(designs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -
     return np.linalg.solve(gram, designs.mT @ (targets * weights)[..., None])[..., 0] / scales[:, 0]
 
 
-def _polish_within_range(
-    curve: Curve, cells: Cells, start: np.ndarray, steps: int
-) -> tuple[np.ndarray, float]:
-    """Polish with the floor free, and again with it held at the end of its range if it left it."""
-    parameters, cost = _polish(curve, cells, start, curve.free_count, steps)
-    low, high = curve.floor_range
-    if not low <= parameters[-1] <= high:
-        held = np.append(start[:-1], low if parameters[-1] < low else high)
-        parameters, cost = _polish(curve, cells, held, len(start) - 1, steps)
-    return parameters, cost
-
-
 def _polish(
-    curve: Curve, cells: Cells, start: np.ndarray, count: int, steps: int
+    curve: Curve, cells: Sample, start: np.ndarray, count: int, steps: int
 ) -> tuple[np.ndarray, float]:
     """Levenberg–Marquardt on the first ``count`` parameters."""
     roots = np.sqrt(cells.weights / cells.weights.max())
-    latest: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
-    def evaluate(free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # The residuals and their derivatives are asked for separately, at the same point.
-        key = free.tobytes()
-        if key not in latest:
-            fitted, jacobian = curve.response(
-                np.concatenate([free, start[count:]]), cells.sizes, log=cells.log
-            )
-            latest.clear()
-            latest[key] = roots * (fitted - cells.targets), roots[:, None] * jacobian[:, :count]
-        return latest[key]
+    @lru_cache(maxsize=1)  # the residuals and their derivatives are asked for separately, at the same point
+    def evaluate(*free: float) -> tuple[np.ndarray, np.ndarray]:
+        fitted, jacobian = curve.response(np.concatenate([free, start[count:]]), cells.sizes)
+        return roots * (fitted - cells.targets), roots[:, None] * jacobian[:, :count]
 
     free = leastsq(
-        lambda point: evaluate(point)[0],
+        lambda point: evaluate(*point)[0],
         start[:count],
-        Dfun=lambda point: evaluate(point)[1],
+        Dfun=lambda point: evaluate(*point)[1],
         full_output=True,
         ftol=1e-13,
         xtol=1e-12,
@@ -114,7 +83,7 @@ def _polish(
     )[0]
     if not np.isfinite(free).all():
         free = start[:count]
-    residuals, jacobian = evaluate(free)
+    residuals, jacobian = evaluate(*free)
     cost = float(residuals @ residuals)
     # Comparing sums of squares settles only half of the digits. One Gauss–Newton step gives more.
     if np.isfinite(cost) and np.isfinite(jacobian).all():

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+import bounds
 from bounds.core.errors import InputError, unknown
 from empirical.fitting.describe import aligned
+from empirical.fitting.solution import Solution
 from empirical.store.plain import plain
-
-if TYPE_CHECKING:
-    from bounds import Bound
-    from empirical.fitting.prediction import FittedCurve
 
 _SIDES = ("upper", "lower", "exact", "approximate")
 _WIDEST_USEFUL = 0.5
@@ -46,7 +43,34 @@ class Comparison:
         return aligned(heading, lines) if lines else heading
 
 
-def combined(variables: dict[str, Comparison]) -> Comparison:
+def against(
+    solution: Solution, names: list[str], reliable: bool, theory: Any, side: str | None, keyword: Any
+) -> Comparison:
+    """Compare each fitted exponent with the theory's, as ``Fit.against`` describes."""
+    curve = solution.curve
+    if curve.term_count > 1 and not curve.options.tie_exponents:
+        raise InputError("a comparison needs one exponent, or the form 'product' for several sizes")
+    names = names[: curve.decay_count]
+    if isinstance(theory, bounds.Bound):
+        keywords = np.ravel(keyword or (names if len(names) > 1 else size_keyword(theory, names[0]))).tolist()
+        if len(keywords) != len(names):
+            raise InputError(f"keyword must give the bound's name for each of {', '.join(names)}")
+        exponents = _exponents_of(theory, keywords, solution, limit_only=curve.pod or not reliable)
+        side = side or theory.side
+    else:
+        exponents = np.reshape(theory, (-1, 1))
+        if exponents.dtype.kind not in "iuf" or len(exponents) != len(names):
+            raise InputError(f"theory must be a Bound, or one exponent for each of {', '.join(names)}")
+    # A true claim must survive all of its sizes together.
+    halves = solution.uncertainty.half_widths(np.eye(len(names), len(solution.parameters)), tests=len(names))
+    found = {}
+    for at, name in enumerate(names):
+        interval = curve.power * (solution.parameters[at] + np.array([-1, 1]) * halves[at])
+        found[name] = _compare(interval, reliable, exponents[at], side or "upper")
+    return _combined(found) if len(found) > 1 else found[names[0]]
+
+
+def _combined(variables: dict[str, Comparison]) -> Comparison:
     """One comparison for several sizes."""
     crossed = " and ".join(name for name, one in variables.items() if one.contradicts)
     worst = max(
@@ -58,7 +82,7 @@ def combined(variables: dict[str, Comparison]) -> Comparison:
     return Comparison(worst.verdict, exponents, bool(crossed), text, variables)
 
 
-def size_keyword(bound: Bound, column: str) -> str:
+def size_keyword(bound: bounds.Bound, column: str) -> str:
     """The bound's name for a column of sizes: the column's own, or else its only keyword without a value."""
     open_keywords = [name for name in bound.keywords if name != "constant"]
     if column in open_keywords or (column in bound.accepted and not open_keywords):
@@ -71,13 +95,12 @@ def size_keyword(bound: Bound, column: str) -> str:
     )
 
 
-def exponents_of(
-    bound: Bound, keywords: Sequence[str], fitted: FittedCurve | None, sizes: np.ndarray
-) -> np.ndarray:
-    """A row for each keyword: the bound's limiting exponent, then those that a fit to ``sizes`` would find.
+def _exponents_of(bound: bounds.Bound, keywords: list[str], fitted: Solution, limit_only: bool) -> np.ndarray:
+    """A row for each keyword: the bound's limiting exponent, then those that this fit would find.
 
-    They differ where the bound has a logarithm or a second term. ``fitted`` is None for the limit alone.
+    They differ where the bound has a logarithm or a second term.
     """
+    sizes = fitted.sample.sizes.copy()
     largest = dict(zip(keywords, np.ceil(sizes.max(0, initial=1)), strict=False))
     has_values = not set(bound.keywords) - {*keywords, "constant"}
     powers, log_powers = np.full((2, len(keywords)), np.nan)
@@ -91,9 +114,8 @@ def exponents_of(
                 raise
             if not has_values:
                 raise InputError(f"{error}; give the bound's other keywords, to compare its values") from None
-    if fitted is None or np.isinf(powers).any():
+    if limit_only or np.isinf(powers).any():
         return -powers[:, None]
-    sizes = sizes.copy()
     own = sizes[:, : len(keywords)]
     if not has_values:
         # The bound has no values, so its logarithms are taken of the size alone.
@@ -107,11 +129,24 @@ def exponents_of(
         values |= {"constant": 1.0} if "constant" in bound.keywords else {}  # it cancels in a slope
         heights = np.log(10) * np.broadcast_to(bound(**values).log10, len(sizes))
     usable = np.isfinite(heights)
-    found = fitted.exponents_for(sizes[usable], heights[usable])
+    found = _refitted_exponents(fitted, sizes[usable], heights[usable])
     return np.column_stack([np.where(np.isnan(powers), found[:, -1], -powers), found])
 
 
-def compare(interval: tuple[float, float], reliable: bool, exponents: np.ndarray, side: str) -> Comparison:
+def _refitted_exponents(fitted: Solution, sizes: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """The exponents that the fit would find if its first term had the logarithms ``heights``.
+
+    This is to first order, and exact for a pure power. One column holds the floor, and one refits it.
+    """
+    curve, count = fitted.curve, fitted.curve.shape_count
+    values, jacobian = curve.total(fitted.parameters, sizes)
+    jacobian = jacobian if curve.options.residuals == "raw" else jacobian / np.abs(values)[:, None]
+    change = jacobian[:, count] * (heights - curve.log_shapes(fitted.parameters[:count], sizes)[:, 0])
+    moves = [np.linalg.lstsq(jacobian[:, :free], change)[0][:count] for free in (-1, curve.free_count)]
+    return (fitted.parameters[:count] + moves).T[: curve.decay_count]
+
+
+def _compare(interval: np.ndarray, reliable: bool, exponents: np.ndarray, side: str) -> Comparison:
     """The verdict for a theory whose exponent lies anywhere among ``exponents``."""
     if side not in _SIDES:
         raise InputError(unknown("side", side, _SIDES))
@@ -140,6 +175,4 @@ def compare(interval: tuple[float, float], reliable: bool, exponents: np.ndarray
         meaning = f"and would cross the {side} bound if it went on"
     else:
         meaning = "against its prediction"
-    return Comparison(
-        verdict, theory, bool(contradicts), f"the curve {verb} {verdict} than {stated}, {meaning}"
-    )
+    return Comparison(verdict, theory, contradicts, f"the curve {verb} {verdict} than {stated}, {meaning}")

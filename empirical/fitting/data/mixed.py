@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
 
 from bounds.core.errors import InputError
-from empirical.fitting.data.columns import labels
-from empirical.fitting.data.rows import Roles, Rows
+from empirical.fitting.data.rows import Rows, labels, numbered
+from empirical.fitting.uncertainty import p_value
 from empirical.store.readers import TAKE
 from empirical.store.readers.histories import run_numbers
 from empirical.store.readers.names import simplified
@@ -22,15 +21,16 @@ _TREND_ERRORS = 3.5
 _LEAST_FOR_TREND = 9
 
 
-def require_one_curve(table: pd.DataFrame, roles: Roles, rows: Rows) -> None:
+def require_one_curve(rows: Rows) -> None:
     """Refuse rows of several metrics or splits, and a run's rows of one size if they are not repeats."""
-    table, run, steps = table.iloc[rows.positions], run_column(table), step_columns(table)
+    table, roles = rows.table, rows.roles
+    run, steps = run_column(table), step_columns(table)
     metric = metric_column(table) if simplified(roles.y) == "value" else None
     is_log = run is not None or any(map(is_step, roles.x))
     keys = [run_numbers(table, [] if roles.seed is None else [roles.seed]), *rows.x.T] if is_log else []
-    for name in [name for name in table if name not in (*roles.x, roles.y, roles.seed, roles.reached, run)]:
+    for name in rows.other_columns:
         is_text, is_split = table[name].dtype.kind == "O", simplified(name) == "split"
-        if not (is_text or is_split or (is_log and steps)):
+        if name == run or not (is_text or is_split or (is_log and steps)):
             continue
         column = labels(table[name])
         values = column.dropna().unique().tolist()
@@ -65,15 +65,13 @@ def _has_trend(runs: Any) -> bool:
     return abs(ranks.corr(places)) > min(0.9, _TREND_ERRORS / math.sqrt(len(places)))
 
 
-def hidden_setting(
-    table: pd.DataFrame, roles: Roles, rows: Rows, cell: np.ndarray, values: np.ndarray
-) -> str | None:
+def hidden_setting(rows: Rows, cell: np.ndarray, values: np.ndarray) -> str | None:
     """Why rows of equal size are not repeats, if a setting in another column explains how they differ.
 
     A setting is text, or numbers that fill a grid with the sizes. Any other column may be a second result,
     which would explain the scatter just as well. In a training log the finding is a refusal.
     """
-    if len(cell) < 2 * (cell.max() + 1):
+    if not rows.other_columns or len(cell) < 2 * (cell.max() + 1):
         return None
     # Seeds that recur, once at each size, account for every row. A seed per run accounts for nothing.
     if rows.seeds is not None and 2 * rows.seeds.max() < len(cell):
@@ -87,14 +85,12 @@ def hidden_setting(
     scatter = _minus_group_means(values[chosen], cell)
     if not scatter @ scatter > 1e-20 * len(scatter):
         return None
-    others = [name for name in table if name not in (*roles.x, roles.y, roles.seed, roles.reached)]
     shares = {}
-    for name in others[:_MOST_COLUMNS_SEARCHED]:
-        column = table[name].iloc[rows.positions[chosen]]
-        if isinstance(column, pd.Series):
-            levels = pd.factorize(labels(column), use_na_sentinel=False)[0]
-            if column.dtype.kind == "O" or _fills_a_grid(cell, levels):
-                shares[name] = _explained_share(scatter, cell, levels)
+    for name in rows.other_columns[:_MOST_COLUMNS_SEARCHED]:
+        column = rows.table[name].iloc[chosen]
+        levels = numbered(column)
+        if column.dtype.kind == "O" or _fills_a_grid(cell, levels):
+            shares[name] = _explained_share(scatter, cell, levels)
     found = sorted((name for name in shares if shares[name] > 0), key=shares.__getitem__, reverse=True)[:3]
     if not found:
         return None
@@ -103,7 +99,7 @@ def hidden_setting(
         f"rows of equal size are not repeats: their scatter is explained by {named}; "
         "fix that column with --where or split on it with --by; if it only counts repeats, call it 'seed'"
     )
-    if any(map(is_step, (*roles.x, *found))):  # a log, whose curves must not be averaged
+    if any(map(is_step, (*rows.roles.x, *found))):  # a log, whose curves must not be averaged
         raise InputError(why)
     return why
 
@@ -128,8 +124,7 @@ def _explained_share(scatter: np.ndarray, cell: np.ndarray, levels: np.ndarray) 
         return 0.0
     left = _minus_group_means(scatter, groups)
     share = float(1 - (left @ left) / (scatter @ scatter))
-    is_significant = fdtrc(added, degrees, share / added / max((1 - share) / degrees, 1e-300)) < 1e-4
-    return share if is_significant and share > 0.2 else 0.0
+    return share if share > 0.2 and p_value(share, 1 - share, degrees, added) < 1e-4 else 0.0
 
 
 def _minus_group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

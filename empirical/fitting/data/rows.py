@@ -1,20 +1,22 @@
-"""The rows that a fit can use, with a count of those that it cannot."""
+"""The rows of one curve that can be used, with a count of those that cannot."""
+
+from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bounds.core.errors import InputError
-from empirical.fitting.data.columns import labels, truths
-from empirical.fitting.data.value_range import rises
-from empirical.store.readers.names import row_name, simplified
-from empirical.store.readers.numbers import numbers_in
+from empirical.store.readers.conditions import Where, conditions_in
+from empirical.store.readers.names import find_column, folded, row_name, simplified
 from empirical.store.readers.trackers import is_step
 
-_STATUS_COLUMN = re.compile(r"(trial|run|job|log|info\.)?(status|state)")
+_TRUE, _FALSE = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")
 # Our own words, and those of the usual tuners, trackers and job schedulers.
 _UNFINISHED = re.compile(
     "diverged|fail(ed|ure)?|nodefail|crashed|killed|error(ed)?|outofmemory|oom|pruned|aborted|abandoned"
@@ -42,99 +44,123 @@ class Roles:
 
 @dataclass(frozen=True)
 class Rows:
-    """Usable rows as arrays. ``seeds`` numbers the seeds from zero."""
+    """One group's part of the table, with its sizes and values as arrays."""
 
+    table: pd.DataFrame
+    roles: Roles
     x: np.ndarray
     y: np.ndarray
-    seeds: np.ndarray | None
-    reached: np.ndarray
-    positions: np.ndarray
-    """Where each row stands in the table."""
-    left_out: dict[str, int] = field(default_factory=dict)
+    group: dict[str, Any]
+    """The values of the ``by`` columns."""
+    left_out: dict[str, int]
+    notes: list[str]
+
+    @cached_property
+    def reached(self) -> np.ndarray:
+        name = self.roles.reached
+        return np.ones(len(self.y), dtype=bool) if name is None else truths(self.table[name])
+
+    @cached_property
+    def seeds(self) -> np.ndarray | None:
+        """Each row's seed, numbered from zero."""
+        return None if self.roles.seed is None else numbered(self.table[self.roles.seed])
+
+    @property
+    def other_columns(self) -> list[Hashable]:
+        used = (*self.roles.x, self.roles.y, self.roles.seed, self.roles.reached)
+        return [name for name in self.table if name not in used]
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """Which rows repeat an earlier one in every column."""
+        copies = pd.Series(self.y).duplicated(keep=False).to_numpy(copy=True)
+        if copies.any():
+            cells = self.table[copies]
+            as_text = dict.fromkeys(cells.columns[cells.dtypes == "object"], str)  # a list has no hash
+            copies[np.flatnonzero(copies)] = cells.astype(as_text).duplicated()
+        return copies
+
+    def without(self, unusable: np.ndarray, reason: str) -> Rows:
+        """The other rows, with these counted and noted."""
+        count, keep = int(unusable.sum()), ~unusable
+        if not count:
+            return self
+        left_out = self.left_out | {reason: self.left_out.get(reason, 0) + count}
+        notes = [*self.notes, f"left out {count} row(s) because {reason}"]
+        return Rows(self.table[keep], self.roles, self.x[keep], self.y[keep], self.group, left_out, notes)
+
+    def usable(self) -> Rows:
+        """Leave out what was not measured, and refuse a size that is not positive."""
+        rows = self
+        for status in filter(_is_status, self.table):
+            for value in self.table[status].dropna().astype(str).unique():
+                word = _status_word(value)
+                found = _UNFINISHED.fullmatch(simplified(word))
+                # With a column of lower limits, a run that ran out of time is one of them.
+                if found and not (found["out_of_time"] and self.roles.reached is not None):
+                    unfinished = rows.table[status].astype(str).isin([value]).to_numpy()
+                    rows = rows.without(unfinished, f"the status is {word}")
+        for at, name in enumerate(self.roles.x):
+            rows = rows.without(~np.isfinite(rows.x[:, at]), f"{name!r} is blank, NaN or infinite")
+            if is_step(name):
+                rows = rows.without(rows.x[:, at] == 0, f"{name!r} is 0, which no power law reaches")
+        blank = f"{self.roles.y!r} is blank, NaN or infinite, as after a run that diverged"
+        rows = rows.without(~np.isfinite(rows.y), blank)
+        for name, column in zip(self.roles.x, rows.x.T, strict=True):
+            rows.require_positive(
+                name, column, f"sizes must be positive; leave it out with --where '{name}>0'"
+            )
+        return rows
+
+    def require_positive(self, name: Hashable, values: np.ndarray, why: str) -> None:
+        if (values <= 0).any():
+            first = int(np.argmax(values <= 0))
+            raise InputError(f"{name!r} is {values[first]:g} in {row_name(self.table.index[first])}: {why}")
+
+    def require_finished(self, where: Where | None) -> None:
+        """Refuse rows whose status, unlike others', does not say finished, unless ``where`` chose by it.
+
+        A word such as ``stopped`` means a pruned trial to one tool, and ordinary early stopping to another.
+        """
+        chosen_by = [find_column(self.table, name) for name, *_ in conditions_in(where, self.table)]
+        for status in filter(_is_status, self.table):
+            counts = self.table[status].dropna().astype(str).value_counts()
+            finished = [one for one in counts.index if _FINISHED.fullmatch(simplified(_status_word(one)))]
+            others = counts.drop(finished)
+            if finished and len(others) and status not in chosen_by:
+                done, other = (f"--where {f'{status}={one}'!r}" for one in (finished[0], others.index[0]))
+                raise InputError(
+                    f"{others.sum()} row(s) have a {status!r} such as {others.index[0]!r}, and may not have "
+                    f"finished: leave them out with {done}, or keep them with {done} {other}"
+                )
 
 
-def usable_rows(table: pd.DataFrame, roles: Roles, *, positive: bool, target_rank: int | None) -> Rows:
-    """Leave out what was not measured, and refuse what was measured but cannot be fitted."""
-    keep = np.ones(len(table), dtype=bool)
-    left_out = {}
-
-    def leave_out(unusable: np.ndarray, reason: str) -> None:
-        if count := int(np.sum(keep & unusable)):
-            left_out[reason] = count
-            keep[unusable] = False
-
-    for status in (name for name in table if _STATUS_COLUMN.fullmatch(simplified(name))):
-        codes, values = pd.factorize(table[status].astype(str))
-        for code, word in enumerate(map(_status_word, values)):
-            found = _UNFINISHED.fullmatch(simplified(word))
-            # With a column of lower limits, a run that ran out of time is one of them.
-            if found and not (found["out_of_time"] and roles.reached is not None):
-                leave_out(codes == code, f"the status is {word}")
-    x = np.column_stack([numbers_in(table, name, sizes=True) + (name in roles.from_zero) for name in roles.x])
-    y = numbers_in(table, roles.y)
-    for name, column in zip(roles.x, x.T, strict=True):
-        leave_out(~np.isfinite(column), f"{name!r} is blank, NaN or infinite")
-        leave_out((column == 0) & is_step(name), f"{name!r} is 0, which no power law reaches")
-    leave_out(~np.isfinite(y), f"{roles.y!r} is blank, NaN or infinite, as after a run that diverged")
-    if target_rank is not None:
-        leave_out(x[:, 0] >= target_rank, f"the size is {target_rank} or more, where no tail is left")
-
-    for name, column in zip(roles.x, x.T, strict=True):
-        _require_positive(
-            table, name, column, keep, f"sizes must be positive; leave it out with --where '{name}>0'"
-        )
-    if positive:
-        why = "only raw residuals can fit a value that is not positive"
-        if rises(x[keep, 0], y[keep]):
-            why += ", or the form 'power-ceiling' for one that rises to a limit"
-        _require_positive(table, roles.y, y, keep, why)
-
-    positions = np.flatnonzero(keep)
-    reached = np.ones(len(positions), dtype=bool)
-    if roles.reached is not None:
-        reached = truths(table[roles.reached].iloc[positions])
-    seeds = None
-    if roles.seed is not None:
-        seeds = pd.factorize(labels(table[roles.seed].iloc[positions]), use_na_sentinel=False)[0]
-    return Rows(x[keep], y[keep], seeds, reached, positions, left_out)
+def _is_status(column: Hashable) -> bool:
+    return bool(re.fullmatch(r"(trial|run|job|log|info\.)?(status|state)", simplified(column)))
 
 
 def _status_word(value: str) -> str:
     return value.strip(" .+").rpartition(".")[2].lower()  # an enum prints as TrialState.PRUNED
 
 
-def require_clear_statuses(table: pd.DataFrame, rows: Rows, chosen_by: Collection[Hashable]) -> None:
-    """Refuse rows whose status, unlike others', does not say finished, unless the user chose by that column.
-
-    A word such as ``stopped`` means a pruned trial to one tool, and ordinary early stopping to another.
-    """
-    for status in (name for name in table if _STATUS_COLUMN.fullmatch(simplified(name))):
-        counts = table[status].iloc[rows.positions].dropna().astype(str).value_counts()
-        finished = [value for value in counts.index if _FINISHED.fullmatch(simplified(_status_word(value)))]
-        others = counts.drop(finished)
-        if finished and len(others) and status not in chosen_by:
-            done, other = (f"--where {f'{status}={value}'!r}" for value in (finished[0], others.index[0]))
-            raise InputError(
-                f"{others.sum()} row(s) have a {status!r} such as {others.index[0]!r}, and may not have "
-                f"finished: leave them out with {done}, or keep them with {done} {other}"
-            )
+def truths(column: pd.Series) -> np.ndarray:
+    """A column of true and false, yes and no, or 1 and 0, as booleans."""
+    codes, values = pd.factorize(column, use_na_sentinel=False)
+    words = [str(value).strip().lower() for value in values]
+    if strange := [word for word in words if word not in _TRUE + _FALSE]:
+        raise InputError(f"column {column.name!r} must hold true or false, but has {strange[0][:40]!r}")
+    return np.isin(words, _TRUE)[codes]
 
 
-def copied_rows(table: pd.DataFrame, rows: Rows) -> np.ndarray:
-    """Which of the usable rows repeat an earlier one in every column."""
-    copies = np.zeros(len(rows.y), dtype=bool)
-    alike = pd.DataFrame(np.column_stack([rows.y, rows.x])).duplicated(keep=False).to_numpy()
-    if alike.any():
-        cells = table.iloc[rows.positions[alike]]
-        # A cell may hold a list, which has no hash.
-        copies[alike] = cells.astype(dict.fromkeys(cells.columns[cells.dtypes == "object"], str)).duplicated()
-    return copies
+def labels(column: pd.Series) -> pd.Series:
+    """A column of labels, with one spelling for those that differ only in case, spaces or a final stop."""
+    if column.dtype.kind != "O":
+        return column
+    texts = column.map(str, na_action="ignore")
+    first: dict[str, str] = {}
+    return texts.map({text: first.setdefault(folded(text), text.strip()) for text in texts.dropna().unique()})
 
 
-def _require_positive(
-    table: pd.DataFrame, name: Hashable, values: np.ndarray, keep: np.ndarray, why: str
-) -> None:
-    bad = keep & (values <= 0)
-    if bad.any():
-        first = int(bad.argmax())
-        raise InputError(f"{name!r} is {values[first]:g} in {row_name(table.index[first])}: {why}")
+def numbered(column: pd.Series) -> np.ndarray:
+    """A number from zero for each label. Blanks are one more label."""
+    return pd.factorize(labels(column), use_na_sentinel=False)[0]

@@ -1,109 +1,101 @@
 """Read the user's table or arrays, find the columns that a fit needs, and filter and group the rows."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Hashable, Sequence
+import os
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from types import GeneratorType
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bounds.core.errors import InputError
-from empirical.fitting.data.columns import as_floats, as_table, split_groups, truths
 from empirical.fitting.data.mixed import require_one_curve
-from empirical.fitting.data.rows import Roles, Rows, require_clear_statuses, usable_rows
-from empirical.fitting.groups import ByGroup
-from empirical.store.readers import FROM_ZERO, NOTES
-from empirical.store.readers.conditions import Where, conditions_in, matching_rows
-from empirical.store.readers.names import find_column, require_column
+from empirical.fitting.data.rows import Roles, Rows, labels, truths
+from empirical.store.plain import plain
+from empirical.store.readers import FROM_ZERO, NOTES, read_table
+from empirical.store.readers.conditions import Where, matching_rows
+from empirical.store.readers.names import distinct, find_column, require_column
 from empirical.store.readers.numbers import numbers_in
 from empirical.store.readers.trackers import counts_from_zero, is_step
 
-Answer = TypeVar("Answer")
+MAX_GROUPS = 2000
+
+By = str | Sequence[str] | None
 
 
-@dataclass(frozen=True)
-class Selection:
-    """A table, or one group of its rows, with remarks on the whole and a count of what was filtered out."""
-
-    table: pd.DataFrame
-    roles: Roles
-    notes: list[str]
-    group: dict[str, Any] = field(default_factory=dict)
-    left_out: dict[str, int] = field(default_factory=dict)
-    chosen_by: tuple[Hashable, ...] = ()
-    """The columns that ``where`` names."""
-
-    @classmethod
-    def of(
-        cls,
-        table: Any,
-        x: Any,
-        y: Any,
-        seed_column: Any = None,
-        reached: Any = None,
-        where: Where | None = None,
-        by: str | Sequence[str] | None = None,
-    ) -> Selection:
-        """Read the table and find its columns. Without a table, the other arguments are arrays."""
-        if table is None:
-            table, x = _from_arrays(x, y, seed_column, reached)
-            y, seed_column, reached = "y", None, None if reached is None else "reached"
-        sizes, folds = as_list(x), as_list(y)
-        if not all(isinstance(name, str | int | None) for name in (*sizes, *folds, seed_column, reached)):
-            raise InputError("with a table, x, y, seed_column and reached are names of its columns")
-        table = as_table(table, read_along(sizes, by), str(folds[0]) if len(folds) == 1 else None, where)
-        attrs = table.attrs
-        table, y = (table, folds[0]) if len(folds) == 1 else _stacked(table, folds)
-        roles = _find_roles(table, sizes, y, seed_column, reached)
-        notes = [f"{name!r} counts from 0, so every size here is {name} + 1" for name in roles.from_zero]
-        return cls(table, roles, [*attrs.get(NOTES, []), *notes])
-
-    def each_group(
-        self, where: Where | None, by: str | Sequence[str] | None, answer: Callable[[Selection], Answer]
-    ) -> Answer | ByGroup[Answer]:
-        """The answer for the rows that meet ``where``. With ``by``, one for each group."""
-        named = (require_column(self.table, name) for name, *_ in conditions_in(where, self.table))
-        chosen = replace(self, chosen_by=tuple(named))
-        keep = matching_rows(self.table, where)
-        if not keep.all():
-            left_out = {"a condition of `where` is not met": int(np.sum(~keep))}
-            chosen = replace(chosen, table=self.table[keep], left_out=left_out)
-        if not by:
-            return answer(chosen)
-        answers = ByGroup[Answer]()
-        for group, part in split_groups(chosen.table, by):
-            key = tuple(group.values())
-            answers[key if len(key) > 1 else key[0]] = answer(replace(chosen, table=part, group=group))
-        return answers
-
-    def has_limits(self) -> bool:
-        """Whether any run missed its target."""
-        name = self.roles.reached
-        return name is not None and not truths(self.table.dropna(subset=[name, self.roles.y])[name]).all()
-
-    def usable(self, *, positive: bool, target_rank: int | None = None) -> tuple[Rows, list[str]]:
-        """The usable rows, and the notes, which now also count the rows that were left out."""
-        rows = usable_rows(self.table, self.roles, positive=positive, target_rank=target_rank)
-        require_one_curve(self.table, self.roles, rows)
-        notes = self.notes + [
-            f"left out {count} row(s) because {why}" for why, count in rows.left_out.items()
-        ]
-        if not len(rows.y) and not self.group:
-            raise InputError("no row is left to fit: " + ("; ".join(notes) or "the table is empty"))
-        require_clear_statuses(self.table, rows, self.chosen_by)
-        return rows, notes
+def select(
+    table: Any, x: Any, y: Any, seed: Any, reached: Any, *, by: By, where: Where | None, one_size: bool
+) -> list[Rows]:
+    """The usable rows of each group, or of the whole. Without a table, the other arguments are arrays."""
+    if table is None:
+        table, x = _from_arrays(x, y, seed, reached)
+        y, seed, reached = "y", None, None if reached is None else "reached"
+    sizes, folds = _as_list(x), _as_list(y)
+    if not sizes or not all(isinstance(name, str | int | None) for name in (*sizes, *folds, seed, reached)):
+        raise InputError("with a table, x, y, seed_column and reached are names of its columns")
+    if one_size and len(sizes) > 1:
+        raise InputError("x must be one column of sizes: only fit takes several")
+    table = _as_table(table, read_along(sizes, by), str(folds[0]) if len(folds) == 1 else None, where)
+    notes = list(table.attrs.get(NOTES, []))
+    table, y = (table, folds[0]) if len(folds) == 1 else _stacked(table, folds)
+    roles = _find_roles(table, sizes, y, seed, reached)
+    notes += [f"{name!r} counts from 0, so every size here is {name} + 1" for name in roles.from_zero]
+    keep = matching_rows(table, where)
+    left_out = {} if keep.all() else {"a condition of `where` is not met": int(np.sum(~keep))}
+    groups = []
+    for group, part in _split(table[keep], by) if by else [({}, table[keep])]:
+        x = np.column_stack([numbers_in(part, one, sizes=True) + (one in roles.from_zero) for one in roles.x])
+        groups.append(Rows(part, roles, x, numbers_in(part, roles.y), group, left_out, notes).usable())
+        require_one_curve(groups[-1])
+    return groups
 
 
-def as_list(names: Any) -> list[Any]:
+def read_along(x: Sequence[Hashable], by: By) -> list[str]:
+    """The columns to give ``read_table`` as ``x``: the sizes, and any step that is in ``by``."""
+    return [*map(str, x), *filter(is_step, _as_list(by))]
+
+
+def as_floats(values: Any, name: str) -> np.ndarray:
+    """A number, list, array or tensor as an array."""
+    try:
+        return np.array(values.tolist() if hasattr(values, "detach") else values, dtype=float)
+    except (TypeError, ValueError, RuntimeError):
+        raise InputError(f"{name} must be a number or an array of numbers") from None
+
+
+def _as_list(names: Any) -> list[Any]:
     return list(names) if isinstance(names, list | tuple) else [names]
 
 
-def read_along(x: Sequence[Hashable], by: str | Sequence[str] | None) -> list[str]:
-    """The columns to give ``read_table`` as ``x``: the sizes, and any step that is in ``by``."""
-    return [*map(str, x), *filter(is_step, as_list(by))]
+def _as_table(source: Any, x: Sequence[str], y: str | None, where: Where | None) -> pd.DataFrame:
+    """A DataFrame from a DataFrame, a Series, a path, paths, a mapping of columns or a list of rows."""
+    source = list(source) if isinstance(source, GeneratorType | map) else source
+    paths = source if isinstance(source, list | tuple) and source else [source]
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        return read_table(paths, x=x, y=y, where=where)
+    if isinstance(source, list):  # rows from a training loop may hold tensors
+        source = [plain(row) if isinstance(row, dict) else row for row in source]
+    try:
+        table = pd.DataFrame(source)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"cannot make a table of this {type(source).__name__}: {error}") from None
+    # Two levels of names, as ``agg`` leaves them, are joined as in loss.mean.
+    names = [".".join(filter(None, map(str, one))) if isinstance(one, tuple) else one for one in table]
+    table = table.set_axis(distinct(names), axis="columns")
+    named = [name for name in table.index.names if name is not None and name not in table]
+    table = table.reset_index(level=named) if named else table
+    table.attrs = getattr(source, "attrs", {})
+    return table
+
+
+def _split(table: pd.DataFrame, by: str | Sequence[str]) -> list[tuple[dict[str, Any], pd.DataFrame]]:
+    """Each group's values of the columns ``by``, and its rows."""
+    columns = [require_column(table, name) for name in ([by] if isinstance(by, str) else by)]
+    groups = table.groupby([labels(table[name]).to_numpy() for name in columns], dropna=False)
+    if not 0 < groups.ngroups <= MAX_GROUPS:
+        raise InputError(f"`by` makes {groups.ngroups} groups, and between 1 and {MAX_GROUPS} are allowed")
+    return [(dict(zip(map(str, columns), map(plain, key), strict=True)), part) for key, part in groups]
 
 
 def _stacked(table: pd.DataFrame, folds: list[Hashable]) -> tuple[pd.DataFrame, str]:
@@ -127,19 +119,13 @@ def _find_roles(table: pd.DataFrame, x: list[Hashable], y: Hashable, seed: Any, 
         with suppress(InputError):  # a column of that name may hold something else
             truths(table[named].dropna())
             reached = named
-    known = table.attrs.get(FROM_ZERO, ())
-    roles = Roles(
-        x=sizes,
-        y=y,
-        seed=None if seed is None or seed is False else require_column(table, seed),
-        reached=None if reached is None or reached is False else require_column(table, reached),
-        from_zero=tuple(
-            one for one in sizes if one in known or (is_step(one) and counts_from_zero(table[one]))
-        ),
-    )
-    if len({*roles.x, roles.y}) <= len(roles.x):
+    if len({*sizes, y}) <= len(sizes):
         raise InputError("x and y must name different columns, each once")
-    return roles
+    seed = None if seed is None or seed is False else require_column(table, seed)
+    reached = None if reached is None or reached is False else require_column(table, reached)
+    known = table.attrs.get(FROM_ZERO, ())
+    from_zero = [one for one in sizes if one in known or (is_step(one) and counts_from_zero(table[one]))]
+    return Roles(sizes, y, seed, reached, tuple(from_zero))
 
 
 def _from_arrays(x: Any, y: Any, seeds: Any, reached: Any) -> tuple[pd.DataFrame, list[str]]:

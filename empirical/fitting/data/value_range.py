@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -61,29 +60,21 @@ def known_range(column: object, x: np.ndarray, y: np.ndarray, floor: float | Non
     return (low, float(floor)) if rising else (float(floor), high)
 
 
-@dataclass(frozen=True)
 class FallingScale:
     """A scale on which a curve falls: the logarithm of its distance from an end of its range.
 
     The height is ``sign · ln|y − end|``. Without an end that the values stay clear of, it is ``sign · y``.
+    ``side`` is 1 for values above the end, and −1 for values below it.
     """
 
-    end: float | None
-    side: float
-    """1 for values above the end, and −1 for values below it."""
-    sign: float
-
-    @classmethod
-    def of(cls, y: np.ndarray, low: float, high: float, *, rising: bool) -> "FallingScale":
-        direction = -1.0 if rising else 1.0
-        ends = [(high, -1.0), (low, 1.0)] if rising else [(low, 1.0), (high, -1.0)]
-        end, side = next(((end, side) for end, side in ends if math.isfinite(end)), (None, 1.0))
-        if end is None or (side * (y - end) <= 0).any():
-            return cls(None, 1.0, direction / (float(np.ptp(y)) or 1.0))
-        return cls(end, side, direction * side)
+    def __init__(self, y: np.ndarray, low: float, high: float, *, rising: bool) -> None:
+        below_high = math.isfinite(high) if rising else math.isinf(low)
+        self.end, self.side = (high, -1.0) if below_high else (low, 1.0)
+        self.log = math.isfinite(self.end) and (self.side * (y - self.end) > 0).all()
+        self.sign = (-1.0 if rising else 1.0) * (self.side if self.log else 1 / (float(np.ptp(y)) or 1.0))
 
     def heights(self, y: np.ndarray) -> np.ndarray:
-        return self.sign * (y if self.end is None else np.log(self.side * (y - self.end)))
+        return self.sign * (np.log(self.side * (y - self.end)) if self.log else y)
 
     def values(self, heights: np.ndarray) -> np.ndarray:
-        return heights / self.sign if self.end is None else self.end + self.side * np.exp(heights / self.sign)
+        return self.end + self.side * np.exp(heights / self.sign) if self.log else heights / self.sign

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from bounds.core.errors import InputError
@@ -26,6 +26,8 @@ _NUMBERS_AT_ONCE = 2**22
 _LEAST_TAIL_KEPT = 0.9
 _LEAST_MODES = 6
 _RANKS = whole_numbers(0, 10**12)
+
+Kernel = Callable[[np.ndarray, np.ndarray], ArrayLike]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -102,16 +104,13 @@ class KernelSpectrum:
         Returns:
             The axes.
         """
-        from empirical.figures import series
+        from empirical.figures.overlay import overlay
 
         values = np.trim_zeros(self.singular_values[: max(self.resolved, 1)])
-        points = pd.DataFrame({"size": np.arange(1, len(values) + 1), "value": values, "reached": True})
-        if points.empty:
+        if not len(values):
             raise InputError("the kernel is zero, so there is nothing to draw")
-        ax = series.new_axes() if ax is None else ax
-        series.draw_points(ax, points, label="measured", **series.series_look(0))
-        series.finish(ax, [points], xlabel="mode", ylabel="singular value")
-        return ax
+        table = {"mode": np.arange(1, len(values) + 1), "singular value": values}
+        return overlay(table, x="mode", y="singular value", ax=ax)
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{value:.4g}" for value in self.singular_values[:6])
@@ -124,7 +123,7 @@ class KernelSpectrum:
 
 
 def kernel_spectrum(
-    kernel: Callable[[np.ndarray, np.ndarray], ArrayLike] | ArrayLike,
+    kernel: Kernel | ArrayLike,
     queries: ArrayLike | None = None,
     keys: ArrayLike | None = None,
     *,
@@ -159,14 +158,10 @@ def kernel_spectrum(
     saw_every_mode = agrees.all() or 8 * rank <= len(values)
     resolved = len(values) if saw_every_mode else max(int(agrees.argmin()) - 1, 0)
 
-    notes = []
+    notes = [f"the kernel has rank {rank} to rounding error, so its tail ends there"]
     if resolved < rank:
-        notes.append(
-            f"{matrix.shape[0]} by {matrix.shape[1]} tokens resolve the tail only up to rank {resolved}; "
-            "beyond it the tail is understated, so use more tokens"
-        )
-    else:
-        notes.append(f"the kernel has rank {rank} to rounding error, so its tail ends there")
+        reach = f"{matrix.shape[0]} by {matrix.shape[1]} tokens resolve the tail only up to rank {resolved}"
+        notes = [f"{reach}; beyond it the tail is understated, so use more tokens"]
     modes = min(resolved, rank)
     if modes < _LEAST_MODES:
         return KernelSpectrum(values, resolved, None, None, None, False, notes)
@@ -176,10 +171,8 @@ def kernel_spectrum(
     notes += line.warnings
     if line.exponent <= 0.5:
         notes.append("the POD rate needs α above 1/2, and these modes fall more slowly")
-    amplitude = float(np.max(values[:modes] * ranks**line.exponent))
-    return KernelSpectrum(
-        values, resolved, line.exponent, line.exponent_interval, amplitude, line.reliable, notes
-    )
+    C = float(np.max(values[:modes] * ranks**line.exponent))
+    return KernelSpectrum(values, resolved, line.exponent, line.exponent_interval, C, line.reliable, notes)
 
 
 def _matrix(kernel: Any, queries: ArrayLike | None, keys: ArrayLike | None) -> np.ndarray:
@@ -201,18 +194,14 @@ def _matrix(kernel: Any, queries: ArrayLike | None, keys: ArrayLike | None) -> n
     return matrix if matrix.dtype.kind == "f" else matrix.astype(float)
 
 
-def _evaluate(
-    kernel: Callable[[np.ndarray, np.ndarray], ArrayLike], queries: np.ndarray, keys: np.ndarray
-) -> np.ndarray:
+def _evaluate(kernel: Kernel, queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
     _check_size(*(len(tokens) if tokens.ndim else 1 for tokens in (queries, keys)))
     blocks = []
     step = max(_NUMBERS_AT_ONCE // keys.size, 1)
     for start in range(0, len(queries), step):
         part = queries[start : start + step]
         block, shape = np.asarray(kernel(part[:, None], keys[None])), (len(part), len(keys))
-        if block.ndim != 2 or any(
-            got not in (1, wanted) for got, wanted in zip(block.shape, shape, strict=True)
-        ):
+        if block.shape not in product((1, len(part)), (1, len(keys))):
             raise InputError(
                 f"the kernel must give a number per pair, of shape {shape}, but gave {block.shape}"
             )
@@ -234,9 +223,9 @@ def _singular_values(matrix: np.ndarray, centre: bool) -> np.ndarray:
     scale = math.sqrt(matrix.size)
     relative_error = max(float(np.finfo(matrix.dtype).eps), max(matrix.shape) * np.finfo(float).eps)
     rounding = relative_error * np.linalg.norm(exact) / scale
-    values = (
-        np.linalg.svd(exact - exact.mean(1, keepdims=True) if centre else exact, compute_uv=False) / scale
-    )
+    if centre:
+        exact -= exact.mean(1, keepdims=True)
+    values = np.linalg.svd(exact, compute_uv=False) / scale
     return np.where(values > rounding, values, 0.0)
 
 

@@ -1,20 +1,19 @@
 """The POD spectrum of an attention kernel, before and after its inputs are reordered or mixed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bounds import InputError
-from empirical.fitting.spectra.kernel import MAX_PAIRS, KernelSpectrum, kernel_spectrum
+from empirical.fitting.spectra.kernel import MAX_PAIRS, Kernel, KernelSpectrum, kernel_spectrum
 from empirical.inputs.numbers import COUNT
 
 _MAX_POINTS = math.isqrt(MAX_PAIRS)
 
 
 def rearranged_spectra(
-    kernel: Callable[[np.ndarray, np.ndarray], ArrayLike],
+    kernel: Kernel,
     *,
     order: Sequence[int] | None = None,
     mixing: tuple[float, float] | None = None,

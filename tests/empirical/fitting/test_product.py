@@ -81,3 +81,10 @@ def test_true_claims_stand_and_false_ones_fall():
     results = claims.study()
     assert results["true"].max() <= 0.05
     assert results["false"].min() >= 0.9
+
+
+def test_no_sum_of_more_terms_than_a_fit_takes_is_tried_as_advice():
+    rng = np.random.default_rng(0)
+    result = empirical.fit(x=rng.uniform(1, 9, (40, 5)), y=rng.lognormal(size=40), form="product")
+    assert not result.reliable
+    assert not any(warning.startswith("advice") for warning in result.warnings)
