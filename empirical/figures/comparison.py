@@ -56,7 +56,7 @@ def plot_comparison(
         )
     if not len(comparison):
         raise InputError("these results are known by their rates alone, so there is no curve to draw")
-    asked = values if n is None else {"n": n, **values}
+    asked: dict[str, Any] = values if n is None else {"n": n, **values}
     sweeps = {x: _points(comparison, x, points) for x, points in (asked or {comparison.over: None}).items()}
     quantities = list(dict.fromkeys(row.bound.quantity for row in comparison))
     if ax is None:

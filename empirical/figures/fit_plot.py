@@ -60,8 +60,8 @@ def plot_fit(
     for column, (top, bottom) in enumerate(panels.T):
         series = []
         for one in fits:
-            ahead = next((ahead for ahead in forecasts if ahead.group == one.group), None)
-            series.append(Series(one._rows, one, ahead, column))
+            own = [ahead for ahead in forecasts if ahead.group == one.group]
+            series.append(Series(one._rows, one, own, column))
         draw_series(top, series, beyond)
         draw_theory(top, theory, series, keyword=keyword, x=names[column])
         for drawn in series:

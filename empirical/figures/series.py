@@ -30,11 +30,11 @@ _MEASURED = "measured"
 
 @dataclass
 class Series:
-    """One group's rows against one column of sizes, with the fit and the forecast that it has."""
+    """One group's rows against one column of sizes, with the fit and the forecasts that it has."""
 
     rows: Rows
     fit: Any = None
-    forecast: Any = None
+    forecasts: Sequence[Any] = ()
     column: int = 0
     """Which of the fit's sizes is along the axis."""
     colour: str = COLOURS[0]
@@ -67,7 +67,7 @@ def answers_in(result: Any) -> list[Any]:
 def plot_answers(result: Any, ax: Axes | None) -> Axes:
     """Draw fits or forecasts on one pair of axes, against their first column of sizes."""
     series = [
-        Series(one._rows, forecast=one) if hasattr(one, "at") else Series(one._rows, one)
+        Series(one._rows, forecasts=[one]) if hasattr(one, "at") else Series(one._rows, one)
         for one in answers_in(result)
     ]
     ax = draw_series(ax, series)
@@ -93,9 +93,8 @@ def draw_series(
     for index, one in enumerate(series, sum(line.get_gid() == _MEASURED for line in ax.lines)):
         # No two series have the same colour and marker. Black, the last colour, is kept for theory.
         turn, place = divmod(index, len(COLOURS) - 1)
-        look = {"color": COLOURS[place], "marker": MARKERS[(place + turn) % len(MARKERS)], "gid": _MEASURED}
-        look |= style
-        one.colour = colour = look.pop("color")
+        look: dict[str, Any] = {"marker": MARKERS[(place + turn) % len(MARKERS)], "gid": _MEASURED, **style}
+        one.colour = colour = look.pop("color", COLOURS[place])
         shown = pooled(one.points, MOST_POINTS)
         text = _label(one.rows.group, label) + ("" if shown is one.points else " (neighbouring sizes pooled)")
         marks.measured(ax, shown, x="size", y="value", reached="reached", label=text, colour=colour, **look)
@@ -104,8 +103,8 @@ def draw_series(
             _draw_fit(ax, one, beyond, _fit_label(one.fit, one.column))
         elif one.fit and isinstance(one.fit.x, list):
             _draw_fit(ax, one, beyond, None)
-        if one.forecast:
-            _draw_forecast(ax, one.forecast, colour)
+        for ahead in one.forecasts:
+            _draw_forecast(ax, ahead, colour)
     return ax
 
 
@@ -169,8 +168,8 @@ def finish(
     x = names[series[0].column if len(names) > 1 else 0]
     earlier = [line.get_xydata() for line in ax.lines if line.get_gid() == _MEASURED]
     points = np.vstack([*(one.points[["size", "value"]] for one in series), *earlier])
-    ahead = [np.ravel(one.forecast.at) for one in series if one.forecast]
-    sizes = np.unique(np.concatenate([points[:, 0], beyond, *ahead]))
+    further = [np.ravel(ahead.at) for one in series for ahead in one.forecasts]
+    sizes = np.unique(np.concatenate([points[:, 0], beyond, *further]))
     steps = np.diff(np.log(sizes))
     spaced = 1 < len(sizes) <= 10 and sizes[-1] < 1e5 and steps.min() > steps.sum() / 12
     marks.finish(

@@ -26,6 +26,8 @@ _SHARE_OF_CHANGE = 0.4
 _STEPS = 12
 _ROUNDING = 1e-9
 
+Rule = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
 
 def _power_law(
     logs: np.ndarray, heights: np.ndarray, at: np.ndarray, *, form: str, recency: int
@@ -47,7 +49,7 @@ def _last_value(logs: np.ndarray, heights: np.ndarray, at: np.ndarray) -> np.nda
 
 
 _WHOLE_CURVE, *_FLOORED = (partial(_power_law, form="power-floor", recency=power) for power in range(4))
-_RECENT = (*_FLOORED, partial(_power_law, form="power", recency=3), _last_value)
+_RECENT: tuple[Rule, ...] = (*_FLOORED, partial(_power_law, form="power", recency=3), _last_value)
 
 
 def extrapolate(
@@ -57,7 +59,7 @@ def extrapolate(
 
     A curve that is a ``power_law`` with a floor throughout is also fitted whole, to average its noise.
     """
-    rules = (*_RECENT, _WHOLE_CURVE) if power_law else _RECENT
+    rules: Sequence[Rule] = (*_RECENT, _WHOLE_CURVE) if power_law else _RECENT
     forecasts = np.array([rule(logs, heights, at) for rule in rules])
     origins = _origins(logs)
     if not len(origins):
@@ -84,9 +86,7 @@ def extrapolate(
     return ahead, half, len(origins)
 
 
-def _backtest(
-    rules: Sequence[Callable[..., np.ndarray]], logs: np.ndarray, heights: np.ndarray, origin: int
-) -> np.ndarray:
+def _backtest(rules: Sequence[Rule], logs: np.ndarray, heights: np.ndarray, origin: int) -> np.ndarray:
     """Each rule's errors on the points after ``origin``, which it has not seen, per unit of growth."""
     seen = slice(origin + 1)
     reach = np.searchsorted(logs, logs[origin] + np.log(TESTED_REACH) + _ROUNDING)

@@ -88,7 +88,8 @@ class BrokenCurve(Curve):
 
     def trial_shapes(self, sizes: np.ndarray, totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For a given knot and floor, the slopes are those of a linear fit to the logarithms."""
-        logs, knots = np.log(sizes[:, 0] / self.centres), np.linspace(*self.shape_range[:, 2], _KNOTS_TRIED)
+        first, last = self.shape_range[:, 2]
+        logs, knots = np.log(sizes[:, 0] / self.centres), np.linspace(first, last, _KNOTS_TRIED)
         hinges = np.minimum(logs - knots[:, None], 0)
         designs = np.stack(np.broadcast_arrays(hinges - logs, -hinges, 1.0), axis=2)
         fits = self.log_linear_fits(designs, totals, weights)
