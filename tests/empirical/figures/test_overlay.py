@@ -146,3 +146,10 @@ def test_every_result_draws_its_measurements():
         assert result.plot(Figure().subplots()).lines[0].get_ydata() == pytest.approx(options["table"].loss)
     spectrum = empirical.kernel_spectrum(np.kron(np.diag([4.0, 2]), np.ones((8, 8))), centre=False)
     assert spectrum.plot(Figure().subplots()).lines[0].get_ydata() == pytest.approx([2, 1])
+
+
+def test_results_drawn_on_the_same_axes_take_different_colours():
+    ax = Figure().subplots()
+    for seed in (0, 1):
+        empirical.fit(TABLE, x="n", y="loss", where={"seed": seed}).plot(ax)
+    assert len({line.get_color() for line in ax.lines}) == 2
