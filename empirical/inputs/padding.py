@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bounds.core.errors import InputError
+from empirical.inputs.classes import are_probabilities
 from empirical.inputs.examples import IGNORED, Examples, is_scored
 
 _DECODERS = ("decoder_", "tgt")
@@ -91,7 +92,9 @@ def check_padding_is_ignored(examples: Examples, model: nn.Module | None) -> Non
         return
     is_constant = bool((scored == scored[-1]).all())
     if _is_standard(padding.name):
-        is_wrong = is_constant or bool(is_scored(targets).all())
+        # As many class probabilities as positions are one label for the whole sequence.
+        is_per_position = not (targets.ndim == 2 and are_probabilities(targets))
+        is_wrong = is_constant or (is_per_position and bool(is_scored(targets).all()))
     else:
         is_wrong = is_constant and bool((targets.double() % 1 == 0).all())
     if is_wrong:

@@ -74,7 +74,8 @@ def test_scored_padding_under_a_tokenizers_mask_is_refused():
         with pytest.raises(InputError, match="attention_mask marks padding"):
             read_examples((encoded, targets))
     translation = torch.arange(18).view(3, 6).index_fill(1, torch.tensor(5), -100)
-    for targets in (ids.masked_fill(mask == 0, -100), translation, torch.arange(3)):
+    six_classes = torch.arange(18.0).view(3, 6).cos().softmax(1)
+    for targets in (ids.masked_fill(mask == 0, -100), translation, torch.arange(3), six_classes):
         assert read_examples((encoded, targets)).targets.equal(targets)
 
 
