@@ -75,6 +75,7 @@ def test_tokens_under_an_attention_mask_are_not_scored():
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llama")
+    torch.manual_seed(0)
     llama(max_position_embeddings=64).save_pretrained(folder)
     tokenizer = Tokenizer(models.WordLevel({letter: index for index, letter in enumerate(ALPHABET)}, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Split("", "isolated")
@@ -101,9 +102,9 @@ def test_an_adapters_folder_is_read_on_its_base_with_the_bases_tokenizer(folder,
     tuned = peft.get_peft_model(hf.LlamaForCausalLM.from_pretrained(folder), lora).eval()
     tuned.save_pretrained(tmp_path)
     whole = empirical.head_ranks(tmp_path, folder / "text.txt", length=16, sample=24).cut(m_h=4)
-    torch.testing.assert_close(whole(IDS).logits, tuned(IDS).logits)
     with tuned.disable_adapter():
         assert not torch.allclose(whole(IDS).logits, tuned(IDS).logits, atol=1e-4)
+    torch.testing.assert_close(whole(IDS).logits, tuned.merge_and_unload()(IDS).logits)
 
 
 def test_a_saved_model_keeps_its_generation_settings_and_cannot_choose_its_attention_code(folder, tmp_path):
