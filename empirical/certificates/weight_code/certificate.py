@@ -12,9 +12,8 @@ from empirical.certificates.weight_code.code import decode, encode
 from empirical.certificates.weight_code.hidden_state import check_nothing_is_hidden
 from empirical.certificates.weight_code.search import search
 from empirical.certificates.weight_code.tensors import check_size, check_start, fold_masks
-from empirical.inputs.examples import Examples
-from empirical.inputs.independence import Draws, samples
-from empirical.inputs.losses import BoundedLoss, LossFunction, checked_loss
+from empirical.inputs.independence import samples
+from empirical.inputs.losses import LossFunction, checked_loss
 from empirical.inputs.models import evaluation_copy
 from empirical.inputs.numbers import COUNT, NOT_NEGATIVE, PROBABILITY
 from empirical.inputs.ordered import Steps, check_causal
@@ -203,11 +202,3 @@ def certify(
             for name, recipe in recipes.items()
         ),
     )
-
-
-def coded_certificate(
-    model: nn.Module, start: nn.Module, data: Examples, loss: BoundedLoss, *, counted: Draws, **options: Any
-) -> Certificate:
-    """:func:`certify` in silence, for a caller that has read the loss and counted the draws already."""
-    options |= {"b": loss.b, "start": start, "independent": counted.n == len(data), "progress": False}
-    return certify(model, data, loss.users_function or loss.name, **options)

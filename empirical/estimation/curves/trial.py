@@ -15,9 +15,8 @@ from torch import nn
 import bounds
 from bounds import Bound, InputError
 from empirical.audits.class_bound import class_bound
-from empirical.certificates import certify_held_out, pick_to_learn
+from empirical.certificates import certify, certify_held_out, pick_to_learn
 from empirical.certificates.trainers import fit_sample
-from empirical.certificates.weight_code.certificate import coded_certificate
 from empirical.inputs.examples import Examples
 from empirical.inputs.independence import Draws, are_new, draws
 from empirical.inputs.losses import BoundedLoss, bounded_loss
@@ -29,7 +28,7 @@ from empirical.sweeps.job import Metrics
 
 _BATCH = 512
 _HELD_OUT_SHARE = 4
-_SEARCH = {"evaluations": 100, "search_examples": 256}
+_SEARCH: dict[str, Any] = {"evaluations": 100, "search_examples": 256}
 _TRAINING = 0  # pick_to_learn seeds its rounds from 1
 
 
@@ -182,10 +181,18 @@ def _weight_code(run: _Run) -> Metrics:
         return (bits * math.log(2) - math.log(plan.delta)) / divergence if divergence > 0 else math.inf
 
     def search(objective: Callable[[float, float], float] | None) -> Any:
-        start = new_model(plan.make_model, run.seed)
-        options: dict[str, Any] = {"delta": plan.delta, "objective": objective, **_SEARCH}
-        return coded_certificate(
-            run.model, start, run.sample, loss, counted=run.counted, pretrained=True, **options
+        return certify(
+            run.model,
+            run.sample,
+            loss.users_function or loss.name,
+            b=loss.b,
+            delta=plan.delta,
+            start=new_model(plan.make_model, run.seed),
+            objective=objective,
+            independent=plan.independent,
+            pretrained=True,  # the plan is checked already, on all the data
+            progress=False,
+            **_SEARCH,
         )
 
     # Where every code is vacuous the least bound belongs to an erased model, which no n would help. So look
