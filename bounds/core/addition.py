@@ -13,7 +13,7 @@ from bounds.core.errors import InputError
 from bounds.core.notation import KEYWORDS, domain_of
 from bounds.core.parts import Free, Note
 from bounds.core.statement import Setting, Statement, joined
-from bounds.core.verbatim import substituted
+from bounds.core.verbatim import mapped, substituted
 
 _Bound = TypeVar("_Bound", bound=Statement)
 
@@ -115,12 +115,7 @@ def _renamed(part: Statement, other: Statement) -> Statement:
 def _replaced(part: Statement, by_name: dict[str, sympy.Expr]) -> Statement:
     part = copy.copy(part)
     part.__dict__.pop("formula", None)
-    for field in ("definitions", "free", "assumptions", "notes"):
-        setattr(part, field, tuple(substituted(item, by_name) for item in getattr(part, field)))
-    part.terms = {name: substituted(term, by_name) for name, term in part.terms.items()}
-    part.trivial = substituted(part.trivial, by_name)
-    ties = {name: substituted(tie, by_name) for name, tie in part.setting.ties.items()}
-    part.setting = Setting(part.values | ties, part.setting.numbers)
+    vars(part).update(mapped(vars(part), lambda expr: substituted(expr, by_name)))
     return part
 
 

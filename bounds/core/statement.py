@@ -18,7 +18,7 @@ from bounds.core.labels import LABELS, checked
 from bounds.core.parts import Assumption, Definition, Free, Note
 from bounds.core.result import Result
 from bounds.core.sources import Source
-from bounds.core.verbatim import for_pickle
+from bounds.core.verbatim import Verbatim, mapped
 
 _DESCRIPTIVE = ("name", "title", "description", "lhs", "source", "example", "measure")
 _REPLACEABLE = (*_DESCRIPTIVE, "quantity", "holds", "origin")
@@ -122,7 +122,7 @@ class Statement:
         return bound
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: for_pickle(value) for key, value in self.__dict__.items() if key != "formula"}
+        return mapped({key: value for key, value in vars(self).items() if key != "formula"}, Verbatim)
 
     @property
     def guarantees(self) -> bool:

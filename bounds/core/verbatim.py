@@ -4,13 +4,15 @@ Sympy simplifies whatever it rebuilds, when it unpickles or substitutes, and its
 ``Min`` can drop an argument.
 """
 
-import dataclasses
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy
 from sympy.core.function import Application
 from sympy.core.relational import Relational
+
+from bounds.core.parts import Assumption, Free, Note
 
 _SIMPLIFIED = (Application, Relational, sympy.Add, sympy.Mul, sympy.Pow)
 
@@ -20,41 +22,33 @@ def rebuilt(head: Any, *arguments: sympy.Basic) -> Any:
     return head(*arguments, evaluate=False) if issubclass(head, _SIMPLIFIED) else head(*arguments)
 
 
-def substituted(item: Any, by_name: Mapping[str, sympy.Expr]) -> Any:
-    """An expression, or a Definition, Assumption, Free or Note, with some symbols replaced."""
-    if isinstance(item, sympy.Basic):
-        if item.is_Symbol:
-            return by_name.get(item.name, item)
-        arguments = tuple(substituted(argument, by_name) for argument in item.args)
-        return item if arguments == item.args else rebuilt(item.func, *arguments)
-    if isinstance(item, tuple) or dataclasses.is_dataclass(item):
-        kind: Any = type(item)
-        return kind(*(substituted(field, by_name) for field in _fields(item)))
-    return item
+def substituted(expr: sympy.Basic, by_name: Mapping[str, sympy.Expr]) -> Any:
+    """An expression with some symbols replaced."""
+    if expr.is_Symbol:
+        return by_name.get(expr.name, expr)
+    arguments = tuple(substituted(argument, by_name) for argument in expr.args)
+    return expr if arguments == expr.args else rebuilt(expr.func, *arguments)
 
 
-def for_pickle(item: Any) -> Any:
-    """A stand-in that `pickle` and `copy.deepcopy` turn back into ``item``, expressions and all."""
-    if isinstance(item, sympy.Basic):
-        return _Call(rebuilt, item.func, *item.args) if item.args else item
+def mapped(item: Any, change: Callable[[sympy.Basic], Any]) -> Any:
+    """A copy of a bound's fields, with ``change`` applied to each expression in them."""
     if type(item) is dict:
-        return {key: for_pickle(value) for key, value in item.items()}
-    if type(item) is tuple:
-        return tuple(map(for_pickle, item))
-    if type(item).__module__.startswith("bounds.core") and (
-        isinstance(item, tuple) or dataclasses.is_dataclass(item)
-    ):
-        return _Call(type(item), *_fields(item))
-    return item
+        return {key: mapped(value, change) for key, value in item.items()}
+    if isinstance(item, tuple):
+        return getattr(item, "_make", tuple)(mapped(part, change) for part in item)
+    if isinstance(item, Assumption | Free | Note):
+        item = copy.copy(item)
+        vars(item).update(mapped(vars(item), change))
+    return change(item) if isinstance(item, sympy.Basic) else item
 
 
-def _fields(item: Any) -> tuple[Any, ...]:
-    return item if isinstance(item, tuple) else tuple(vars(item).values())
+class Verbatim:
+    """A stand-in that `pickle` and `copy.deepcopy` turn back into the expression."""
 
-
-class _Call:
-    def __init__(self, function: Any, *arguments: Any) -> None:
-        self.function, self.arguments = function, tuple(map(for_pickle, arguments))
+    def __init__(self, expr: sympy.Basic) -> None:
+        self.expr = expr
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.function, self.arguments
+        if not self.expr.args:
+            return copy.copy, (self.expr,)
+        return rebuilt, (self.expr.func, *map(Verbatim, self.expr.args))
