@@ -136,7 +136,16 @@ class Statement:
     @cached_property
     def formula(self) -> Formula:
         """The compiled form, which is built on first use."""
-        return Formula(self)
+        return Formula(
+            terms=self.terms,
+            definitions=self.definitions,
+            ties=self.setting.ties,
+            free=self.free,
+            assumptions=self.assumptions,
+            notes=self.notes,
+            trivial=self.trivial,
+            maximise=self.side == "lower",
+        )
 
     def given(self, /, **values: Any) -> Self:
         """Fix some keywords. A later call may override them.

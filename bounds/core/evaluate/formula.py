@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -17,10 +17,7 @@ from bounds.core.evaluate.program import Program, Slot, State, name_of
 from bounds.core.evaluate.refinement import Accuracy, Refined
 from bounds.core.evaluate.wide import Array, Wide
 from bounds.core.notation import DOMAINS, KEYWORDS, Domain, domain_of
-from bounds.core.parts import Assumption, Free
-
-if TYPE_CHECKING:
-    from bounds.core.statement import Statement
+from bounds.core.parts import Assumption, Definition, Free, Note
 
 MOST_FREE = 3  # each one multiplies the cost of the search by about a hundred
 _NUMBERS_IN_MEMORY = 20_000_000
@@ -49,26 +46,39 @@ class Evaluation(NamedTuple):
 
 
 class Formula:
-    """A bound's terms, definitions, free parameters and conditions as one program."""
+    """Terms, definitions, free parameters and conditions as one program.
 
-    def __init__(self, bound: Statement) -> None:
-        ties = bound.setting.ties
-        defined = {name_of(symbol): expr for symbol, expr in bound.definitions} | ties
-        self.program = program = Program(defined, [parameter.symbol.name for parameter in bound.free])
-        self.maximise = bound.side == "lower"
-        self.terms = {name: program.add(expr) for name, expr in bound.terms.items()}
-        self.addends = self.terms if len(self.terms) > 1 else _addends(program, *bound.terms.values())
+    ``ties`` are keywords that were given as expressions in other keywords.
+    """
+
+    def __init__(
+        self,
+        *,
+        terms: Mapping[str, sympy.Expr],
+        definitions: Sequence[Definition],
+        ties: dict[str, sympy.Expr],
+        free: Sequence[Free],
+        assumptions: Sequence[Assumption],
+        notes: Sequence[Note],
+        trivial: sympy.Expr | None,
+        maximise: bool,
+    ) -> None:
+        defined = {name_of(symbol): expr for symbol, expr in definitions} | ties
+        self.program = program = Program(defined, [parameter.symbol.name for parameter in free])
+        self.maximise = maximise
+        self.terms = {name: program.add(expr) for name, expr in terms.items()}
+        self.addends = self.terms if len(self.terms) > 1 else _addends(program, *terms.values())
         self.total = program.total(self.terms.values())
-        self.trivial = None if bound.trivial is None else program.add(bound.trivial)
+        self.trivial = None if trivial is None else program.add(trivial)
         self.notes = [
-            (note.text, program.add(sympy.true if note.when is None else note.when)) for note in bound.notes
+            (note.text, program.add(sympy.true if note.when is None else note.when)) for note in notes
         ]
         shown = [self.total, *self.terms.values(), self.trivial, *(slot for _, slot in self.notes)]
         self.outputs = [slot for slot in dict.fromkeys(shown) if slot is not None]
 
-        ranges = [self._range(parameter) for parameter in bound.free]
+        ranges = [self._range(parameter) for parameter in free]
         self.ranges = [r for r in ranges if r.name not in ties and r.name in program.needs(self.total)]
-        requirements = [self._assumed(item) for item in bound.assumptions if item.condition is not None]
+        requirements = [self._assumed(item) for item in assumptions if item.condition is not None]
         requirements += [self._within(r) for r in ranges if r in self.ranges or r.name in ties]
         used = frozenset().union(*map(program.needs, self.outputs), *(item.needs for item in requirements))
         self.free = tuple(r.name for r in self.ranges)
