@@ -24,6 +24,7 @@ _SECTIONS = 16
 _MOST_GAPS = 128  # that are divided in one round
 _MOST_ROUNDS = 48
 _CHECKED_SPAN = 46  # gaps are checked up to 10^20 times from the edge, and only scanned beyond
+_UNDERFLOWING = -1e15  # a zero next to a value with such a logarithm is one that was too small to hold
 _STEPS = ("floor", "ceiling", "choose")
 
 
@@ -179,6 +180,8 @@ class EdgeSearch:
             if bracket == (0, _SECTIONS):
                 break
             inside, outside = logs[list(bracket)]
+        if self.target.sign == 0 and self._probe(np.array([outside]))[0].log[0] < _UNDERFLOWING:
+            raise InputError(f"{self.bound} cannot reach 0 by changing {self.name}: it only tends to 0")
         return inside
 
     def _is_divisible(self, a: Array, b: Array) -> Array:

@@ -61,6 +61,13 @@ def test_an_unreachable_target_gives_the_floor():
         upper(1e6 / m_h + m_h).solve("m_h", 1999)
 
 
+@pytest.mark.parametrize("expr", [sympy.exp(-n), sympy.exp(-(2**2**n)), sympy.zeta(n + 1) - 1], ids=str)
+def test_underflow_does_not_reach_zero(expr):
+    with pytest.raises(bounds.InputError, match="cannot reach 0"):
+        upper(expr).solve("n", 0)
+    assert upper(expr * sympy.Max(0, 5 - n)).solve("n", 0) == 5
+
+
 def test_rounding_error_does_not_reach_a_floor():
     with pytest.raises(bounds.InputError, match="cannot reach"):
         upper(1 + 1 / n).solve("n", 1)
