@@ -17,6 +17,7 @@ _LEAST_PRODUCT_SCALE = 0.5
 _LEAST_INDEPENDENCE = 0.02
 _POD_DECAYS = (1e-3, 40.0)
 _DIFFERENCE_STEP = 1e-5
+_TAIL_TOLERANCE = 1e-5  # near α = 1/2 the usual ten digits need mpmath, which takes seconds a fit
 
 
 def curve_for(options: Options, rows: Rows) -> Curve:
@@ -151,6 +152,8 @@ class PodCurve(Curve):
         return shape if np.isnan(shape).any() else self._log_tail((shape + 1) / 2, self.centres)
 
     def _log_tail(self, alpha: np.ndarray, m_h: np.ndarray) -> np.ndarray:
+        from bounds.core.evaluate.evaluation import evaluate  # loads sympy, which no other form needs
+
         whole = np.floor(m_h)
         if (whole != m_h).any():
             # The tail is defined at whole sizes. Between them it is very nearly a power of m_h + 1/2.
@@ -158,8 +161,7 @@ class PodCurve(Curve):
             below, above = self._log_tail(alpha, whole), self._log_tail(alpha, whole + 1)
             return np.where(share > 0, (1 - share) * below + share * above, below)
         rank = self.options.target_rank
-        if rank is None:
-            tail = bounds.approximation.pod_tail(alpha=alpha, m_h=m_h, C=1)
-        else:
-            tail = bounds.approximation.pod_tail_finite(alpha=alpha, m_h=m_h, C=1, target_rank=rank)
-        return np.log(10) * np.asarray(tail.log10)
+        tail = bounds.approximation.pod_tail
+        if rank is not None:
+            tail = bounds.approximation.pod_tail_finite.given(target_rank=rank)
+        return np.log(10) * np.asarray(evaluate(tail.given(alpha=alpha, m_h=m_h, C=1), _TAIL_TOLERANCE).log10)

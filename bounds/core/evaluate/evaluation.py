@@ -15,12 +15,12 @@ from bounds.core.statement import Statement
 _INTEGRALS = ": an integral must converge, with increasing limits and an integrand that is surely at least 0"
 
 
-def evaluate(bound: Statement) -> Result:
-    """The value of a bound whose keywords are all given."""
+def evaluate(bound: Statement, tolerance: float = Accuracy().tolerance) -> Result:
+    """The value of a bound whose keywords are all given, to a relative ``tolerance``."""
     formula, values = bound.formula, bound.setting.numbers
     require_values(bound)
     shape = common_shape(values)
-    numbers, chosen, allowed, lost = formula.evaluate(values, shape, formula.outputs, Accuracy())
+    numbers, chosen, allowed, lost = formula.evaluate(values, shape, formula.outputs, Accuracy(tolerance))
     values = values | chosen
     if not allowed.all():
         formula.check(bound.name, values, shape)

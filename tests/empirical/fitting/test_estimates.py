@@ -160,3 +160,9 @@ def test_fitting_imports_neither_torch_nor_matplotlib():
         "assert not {'torch', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_flat_curve_is_fitted_to_a_finite_spectrum_in_floats(monkeypatch):
+    monkeypatch.setattr("bounds.core.evaluate.refinement.MOST_REDONE", 0)
+    flat = {"m_h": [1, 2, 4, 8, 16, 32], "mse": [1, 1.01, 0.99, 1.02, 1, 1.01]}
+    assert "no decay" in empirical.fit(flat, x="m_h", y="mse", form="pod", error="mse", target_rank=256).flags
