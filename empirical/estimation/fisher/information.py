@@ -88,6 +88,7 @@ def _outputs_of_copies(
 
     One backward pass to those views then gives every example's gradient.
     """
+    together = predictions_in(chunk.run(model)[0])  # first, since it reports a failure in one line
     copies = {
         name: weight.detach().expand(len(chunk), *weight.shape).requires_grad_()
         for name, weight in weights.items()
@@ -105,7 +106,6 @@ def _outputs_of_copies(
         tensors, structure = tree_flatten(arguments)
         rows = zip(*map(torch.unbind, tensors), strict=True)
         alone = torch.stack([predict(*tree_unflatten(row, structure)) for row in rows])
-    together = predictions_in(chunk.run(model)[0])
     if not alone.requires_grad:
         raise InputError("the model's output has no gradient in its weights")
     if together.shape[:1] != (len(chunk),) or alone.numel() != together.numel():

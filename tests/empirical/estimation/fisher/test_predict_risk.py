@@ -228,3 +228,11 @@ def test_bad_input_is_refused(changes, words):
         empirical.predict_risk(
             **{"model": nn.Linear(3, 1), "inputs": torch.randn(20, 3), "sigma": 1} | changes
         )
+
+
+def test_a_failure_on_one_late_input_is_reported_in_one_line():
+    ids = torch.randint(3, (700, 4), generator=torch.Generator().manual_seed(0))
+    ids[-1, 1] = 9
+    model = nn.Sequential(nn.Embedding(3, 2), nn.Flatten(), nn.Linear(8, 1))
+    with pytest.raises(bounds.InputError, match="the model fails on a batch"):
+        empirical.predict_risk(model, ids, sigma=0.1)
