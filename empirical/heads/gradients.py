@@ -55,6 +55,8 @@ class Recorder(Observer):
             self.calls.append(self._latest[site.name])
         seen = self._latest[site.name]
         seen.tensors[role] = _at_least_single(tensor.detach())  # the model may use autocast
+        if self.replays and role == "queries":  # a replay needs no gradient in them, which saves memory
+            return tensor
         seen.probes[role] = tensor.new_zeros(()).expand_as(tensor).requires_grad_()
         return tensor + seen.probes[role]
 
@@ -107,7 +109,7 @@ class Subject:
         calls = list(recorder.calls)  # a checkpointed layer adds more during the backward pass
         expected = Counter(site.module for site in self.sites for _ in range(site.calls))
         check_same_calls(expected, Counter(seen.site.module for seen in calls))
-        places = [(seen, role) for seen in calls for role in recorder.roles]
+        places = [(seen, role) for seen in calls for role in seen.probes]
         probes = [seen.probes[role] for seen, role in places]
         for draw in range(draws):
             slope, again = scores.random_gradient(generator), draw < draws - 1

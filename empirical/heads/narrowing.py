@@ -76,8 +76,9 @@ def narrowed(model: nn.Module, examples: Examples, m_h: int) -> nn.Module:
     >>> narrow(torch.randn(1, 5, 12)).shape
     torch.Size([1, 5, 12])
     """
+    sites = find_attention(evaluation_copy(model), examples)  # on its own copy, since a run may leave state
     narrow = evaluation_copy(model)
-    watch(narrow, find_attention(narrow, examples), _FirstCoordinates(m_h))
+    watch(narrow, sites, _FirstCoordinates(m_h))
     return narrow
 
 

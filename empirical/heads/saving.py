@@ -42,8 +42,7 @@ def load_cut(file: str | os.PathLike[str], model: nn.Module, examples: Examples)
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot read {os.fspath(file)}: {error}") from error
     part: Part = "keys" if metadata.get("part") == "keys" else "values"
-    cut = evaluation_copy(model)
-    sites = find_attention(cut, examples)
+    sites = find_attention(evaluation_copy(model), examples)  # not the cut, whose buffers a run may change
     shapes: dict[str, tuple[int, ...]] = {}
     for site in sites:
         heads, dimension = max(site.groups(part)) + 1, site.dimension(part)
@@ -52,5 +51,6 @@ def load_cut(file: str | os.PathLike[str], model: nn.Module, examples: Examples)
         if name not in tensors or tensors[name].shape != shapes.get(name):
             raise InputError(f"{os.fspath(file)} is a cut of another architecture: they differ at {name}")
     narrow = [site.name for site in sites if tensors[f"{site.name}/ranks"].min() < site.dimension(part)]
+    cut = evaluation_copy(model)
     watch(cut, sites, Projections(part, {name: tensors[f"{name}/projections"] for name in narrow}))
     return cut

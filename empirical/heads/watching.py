@@ -4,6 +4,7 @@ A module that holds attention has its ``forward`` wrapped. Only while that runs 
 here, so the rest of the model pays nothing, and a method that calls submodules, like ``generate``, works.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
@@ -134,13 +135,23 @@ class _Call(Interceptor):
 class WatchedForward:
     """Stands in for a module's ``forward``. It is no closure, so the module can be copied and pickled."""
 
-    def __init__(self, forward: Function, sites: Sequence[Site], observer: Observer) -> None:
-        self.__wrapped__ = forward  # by this name `inspect.signature` finds the real arguments
-        self.sites, self.observer = sites, observer
+    def __init__(self, module: nn.Module, sites: Sequence[Site], observer: Observer) -> None:
+        self.module, self.sites, self.observer = module, sites, observer
+        self.replaced = vars(module).get("forward")
+
+    @property
+    def _forward(self) -> Function:
+        """Not stored, since pickle looks a method up by its name, which a decorator may have changed."""
+        return self.replaced or type(self.module).forward.__get__(self.module)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """Not ``__wrapped__``: a fingerprint would follow that alone, and take all cuts for one model."""
+        return inspect.signature(self._forward)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with _Call(self.sites, self.observer) as call:
-            result = self.__wrapped__(*args, **kwargs)
+            result = self._forward(*args, **kwargs)
         if call.products != self.sites[0].products:
             raise InputError(
                 f"{self.sites[0].name} made {call.products} matrix products, and {self.sites[0].products} "
@@ -157,6 +168,6 @@ def watch(model: nn.Module, sites: Sequence[Site], observer: Observer) -> list[W
     wrappers = []
     for path in dict.fromkeys(site.module for site in sites):
         module = model.get_submodule(path)
-        wrappers.append(WatchedForward(module.forward, [s for s in sites if s.module == path], observer))
+        wrappers.append(WatchedForward(module, [s for s in sites if s.module == path], observer))
         module.forward = wrappers[-1]
     return wrappers

@@ -1,5 +1,6 @@
 import copy
 import inspect
+import pickle
 
 import cloudpickle
 import pytest
@@ -7,6 +8,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+import empirical
 from bounds import InputError
 from empirical.heads.narrowing import narrowed, projected
 from empirical.heads.pod import weighted_pod
@@ -123,3 +125,55 @@ def test_a_module_that_changes_its_products_is_stopped():
     examples = read_inputs(padded(4), model)
     with pytest.raises(InputError, match="made 3 matrix products, and 2"):
         examples.call(narrowed(model, examples, 2))
+
+
+def renamed(forward):
+    def under_another_name(self, x):
+        return forward(self, x)
+
+    return under_another_name
+
+
+class CountsItsCalls(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.queries = nn.Linear(4, 4)
+        self.register_buffer("calls", torch.zeros(()))
+
+    @renamed
+    def forward(self, x):
+        self.calls += 1
+        return (self.queries(x) @ x.mT).softmax(-1) @ x
+
+
+def test_a_narrowed_model_with_a_decorated_forward_can_be_pickled():
+    model, x = CountsItsCalls(), torch.randn(8, 5, 4)
+    narrow = narrowed(model, read_inputs(x, model), 1)
+    assert torch.equal(pickle.loads(pickle.dumps(narrow))(x), narrow(x))
+
+
+def test_finding_the_heads_leaves_no_state_in_a_narrowed_or_loaded_model(tmp_path):
+    model, x = CountsItsCalls(), torch.randn(40, 5, 4)
+    ranks = empirical.head_ranks(model, x, regression=True, progress=False)
+    assert ranks.load(ranks.save(tmp_path / "cut", 2), model, x).calls == 0
+    assert narrowed(model, read_inputs(x, model), 2).calls == 0
+
+
+def test_stored_runs_are_reused_only_for_the_same_cut(tmp_path):
+    model, x = nn.TransformerEncoderLayer(8, 2, 8, dropout=0, batch_first=True), torch.randn(200, 4, 8)
+    ranks = empirical.head_ranks(model, x, regression=True, progress=False)
+
+    def error_of(cut):
+        options = {"seeds": 1, "guarantees": [], "twins": False, "jobs": 1, "progress": False}
+        curve = empirical.learning_curve(
+            lambda: copy.deepcopy(cut),
+            (x, model(x).detach()),
+            n=[8],
+            train=lambda model, inputs, targets: (inputs, targets),
+            out=tmp_path,
+            **options,
+        )
+        return curve.table["test_error"].item()
+
+    assert error_of(ranks.cut(1)) > error_of(ranks.cut(3)) == error_of(ranks.cut(3))
+    assert len(empirical.load(tmp_path, everything=True)) == 2
