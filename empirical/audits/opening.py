@@ -70,7 +70,7 @@ def _live(
         return assemble(from_module(module), layouts, settings, module)
     # An adapter beside an output matrix that is written by hand would be read as a second attention.
     by_hand = not any(isinstance(part, nn.MultiheadAttention) for part in module.modules())
-    recorded = _unwrapped(given, merge=by_hand)
+    recorded = _unwrapped(given, merge=True) if by_hand else module
     # nanoGPT and its kin are read with all their positions, as their files are.
     return read_module(recorded, module, batches, N or config.get("block_size"))
 

@@ -69,7 +69,10 @@ def plot_answers(result: Any, ax: Axes | None) -> Axes:
     series = [
         Series(one._rows, forecasts=[one]) if hasattr(one, "at") else Series(one._rows, one)
         for one in answers_in(result)
+        if len(one._rows.y)
     ]
+    if not series:
+        raise InputError("no row was usable, so there is nothing to draw")
     ax = draw_series(ax, series)
     finish(ax, series)
     place_legend(ax)
@@ -99,7 +102,7 @@ def draw_series(
         text = _label(one.rows.group, label) + ("" if shown is one.points else " (neighbouring sizes pooled)")
         marks.measured(ax, shown, x="size", y="value", reached="reached", label=text, colour=colour, **look)
         # A fit to all the groups together is named once, and drawn again only at other sizes.
-        if one.fit and (one.fit.group or one is series[0]):
+        if one.fit and one is next(first for first in series if first.fit is one.fit):
             _draw_fit(ax, one, beyond, _fit_label(one.fit, one.column))
         elif one.fit and isinstance(one.fit.x, list):
             _draw_fit(ax, one, beyond, None)

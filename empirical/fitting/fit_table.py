@@ -125,7 +125,7 @@ def fit(
         if error and form != "pod":
             note = "only the pod form uses `error` and estimates α; this form gives the exponent alone"
             found.warnings.append(note)
-        return _with_advice(found, options) if advice else found
+        return replace(_with_advice(found, options) if advice else found, _rows=rows.detached())
 
     groups = select(table, x, y, seed_column, reached, by=by, where=where, one_size=False)
     if target_rank is not None:

@@ -166,11 +166,11 @@ def _forecast_group(rows: Rows, at: np.ndarray, floor: float | None) -> Forecast
     if not rows.reached.all():
         raise InputError("a forecast cannot use lower limits, and some runs are not 'reached': use fit")
     names, sizes = (rows.roles.size_names[0], str(rows.roles.y)), rows.x[:, 0]
-    count = len(np.unique(sizes))
+    count, kept = len(np.unique(sizes)), rows.detached()
     if count < LEAST_SIZES:
         warnings = [f"too few sizes: {count} measured, where a forecast needs {LEAST_SIZES}", *rows.notes]
         nan = np.full(at.shape, np.nan)[()]
-        return Forecast(*names, rows.group, at[()], nan, nan, nan, (-np.inf, np.inf), 0, warnings, rows)
+        return Forecast(*names, rows.group, at[()], nan, nan, nan, (-np.inf, np.inf), 0, warnings, kept)
     if at.min() < sizes.min():
         raise InputError(f"a forecast is for larger sizes, and {at.min():g} is below all the measured ones")
 
@@ -187,7 +187,7 @@ def _forecast_group(rows: Rows, at: np.ndarray, floor: float | None) -> Forecast
             "proportion, and otherwise inf"
         )
     warnings = [*_cautions(sizes.max(), at, backtests), *rows.notes]
-    return Forecast(*names, rows.group, at[()], value, least, most, (low, high), backtests, warnings, rows)
+    return Forecast(*names, rows.group, at[()], value, least, most, (low, high), backtests, warnings, kept)
 
 
 def _on_falling_scale(rows: Rows, heights: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -88,6 +88,11 @@ class Rows:
         left_out = self.left_out | {reason: self.left_out.get(reason, 0) + count}
         notes = [*self.notes, f"left out {count} row(s) because {reason}"]
         return Rows(self.table[keep], self.roles, self.x[keep], self.y[keep], self.group, left_out, notes)
+
+    def detached(self) -> Rows:
+        """The rows for a result to keep: without the rest of the user's table, which may be large."""
+        needed = {self.roles.seed, self.roles.reached} - {None}
+        return replace(self, table=pd.DataFrame({name: self.table[name].to_numpy() for name in needed}))
 
     def usable(self) -> Rows:
         """Leave out what was not measured, and refuse a size that is not positive."""

@@ -153,3 +153,15 @@ def test_results_drawn_on_the_same_axes_take_different_colours():
     for seed in (0, 1):
         empirical.fit(TABLE, x="n", y="loss", where={"seed": seed}).plot(ax)
     assert len({line.get_color() for line in ax.lines}) == 2
+
+
+def test_separate_fits_in_one_figure_each_get_their_curve():
+    fits = {name: empirical.fit(TABLE, x="n", y="loss", form=name) for name in ("power", "power-floor")}
+    labels = [line.get_label() for line in empirical.plot_fit(fits).axes[0].lines]
+    assert sum(label.startswith("fit: ") for label in labels) == 2
+
+
+def test_a_group_without_rows_is_left_out_of_a_plot():
+    table = pd.concat([TABLE.assign(model="a"), TABLE.assign(model="b", loss=np.nan)])
+    ax = empirical.forecast(table, x="n", y="loss", by="model", at=1e4).plot(Figure().subplots())
+    assert ax.get_legend_handles_labels()[1] == ["model = a", "forecast (95%)"]

@@ -1,5 +1,8 @@
 """What `fit` takes, what it leaves out and what it refuses."""
 
+import pickle
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -139,3 +142,10 @@ def changed(column, value):
 def test_bad_input_is_named(table, options, message):
     with pytest.raises(bounds.InputError, match=message):
         empirical.fit(table, **{"x": "n", "y": "loss", **options})
+
+
+@pytest.mark.parametrize("answer", [empirical.fit, partial(empirical.forecast, at=1e4)])
+def test_a_result_does_not_keep_the_other_columns_of_the_table(answer):
+    table = TABLE.assign(schedule=[lambda step: 1] * len(TABLE))
+    result = answer(table, x="n", y="loss")
+    assert repr(pickle.loads(pickle.dumps(result))) == repr(result)

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from unittest import mock
 
 import peft
 import pytest
@@ -186,3 +187,11 @@ def test_lora_on_a_type_without_a_layout(tmp_path):
     model, start = (open_model(folder, N=len(IDS)) for folder in (tmp_path / "adapter", base))
     assert_same_output(model, real(IDS[None]).logits)
     assert [weight.role for weight, rank in changed_ranks(model, start).items() if rank] == ["o"]
+
+
+def test_an_adapted_attention_is_merged_into_one_copy_of_the_model():
+    real = adapted(built(Rows)[0], peft.LoraConfig(r=2, target_modules=["self_attn"]))
+    merge = peft.LoraModel.merge_and_unload
+    with mock.patch.object(peft.LoraModel, "merge_and_unload", autospec=True, side_effect=merge) as merges:
+        opened(real)
+    assert merges.call_count == 1
