@@ -16,8 +16,10 @@ def finite_array(values: Any, role: str, axes: int | None = None) -> np.ndarray:
     try:
         if np.iscomplexobj(values):
             raise TypeError("it is complex")
+        if np.asarray(values).dtype.kind in "SU":
+            raise TypeError("it is text")
         array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise InputError(f"{wanted}: {error}") from None
     if axes is not None and (array.ndim != axes or not array.size):
         raise InputError(f"{wanted}, not of shape {array.shape}")

@@ -69,6 +69,8 @@ def test_scale_and_a_huge_receptive_field_do_no_harm(scale):
         ([[1, 2]], 2, 2, "list of real numbers"),
         ([1, [2]], 2, 2, "list of real numbers"),
         ([1j], 2, 2, "list of real numbers"),
+        (["1", "2"], 2, 2, "it is text"),
+        ([10**400, 1], 2, 2, "too large"),
         ([1, np.nan], 2, 2, "NaN"),
         ([1], 1, 2, "filter_length must be"),
         ([1], 2, 1.5, "L must be"),
