@@ -110,7 +110,12 @@ def _contents(value: Any) -> list[Any] | None:
         return [value.func]
     if isinstance(value, staticmethod | classmethod):
         return [value.__func__]
-    if callable(value) and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
+    is_own_object = is_users_own(type(value).__module__)
+    if (
+        callable(value)
+        and not is_own_object
+        and (wrapped := inspect.getattr_static(value, "__wrapped__", None))
+    ):
         own_wrapper = isinstance(value, FunctionType) and is_users_own(value.__globals__.get("__name__"))
         return [wrapped, *(_function_contents(value) if own_wrapper else [])]
     if isinstance(value, FunctionType):
@@ -118,7 +123,7 @@ def _contents(value: Any) -> list[Any] | None:
     if isinstance(value, type):
         return _class_contents(value) if is_users_own(value.__module__) else [value.__qualname__]
     is_namespace = isinstance(value, SimpleNamespace) or type(value).__name__ == "Namespace"
-    if is_namespace or is_users_own(type(value).__module__):
+    if is_namespace or is_own_object:
         return [type(value), getattr(value, "__dict__", None)]
     return [value.__name__] if inspect.isroutine(value) else None
 

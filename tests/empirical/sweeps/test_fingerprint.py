@@ -80,3 +80,17 @@ def test_running_the_function_does_not_change_its_fingerprint():
     before = fingerprint(train)
     train(0)
     assert fingerprint(train) == before
+
+
+def test_a_wrapper_of_ones_own_counts_with_its_settings_even_if_it_cannot_be_pickled():
+    class Scaled:
+        def __init__(self, function, factor):
+            self.__wrapped__, self.factor = function, factor
+
+        def __call__(self, x):
+            return self.factor * self.__wrapped__(x)
+
+        def __reduce_ex__(self, protocol):
+            raise TypeError("not for pickling")
+
+    assert fingerprint(Scaled(abs, 1)) == fingerprint(Scaled(abs, 1)) != fingerprint(Scaled(abs, 2))
