@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 import sympy
 
@@ -45,11 +46,14 @@ def optimised_growth(reader: Reader, bound: Statement, expand: Expander, searche
     """The bound's growth, with the free parameters that are ``searched`` at their best."""
     region, total, sweeps = reader.region, expand(bound.expr), []
     points: dict[str, sympy.Expr] = {}
+    conditions = [expand(item.condition) for item in bound.assumptions if item.condition is not None]
     for parameter in bound.free:
         name, domain = parameter.symbol.name, domain_of(parameter.symbol)
         if name in searched and name in bound.formula.free:
             low = sympy.S(max(domain.low, 0)) if parameter.low is None else expand(parameter.low)
             high = sympy.S(domain.high) if parameter.high is None else expand(parameter.high)
+            for condition in conditions:
+                low, high = _narrowed(name, low, high, condition, searched)
             sweeps.append(reader.sweep(name, *map(Expander(bound.name, points), (low, high))))
             points[name] = sweeps[-1].point
     total = Expander(bound.name, points)(total)
@@ -64,6 +68,19 @@ def optimised_growth(reader: Reader, bound: Statement, expand: Expander, searche
     for atom, _, low, high in reversed(sweeps):
         growth = best(growth, atom, low, high)
     return growth
+
+
+def _narrowed(name: str, low: Any, high: Any, condition: Any, searched: set[str]) -> tuple[Any, Any]:
+    """A free parameter's range under one assumption, which must be a plain limit if it names it."""
+    named = searched.intersection(map(str, condition.free_symbols))
+    if name not in named:
+        return low, high
+    small, large = getattr(condition, "lts", condition), getattr(condition, "gts", condition)
+    if len(named) == 1 and str(small) == name and not large.has(small):
+        return low, large if high.is_infinite else sympy.Min(high, large, evaluate=False)
+    if len(named) == 1 and str(large) == name and not small.has(large):
+        return small if low == 0 else sympy.Max(low, small, evaluate=False), high
+    raise NoOrder(f"the assumption {condition} is no plain limit on the free parameter {name}")
 
 
 def _mark_vacuous_ends(reader: Reader, total: sympy.Expr, trivial: Monomial) -> None:

@@ -160,12 +160,18 @@ def test_a_lower_bound_takes_its_best_parameter_too():
         (sympy.floor(d / n), {}, "not a sum of powers"),
         (sympy.Piecewise((n, n > d), (1, True)), {}, "separate case"),
         (log(1 + 1 / t) / n + t * 2**d, {"free": [Free(t, high=1)]}, "exponentially"),
+        (t + d / (n * t), {"free": [Free(t)], "assumptions": [n * t < 1]}, "no plain limit"),
     ],
 )
 def test_what_does_not_fit_is_refused(expr, options, reason):
     bound = upper(expr, **options)
     with pytest.raises(bounds.InputError, match=f"mine has no order in .*{reason}"):
         bound.order(*(name for name in ("n", "d") if name in bound.accepted))
+
+
+@pytest.mark.parametrize(("limit", "order"), [(t < 1 / n, "Õ(d)"), (t >= d, "Õ(d)"), (t > 0, "Õ(√(d/n))")])
+def test_an_assumption_limits_a_free_parameter(limit, order):
+    assert str(upper(t + d / (n * t), free=[Free(t)], assumptions=[limit]).order("n", "d")) == order
 
 
 def test_a_distance_from_full_rank_may_stand_only_inside_a_logarithm():
