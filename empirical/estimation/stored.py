@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pandas import DataFrame
 
 from bounds.core import InputError
-from empirical.store.folder import Manifest, Results, begin
 from empirical.sweeps.engine import complete
 from empirical.sweeps.pools import Workers
 from empirical.sweeps.study import Study
@@ -13,18 +12,12 @@ from empirical.sweeps.study import Study
 
 def tables_of(studies: Sequence[Study], workers: Workers, *, progress: bool) -> list[DataFrame]:
     """Train what the folders lack, on one set of workers. A folder's report is against the first setting."""
-    manifests = []
+    manifests = {}
     for study in studies:
-        keys, runs = list(study.runs), list(study.runs.values())
+        runs = list(study.runs.values())
         axes = {name: list(dict.fromkeys(run[name] for run in runs)) for name in runs[0]}
-        manifests.append(
-            Manifest("sweep", study.name, study.version, settings=axes, planned=len(keys), keys=keys)
-        )
-        begin(study.folder, manifests[-1])
-    found = list(map(Results.of, manifests, complete(studies, workers, progress=progress)))
-    for study, results in zip(studies, found, strict=True):
-        results.write(study.folder)
-    return [results.table for results in found]
+        manifests[study] = study.manifest("sweep", settings=axes)
+    return [results.table for results in complete(manifests, workers, progress=progress)]
 
 
 def check_all_ran(table: DataFrame, size: str) -> None:

@@ -3,13 +3,14 @@
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from queue import Empty, SimpleQueue
 
 from bounds.core import InputError
 from empirical.store.claims import claim, open_claims
+from empirical.store.folder import Manifest, Results, begin
 from empirical.store.plain import plain
 from empirical.store.records import Outcome, Record, Store
 from empirical.sweeps.files_read import inputs_among
@@ -30,12 +31,18 @@ def finished_records(study: Study) -> dict[str, Record]:
 
 
 def complete(
-    studies: Sequence[Study], workers: Workers, *, progress: bool, when_idle: Callable[[], None] | None = None
-) -> list[list[Record]]:
-    """Train whatever is missing, on one set of workers. Returns each study's records in its own order.
+    studies: Mapping[Study, Manifest],
+    workers: Workers,
+    *,
+    progress: bool,
+    when_idle: Callable[[], None] | None = None,
+) -> list[Results]:
+    """Write each study's manifest, train the runs that its folder lacks, and write its table.
 
     ``when_idle`` is called once if the last batches leave a core free.
     """
+    for study, manifest in studies.items():
+        begin(study.folder, manifest)
     records = {study: finished_records(study) for study in studies}
     stored, planned = sum(map(len, records.values())), sum(len(study.runs) for study in studies)
     if progress:
@@ -54,7 +61,12 @@ def complete(
         raise type(error)(f"{error}. {_how_to_resume(records)}") from error
     for study in studies:
         _warn_of_failures(study, records[study])
-    return [[records[study][key] for key in study.runs] for study in studies]
+    results = {
+        study: Results.of(studies[study], [records[study][key] for key in study.runs]) for study in studies
+    }
+    for study, found in results.items():
+        found.write(study.folder)
+    return list(results.values())
 
 
 class _Dispatcher:

@@ -6,8 +6,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any, Literal
 
 from bounds.core import InputError
+from empirical.store.folder import Manifest
 from empirical.store.records import key_of
 from empirical.sweeps.job import Run
 from empirical.sweeps.values import RESERVED_COLUMNS, storable
@@ -36,6 +38,11 @@ class Study:
 
     def cost_of(self, run: Run) -> float:
         return self.cost(run) if self.cost else 1.0
+
+    def manifest(self, kind: Literal["experiment", "sweep"], **details: Any) -> Manifest:
+        return Manifest(
+            kind, self.name, self.version, planned=len(self.runs), keys=list(self.runs), **details
+        )
 
 
 @dataclass(frozen=True)

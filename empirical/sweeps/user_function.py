@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bounds.core import InputError, unknown
-from empirical.store.folder import Manifest, Results, begin
 from empirical.sweeps.engine import complete
 from empirical.sweeps.files_read import named_files
 from empirical.sweeps.fingerprint import examine
@@ -87,12 +86,7 @@ def sweep(
     own_version = version_for(study, function)
     if own_version != study.version:
         study = replace(study, version=own_version, runs=keyed(name, own_version, runs.values()))
-    keys = list(study.runs)
-    manifest = Manifest("sweep", study.name, study.version, settings=axes, planned=len(keys), keys=keys)
-    begin(folder, manifest)
-    [records] = complete([study], workers, progress=progress)
-    results = Results.of(manifest, records)
-    results.write(folder)
+    [results] = complete({study: study.manifest("sweep", settings=axes)}, workers, progress=progress)
     return results.table
 
 

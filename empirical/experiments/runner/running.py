@@ -94,8 +94,7 @@ def run_request(request: Request, workers: Workers, *, progress: bool = True) ->
 
 
 def count_runs(request: Request, jobs: int | None = None) -> dict[str, Any]:
-    study = _study(request)
-    manifest = _manifest(request, study)
+    study, manifest = _study(request)
     check_can_hold(request.folder, manifest)
     stored = finished_records(study)
     counts = {"runs": len(study.runs), "stored": len(stored), "to_do": len(study.runs) - len(stored)}
@@ -118,15 +117,8 @@ def _train(requests: Sequence[Request], workers: Workers, progress: bool) -> lis
     for request in requests:
         if request.experiment.prepare:
             request.experiment.prepare(request.settings)
-    studies = [_study(request) for request in requests]
-    manifests = [_manifest(request, study) for request, study in zip(requests, studies, strict=True)]
-    for study, manifest in zip(studies, manifests, strict=True):
-        begin(study.folder, manifest)
-    records = complete(studies, workers, progress=progress, when_idle=_load_report_code)
-    all_results = [Results.of(manifest, found) for manifest, found in zip(manifests, records, strict=True)]
-    for study, results in zip(studies, all_results, strict=True):
-        results.write(study.folder)
-    return all_results
+    studies = dict(map(_study, requests))
+    return complete(studies, workers, progress=progress, when_idle=_load_report_code)
 
 
 def _load_report_code() -> None:
@@ -139,10 +131,10 @@ def _load_report_code() -> None:
         import_module(module)
 
 
-def _study(request: Request) -> Study:
+def _study(request: Request) -> tuple[Study, Manifest]:
     experiment, settings = request.experiment, request.settings
     version = str(experiment.version)
-    return Study(
+    study = Study(
         experiment.name,
         version,
         request.folder,
@@ -152,18 +144,9 @@ def _study(request: Request) -> Study:
         max_stack=experiment.max_stack,
         cost=experiment.cost,
     )
-
-
-def _manifest(request: Request, study: Study) -> Manifest:
-    return Manifest(
-        "experiment",
-        study.name,
-        study.version,
-        preset=request.preset,
-        settings=plain(dict(request.settings)),
-        command=request.experiment.command_for(request.preset, request.settings),
-        planned=len(study.runs),
-        keys=list(study.runs),
+    command = experiment.command_for(request.preset, settings)
+    return study, study.manifest(
+        "experiment", preset=request.preset, settings=plain(dict(settings)), command=command
     )
 
 
